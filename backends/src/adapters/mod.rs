@@ -1,0 +1,37 @@
+//! One adapter for each runtime.
+
+pub mod cuda;
+mod nvidia;
+pub mod openvino;
+pub mod ort;
+pub mod torch;
+
+use anyhow::{Context, Result};
+use convict_core::Isa;
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use std::path::Path;
+
+/// Loads a library for good. Later requests for its soname, from any library, find this copy.
+fn load(path: &Path) -> Result<&'static Library> {
+    // SAFETY: running a runtime's initialisers is what a worker process is for.
+    let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
+    Ok(Box::leak(Box::new(library.with_context(|| format!("{} is not a library that loads here", path.display()))?)))
+}
+
+/// Whether `isa` is below what this CPU has. Any other limit changes nothing, and needs no worker of its own.
+fn limits_this_cpu(isa: Isa) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return match isa {
+        Isa::Native => false,
+        Isa::Avx2 => is_x86_feature_detected!("avx512f"),
+        Isa::Sse41 => is_x86_feature_detected!("avx"),
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// oneDNN's limit, which OpenVINO and libtorch both obey.
+fn onednn_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
+    let limit = if isa == Isa::Avx2 { "AVX2" } else { "SSE41" };
+    limits_this_cpu(isa).then_some(("ONEDNN_MAX_CPU_ISA", limit)).into_iter().collect()
+}

@@ -1,0 +1,148 @@
+//! OpenVINO's CPU plugin, through the `openvino` crate.
+
+use super::{load, onednn_environment};
+use crate::protocol::Description;
+use crate::registry::{Project, Runtime};
+use crate::setup::{self, Package, Wheel};
+use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
+use crate::{Spec, cost};
+use anyhow::{Result, anyhow, ensure};
+use convict_core::oracle::Plan;
+use convict_core::{Answer, Case, DType, Dynamic, onnx};
+use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, RwPropertyKey, Tensor};
+
+const PINNED: &str = "2026.5.1";
+
+pub static RUNTIME: Runtime = Runtime {
+    name: "openvino",
+    project: Project::OpenVino,
+    options: &[],
+    package: Some(&Package {
+        pinned: PINNED,
+        cpu: &[Wheel {
+            distribution: "openvino",
+            version: PINNED,
+            sha256: "edbdf0c106b3bd6c303efb890994cb3c9e5d603c0b694aa4b5e18f7205ac99e6",
+            keep: &[
+                "libs/libopenvino.so",
+                "libs/libopenvino_c.so",
+                "libs/libopenvino_intel_cpu_plugin",
+                "libs/libopenvino_onnx_frontend",
+                "libs/libtbb",
+                "libs/libhwloc",
+            ],
+        }],
+        cuda: &[],
+        library: ("openvino/libs", "libopenvino_c.so"),
+    }),
+    finish_setup: |_| Ok(()),
+    isa_environment: onednn_environment,
+    footprint,
+    open,
+};
+
+/// It copies an input of static shape.
+fn footprint(case: &Case, plan: &Plan) -> u64 {
+    cost::output_bytes(case, plan) + if case.dynamic == Dynamic::None { cost::input_bytes(case) } else { 0 }
+}
+
+struct OpenVino {
+    core: Core,
+}
+
+fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+    let path = setup::library(spec)?;
+    // SAFETY: the symbol is only looked up.
+    let is_openvino = unsafe { load(&path)?.get::<*const ()>(b"ov_core_create") }.is_ok();
+    ensure!(is_openvino, "{} is not OpenVINO's C library: it has no ov_core_create", path.display());
+    openvino_sys::library::load_from(&path).map_err(|error| anyhow!(error))?;
+    let mut core = Core::new()?;
+    // Some CPUs default to bfloat16.
+    core.set_property(&DeviceType::CPU, &RwPropertyKey::HintInferencePrecision, "f32")?;
+    core.set_property(&DeviceType::CPU, &RwPropertyKey::InferenceNumThreads, "1")?;
+    // Pinned, every worker would share the first core.
+    core.set_property(&DeviceType::CPU, &RwPropertyKey::Other("ENABLE_CPU_PINNING".into()), "NO")?;
+    Ok(Box::new(OpenVino { core }))
+}
+
+impl Backend for OpenVino {
+    fn describe(&self) -> Description {
+        let build = openvino::version().build_number;
+        Description { version: build.split('-').next().unwrap_or(&build).into(), pack: 96, transforms: false }
+    }
+
+    fn declines(&self, case: &Case) -> Option<String> {
+        (case.dtype == DType::F64).then(|| "OpenVINO computes float64 in float32".into())
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
+        let model = self.core.read_model_from_buffer(&onnx::model(&cases), None)?;
+        let compiled = self.core.compile_model(&model, DeviceType::CPU)?;
+        // Declared before the request, which borrows them, so that they are dropped after it.
+        let mut buffers = Vec::new();
+        // A request allocates its own static inputs too, and poisoning a large one would make it resident.
+        let large = jobs[0].probes.is_some();
+        let mut request =
+            if large { compiled.create_infer_request() } else { poisoning(|| compiled.create_infer_request()) }?;
+        for (nth, job) in jobs.iter().enumerate() {
+            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
+                let mut buffer = job.input(slot)?;
+                let lent = lend(job.case.dtype, tensor.shape, &mut buffer)?;
+                buffers.push(buffer);
+                request.set_tensor(&(onnx::prefix(nth, jobs.len()) + tensor.name), &lent)?;
+            }
+        }
+        poisoning(|| request.infer())?;
+        jobs.iter().enumerate().map(|(nth, job)| answer(&request, job, &onnx::prefix(nth, jobs.len()))).collect()
+    }
+}
+
+fn element_type(dtype: DType) -> ElementType {
+    match dtype {
+        DType::F32 => ElementType::F32,
+        DType::F64 => ElementType::F64,
+        DType::F16 => ElementType::F16,
+        DType::BF16 => ElementType::Bf16,
+        DType::U8 => ElementType::U8,
+        DType::I8 => ElementType::I8,
+    }
+}
+
+/// `buffer` as a tensor, without a copy. The crate has no constructor for this.
+fn lend(dtype: DType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, InferenceError> {
+    let mut dims = shape.to_vec();
+    let shape = openvino_sys::ov_shape_t { rank: dims.len() as i64, dims: dims.as_mut_ptr() };
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: the buffer holds exactly this shape and type, and the caller keeps it for as long as the request.
+    // `Tensor` is nothing but this pointer, which the transmute checks by size, and it frees the handle on drop.
+    unsafe {
+        let data = buffer.as_mut_ptr().cast();
+        let status = openvino_sys::ov_tensor_create_from_host_ptr(element_type(dtype).into(), shape, data, &mut raw);
+        InferenceError::convert(status, None)?;
+        Ok(std::mem::transmute::<*mut openvino_sys::ov_tensor_t, Tensor>(raw))
+    }
+}
+
+fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer>, Failure> {
+    let fetch = |name: &str, wanted: ElementType| {
+        let tensor = request.get_tensor(&format!("{prefix}{name}"))?;
+        match tensor.get_element_type()? {
+            found if found == wanted => Ok((tensor.get_shape()?, tensor)),
+            found => Err(Failure::Refused(format!("output {name} is {found}, not {wanted}"))),
+        }
+    };
+    fn view((shape, tensor): &(openvino::Shape, Tensor)) -> Result<Output<'_>, Failure> {
+        let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
+        Ok(Output { shape: shape.get_dimensions(), bytes })
+    }
+    let y = fetch("y", element_type(job.case.dtype))?;
+    let indices = job.case.node.indices.then(|| fetch("indices", ElementType::I64)).transpose()?;
+    Ok(vec![job.answer(view(&y)?, indices.as_ref().map(view).transpose()?)])
+}
+
+impl From<InferenceError> for Failure {
+    fn from(error: InferenceError) -> Self {
+        Self::Refused(error.message.unwrap_or_else(|| error.kind.to_string()))
+    }
+}

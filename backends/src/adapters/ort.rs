@@ -1,0 +1,182 @@
+//! ONNX Runtime, through the `ort` crate.
+
+use super::{cuda, load, nvidia};
+use crate::protocol::Description;
+use crate::registry::{DEVICE, Project, Runtime, Setting, choice};
+use crate::setup::{self, Package, Wheel};
+use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
+use crate::{Spec, cost};
+use anyhow::{Context, Result, anyhow};
+use convict_core::{Answer, Attr, Case, DType, Node, Op, onnx, volume};
+use ort::environment::Environment;
+use ort::memory::MemoryInfo;
+use ort::session::builder::GraphOptimizationLevel;
+use ort::session::{Session, SessionOutputs};
+use ort::value::{DynTensorValueType, PrimitiveTensorElementType, Shape, TensorRefMut};
+use ort::{ErrorCode, ep, logging::LogLevel, session::SessionInputValue};
+use std::ffi::CStr;
+
+const KEEP: &[&str] = &["capi/libonnxruntime.so", "libonnxruntime_providers_shared", "libonnxruntime_providers_cuda"];
+const PINNED: &str = "1.32.0";
+
+pub static RUNTIME: Runtime = Runtime {
+    name: "ort",
+    project: Project::OnnxRuntime,
+    options: &[Setting { key: "opt", read: |value| choice(value, &["on", "off"]) }, DEVICE],
+    package: Some(&Package {
+        pinned: PINNED,
+        cpu: &[Wheel {
+            distribution: "onnxruntime",
+            version: PINNED,
+            sha256: "5a34fc4dfeb5a7b4a74c95dcba1e773d722abda720b474edf1b0c419dc6d163d",
+            keep: KEEP,
+        }],
+        cuda: &[
+            Wheel {
+                distribution: "onnxruntime-gpu",
+                version: PINNED,
+                sha256: "04d62a0c3df806ece84aa0021b5a5fa7f0ec4a677e96703fb6d7b64c49f12580",
+                keep: KEEP,
+            },
+            nvidia::CUDART,
+            nvidia::NVRTC,
+            nvidia::NVJITLINK,
+            nvidia::CUBLAS,
+            nvidia::CURAND,
+            nvidia::CUFFT,
+            nvidia::CUDNN,
+        ],
+        library: ("onnxruntime/capi", "libonnxruntime.so"),
+    }),
+    finish_setup: |_| Ok(()),
+    isa_environment: |_| vec![],
+    footprint: cost::output_bytes,
+    open,
+};
+
+struct Ort {
+    environment: Environment,
+    version: String,
+    optimise: bool,
+    gpu: bool,
+}
+
+fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+    if spec.on_gpu() {
+        cuda::gpu_present()?;
+        nvidia::preload(spec)?;
+    }
+    let path = setup::library(spec)?;
+    // SAFETY: these are the signatures in onnxruntime_c_api.h, and the version is a static C string.
+    let version = unsafe {
+        let base = load(&path)?.get::<unsafe extern "system" fn() -> *const ort::sys::OrtApiBase>(b"OrtGetApiBase");
+        let base = base.map_err(|_| anyhow!("{} is not ONNX Runtime: it has no OrtGetApiBase", path.display()))?;
+        CStr::from_ptr(((*base()).GetVersionString)()).to_string_lossy().into_owned()
+    };
+    let environment = ort::init_from(&path)?.with_telemetry(false).build()?;
+    environment.set_log_level(LogLevel::Fatal);
+    let ort = Ort { environment, version, optimise: spec.option("opt").is_none(), gpu: spec.on_gpu() };
+    if ort.gpu {
+        let mut node = Node::new(Op::MaxPool);
+        node.set(Attr::KernelShape, vec![2, 2]);
+        let plain = Case { opset: 12, ..Case::new(node, vec![1, 1, 2, 2]) };
+        ort.session(&onnx::model(&[&plain])).map_err(|error| anyhow!("{error}")).context("its CUDA provider fails")?;
+    }
+    Ok(Box::new(ort))
+}
+
+impl Ort {
+    fn session(&self, model: &[u8]) -> ort::Result<Session> {
+        // `Level3` is a number that older releases refuse.
+        let level = if self.optimise { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
+        let mut builder = Session::builder(&self.environment)?
+            .with_intra_threads(1)?
+            .with_log_level(LogLevel::Fatal)?
+            .with_optimization_level(level)?;
+        builder = if self.gpu {
+            let provider = ep::CUDA::default().with_tf32(false).build().error_on_failure();
+            builder.with_execution_providers([provider])?.with_disable_cpu_fallback()?
+        } else {
+            // The arena rounds a large output up to a power of two, and hands out memory that is not poisoned.
+            builder.with_execution_providers([ep::CPU::default().with_arena_allocator(false).build()])?
+        };
+        builder.commit_from_memory(model)
+    }
+}
+
+impl Backend for Ort {
+    fn describe(&self) -> Description {
+        Description { version: self.version.clone(), pack: 16, transforms: self.gpu }
+    }
+
+    fn declines(&self, _: &Case) -> Option<String> {
+        None
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
+        let mut session = self.session(&onnx::model(&cases))?;
+        let mut buffers = Vec::new();
+        for (nth, job) in jobs.iter().enumerate() {
+            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
+                buffers.push((
+                    onnx::prefix(nth, jobs.len()) + tensor.name,
+                    job.case.dtype,
+                    tensor.shape,
+                    job.input(slot)?,
+                ));
+            }
+        }
+        let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
+        let inputs = inputs.collect::<ort::Result<Vec<_>>>()?;
+        let outputs = poisoning(|| session.run(inputs))?;
+        let answer = |(nth, job): (usize, &Job)| {
+            let prefix = onnx::prefix(nth, jobs.len());
+            let y = output(&outputs, &format!("{prefix}y"), job.case.dtype.bytes())?;
+            let indices =
+                job.case.node.indices.then(|| output(&outputs, &format!("{prefix}indices"), 8)).transpose()?;
+            Ok(vec![job.answer(y, indices)])
+        };
+        jobs.iter().enumerate().map(answer).collect()
+    }
+}
+
+/// `buffer` as a tensor, without a copy.
+fn lend<'a>(dtype: DType, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
+    fn typed<'a, T: PrimitiveTensorElementType + std::fmt::Debug + 'static>(
+        shape: &[i64],
+        buffer: &'a mut Buffer,
+    ) -> ort::Result<SessionInputValue<'a>> {
+        let (data, shape) = (buffer.as_mut_ptr().cast(), Shape::new(shape.iter().copied()));
+        // SAFETY: the buffer is aligned, holds exactly this shape of `T`, and is borrowed for as long as the tensor.
+        Ok(unsafe { TensorRefMut::<T>::from_raw(MemoryInfo::default(), data, shape) }?.into())
+    }
+    match dtype {
+        DType::F32 => typed::<f32>(shape, buffer),
+        DType::F64 => typed::<f64>(shape, buffer),
+        DType::F16 => typed::<half::f16>(shape, buffer),
+        DType::BF16 => typed::<half::bf16>(shape, buffer),
+        DType::U8 => typed::<u8>(shape, buffer),
+        DType::I8 => typed::<i8>(shape, buffer),
+    }
+}
+
+fn output<'a>(outputs: &'a SessionOutputs, name: &str, width: usize) -> Result<Output<'a>, Failure> {
+    let value = outputs.get(name).ok_or_else(|| Failure::Refused(format!("there is no output {name}")))?;
+    let shape: &[i64] = value.shape();
+    let len = volume(shape) as usize * width;
+    let data = value.view().downcast::<DynTensorValueType>()?.data_ptr();
+    // SAFETY: a session checks that an output has its declared type, so it holds `len` bytes, which `outputs` owns.
+    let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } };
+    Ok(Output { shape, bytes })
+}
+
+impl From<ort::Error> for Failure {
+    fn from(error: ort::Error) -> Self {
+        let text = error.message();
+        let no_kernel = error.code() == ErrorCode::NotImplemented && text.contains("implementation for")
+            || text.contains("fallback to CPU EP has been explicitly disabled");
+        let too_new = text.contains("is under development") || text.contains("Unsupported model IR version");
+        if no_kernel || too_new { Self::Unsupported(text.into()) } else { Self::Refused(text.into()) }
+    }
+}

@@ -1,0 +1,58 @@
+//! Which ONNX nodes are a single call of `torch.nn.functional`, and with what arguments.
+//!
+//! Nothing is padded or sliced to make a node fit. That would change what is tested, and an error of the mapping
+//! would be reported as libtorch's.
+
+use convict_core::oracle::{Plan, Rule};
+use convict_core::{Attr, Case, Op};
+
+/// The arguments of the call, each with one value for each spatial axis.
+pub struct Arguments {
+    pub kernel: Vec<i64>,
+    pub stride: Vec<i64>,
+    pub padding: Vec<i64>,
+    pub dilation: Vec<i64>,
+    pub ceil_mode: bool,
+}
+
+/// The arguments for `case`, or why it has no faithful mapping.
+pub fn arguments(case: &Case) -> Result<Arguments, String> {
+    let (node, rank) = (&case.node, case.x.len().saturating_sub(2));
+    let explicit = node.auto_pad() == "NOTSET";
+    let list = |attr, len, default| node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
+    let pads = match Plan::new(case) {
+        Ok(plan) => plan.axes.iter().map(|a| a.pad_begin).chain(plan.axes.iter().map(|a| a.pad_end)).collect(),
+        // These mean the same in the call as in the node. The other rules are about ONNX's own encoding.
+        Err(
+            Rule::KernelSize
+            | Rule::StrideSize
+            | Rule::DilationSize
+            | Rule::NegativePad
+            | Rule::GroupSize
+            | Rule::Channels
+            | Rule::Filters
+            | Rule::Bias
+            | Rule::NegativeOutput,
+        ) if explicit => list(Attr::Pads, 2 * rank, 0),
+        Err(rule) => return Err(format!("libtorch has no counterpart of the rule `{rule}`")),
+    };
+    let kernel = node.kernel().unwrap_or(&[]).to_vec();
+    let (stride, dilation) = (list(Attr::Strides, rank, 1), list(Attr::Dilations, rank, 1));
+    if !(1..=3).contains(&rank) || [kernel.len(), stride.len(), dilation.len()] != [rank; 3] || pads.len() != 2 * rank {
+        return Err("libtorch takes one to three spatial axes, with an argument for each".into());
+    }
+    if pads[..rank] != pads[rank..] {
+        return Err("libtorch's pads are symmetric".into());
+    }
+    if case.op() == Op::AveragePool && dilation.iter().any(|&dilation| dilation != 1) {
+        return Err("libtorch's average pool has no dilation".into());
+    }
+    // With auto_pad the specification's size does not depend on ceil_mode, and is the floor over these pads.
+    Ok(Arguments {
+        kernel,
+        stride,
+        padding: pads[..rank].to_vec(),
+        dilation,
+        ceil_mode: explicit && node.flag(Attr::CeilMode),
+    })
+}

@@ -1,0 +1,225 @@
+//! libtorch, through the `tch` crate in a library of its own (backends/torch).
+
+#[path = "../../../torch/src/abi.rs"]
+mod abi;
+mod bridge;
+pub mod mapping;
+
+use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
+use crate::protocol::Description;
+use crate::registry::{DEVICE, Project, Runtime};
+use crate::setup::{self, Package, Wheel};
+use crate::worker::{Backend, Failure, Job, Output, poisoning};
+use crate::{Spec, cost};
+use abi::{Call, Callback, Function, Reply, View};
+use anyhow::{Context, Result, bail, ensure};
+use convict_core::{Answer, Attr, Case, Isa, Op, unravel, volume};
+use std::ffi::c_void;
+use std::path::Path;
+
+const TORCH: Wheel = Wheel {
+    distribution: "torch",
+    version: "2.15.0",
+    sha256: "48c2d861134c0b5697c7602cb5ffa68f62a2989fdcd1717e593356f67996ca1e",
+    keep: &["torch/include/", "torch/version.py", "lib/libtorch_cpu.so", "lib/libc10.so", "lib/libgomp"],
+};
+
+pub static RUNTIME: Runtime = Runtime {
+    name: "torch",
+    project: Project::PyTorch,
+    options: &[DEVICE],
+    package: Some(&Package {
+        pinned: TORCH.version,
+        // The published CPU library links these two, although it needs no driver.
+        cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
+        cuda: &[
+            Wheel { keep: &["torch/version.py", "torch/lib/lib"], ..TORCH },
+            nvidia::CUPTI,
+            nvidia::CUDART,
+            nvidia::NVRTC,
+            nvidia::NVJITLINK,
+            nvidia::CUBLAS,
+            nvidia::CUFFT,
+            nvidia::CUFILE,
+            nvidia::CUSPARSE,
+            nvidia::CUSPARSELT,
+            nvidia::NCCL,
+            nvidia::NVSHMEM,
+            nvidia::CUDNN,
+        ],
+        library: ("torch/lib", "libtorch_cpu.so"),
+    }),
+    finish_setup: bridge::build,
+    isa_environment,
+    // Its 2-D and 3-D max pools always compute indices.
+    footprint: |case, plan| {
+        let hidden = case.op() == Op::MaxPool && !case.node.indices && plan.axes.len() > 1;
+        cost::output_bytes(case, plan) + if hidden { 8 * plan.outputs() as u64 } else { 0 }
+    },
+    open,
+};
+
+fn isa_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
+    let capability = ("ATEN_CPU_CAPABILITY", if isa == Isa::Avx2 { "avx2" } else { "default" });
+    onednn_environment(isa).into_iter().chain(limits_this_cpu(isa).then_some(capability)).collect()
+}
+
+type Entry = unsafe extern "C" fn(&Call, *mut c_void, Callback);
+
+struct Torch {
+    entry: Entry,
+    version: String,
+    gpu: bool,
+}
+
+fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+    if spec.on_gpu() {
+        cuda::gpu_present()?;
+    }
+    let path = setup::library(spec)?;
+    let folder = path.parent().context("the library has no folder")?;
+    // SAFETY: the symbol, `at::get_num_threads()`, is only looked up.
+    let is_torch = unsafe { load(&path)?.get::<*const ()>(b"_ZN2at15get_num_threadsEv") }.is_ok();
+    ensure!(is_torch, "{} is not libtorch_cpu", path.display());
+    if spec.on_gpu() {
+        load(&folder.join("libtorch_cuda.so"))?;
+    }
+    let bridge = bridge::path()?;
+    if !bridge.is_file() {
+        return Err(setup::not_installed(spec));
+    }
+    // SAFETY: the bridge was built from the same abi.rs, which its file name vouches for.
+    let entry = *unsafe { load(&bridge)?.get::<Entry>(b"convict_torch_call") }?;
+    let mut torch = Torch { entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_gpu() };
+    torch.self_check()?;
+    Ok(Box::new(torch))
+}
+
+/// From the wheel's `version.py`, or the `build-version` of a libtorch archive.
+fn version(lib: &Path) -> Option<String> {
+    let read = |name: &str| std::fs::read_to_string(lib.parent()?.join(name)).ok();
+    let from_wheel = || Some(read("version.py")?.split("__version__ = ").nth(1)?.split(['\'', '"']).nth(1)?.to_owned());
+    Some(from_wheel().or_else(|| read("build-version"))?.trim().split('+').next()?.to_owned())
+}
+
+impl Torch {
+    /// The bridge was compiled against one release, and libtorch promises no ABI.
+    fn self_check(&mut self) -> Result<()> {
+        let case = "MaxPool x=1x1x4 kernel_shape=2 strides=2 indices data=[1,5,7,3]".parse()?;
+        match self.run(&[Job::new(case, None)?]) {
+            Ok(answers) if answers[0][0].values == [5.0, 7.0] && answers[0][0].indices == [1, 2] => Ok(()),
+            Ok(_) => bail!("this libtorch does not fit the bridge: a plain max pool came back wrong"),
+            Err(Failure::Refused(why) | Failure::Unsupported(why)) => {
+                bail!("this libtorch fails a plain max pool: {why}")
+            }
+        }
+    }
+}
+
+impl Backend for Torch {
+    fn describe(&self) -> Description {
+        Description { version: self.version.clone(), pack: 0, transforms: self.gpu }
+    }
+
+    fn declines(&self, case: &Case) -> Option<String> {
+        mapping::arguments(case).err()
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        let (job, case) = (&jobs[0], &jobs[0].case);
+        let arguments = mapping::arguments(case).map_err(Failure::Unsupported)?;
+        let tensors = case.tensors();
+        if tensors.iter().any(|tensor| tensor.shape.len() > abi::MAX_RANK) {
+            return Err(Failure::Unsupported("the bridge takes tensors of up to five axes".into()));
+        }
+        let mut buffers = vec![if case.channels_last { job.input_channels_last() } else { job.input(0) }?];
+        buffers.extend((1..tensors.len()).map(|slot| job.input(slot)).collect::<Result<Vec<_>>>()?);
+        let view = |slot: usize| {
+            let channels_last = slot == 0 && case.channels_last;
+            tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], tensor.shape, channels_last))
+        };
+        let padded = |values: &[i64]| std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0));
+        let call = Call {
+            function: match case.op() {
+                Op::MaxPool if case.node.indices => Function::MaxPoolWithIndices,
+                Op::MaxPool => Function::MaxPool,
+                Op::AveragePool => Function::AvgPool,
+                Op::Conv => Function::Conv,
+            },
+            element_type: case.dtype.onnx(),
+            cuda: self.gpu,
+            x: view(0),
+            weight: view(1),
+            bias: view(2),
+            kernel: padded(&arguments.kernel),
+            stride: padded(&arguments.stride),
+            padding: padded(&arguments.padding),
+            dilation: padded(&arguments.dilation),
+            groups: case.node.group(),
+            ceil_mode: arguments.ceil_mode,
+            count_include_pad: case.node.flag(Attr::CountIncludePad),
+        };
+        let mut pending = Pending { job, result: Err(Failure::Unsupported("the bridge did not reply".into())) };
+        // SAFETY: the views point into `buffers`, and `receive` gets the `Pending` that it expects.
+        poisoning(|| unsafe { (self.entry)(&call, (&raw mut pending).cast(), receive) });
+        pending.result.map(|answer| vec![vec![answer]])
+    }
+}
+
+fn view(bytes: &[u8], shape: &[i64], channels_last: bool) -> View {
+    let mut view = View { data: bytes.as_ptr(), rank: shape.len(), ..View::ABSENT };
+    view.shape[..shape.len()].copy_from_slice(shape);
+    let mut order: Vec<usize> = (0..shape.len()).collect();
+    if channels_last {
+        order[1..].rotate_left(1);
+    }
+    order.iter().rev().fold(1, |stride, &axis| {
+        view.strides[axis] = stride;
+        stride * shape[axis].max(1)
+    });
+    view
+}
+
+struct Pending<'a> {
+    job: &'a Job,
+    result: Result<Answer, Failure>,
+}
+
+/// # Safety
+/// `context` is a `Pending`, and `reply` is as abi.rs describes it.
+unsafe extern "C" fn receive(context: *mut c_void, reply: &Reply) {
+    // SAFETY: by this function's contract.
+    let pending = unsafe { &mut *context.cast::<Pending>() };
+    if !reply.error.is_null() {
+        // SAFETY: by this function's contract.
+        let text = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(reply.error, reply.error_len) });
+        let text = text.split("\nException raised from").next().unwrap_or("").trim().to_owned();
+        let no_kernel = text.contains("not implemented for");
+        pending.result = Err(if no_kernel { Failure::Unsupported(text) } else { Failure::Refused(text) });
+        return;
+    }
+    fn output(view: &View, width: usize) -> Output<'_> {
+        let shape = &view.shape[..view.rank];
+        // SAFETY: the bridge returns contiguous tensors: the input's type for y, and int64 for the indices.
+        Output { shape, bytes: unsafe { std::slice::from_raw_parts(view.data, volume(shape) as usize * width) } }
+    }
+    let case = &pending.job.case;
+    let indices = (!reply.indices.data.is_null()).then(|| output(&reply.indices, 8));
+    let mut answer = pending.job.answer(output(&reply.y, case.dtype.bytes()), indices);
+    renumber(&mut answer, case);
+    pending.result = Ok(answer);
+}
+
+/// libtorch counts indices row-major within one plane. One that is outside its plane is left as it came.
+fn renumber(answer: &mut Answer, case: &Case) {
+    let (sizes, pixels) = (&case.x[2..], volume(answer.shape.get(2..).unwrap_or(&[])));
+    for nth in 0..answer.indices.len() {
+        let mut index = answer.indices[nth];
+        if (0..volume(sizes)).contains(&index) {
+            if case.node.flag(Attr::StorageOrder) {
+                index = unravel(index, sizes).iter().zip(sizes).rev().fold(0, |index, (at, size)| index * size + at);
+            }
+            answer.indices[nth] = index + answer.position(nth) / pixels * volume(sizes);
+        }
+    }
+}

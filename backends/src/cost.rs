@@ -1,0 +1,32 @@
+//! What a large case will cost, estimated before it runs.
+
+use convict_core::oracle::Plan;
+use convict_core::{Case, Data, Recipe, volume};
+use std::time::Duration;
+
+pub fn input_bytes(case: &Case) -> u64 {
+    volume(&case.x) as u64 * case.dtype.bytes() as u64
+}
+
+pub fn output_bytes(case: &Case, plan: &Plan) -> u64 {
+    plan.outputs() as u64 * (case.dtype.bytes() as u64 + if case.node.indices { 8 } else { 0 })
+}
+
+/// The bytes of the case's own tensors that are resident. A sparse input is nearly all holes.
+pub fn resident_inputs(case: &Case) -> u64 {
+    let sparse = matches!(case.data, Data::Recipe(Recipe::Sparse, _));
+    let dense = case.tensors().into_iter().skip(usize::from(sparse));
+    dense.map(|tensor| volume(tensor.shape) as u64 * case.dtype.bytes() as u64).sum()
+}
+
+/// One core's time for a runtime that takes its slow path: a scalar loop over every term, at a nanosecond each,
+/// and a copy of each tensor, at a nanosecond a byte.
+pub fn time(case: &Case, plan: &Plan) -> Duration {
+    let terms = plan.outputs().saturating_mul(plan.terms()) as u64;
+    Duration::from_nanos(terms.saturating_add(input_bytes(case) + output_bytes(case, plan)))
+}
+
+/// Bytes as people read them, such as `2.1 GB`.
+pub fn show_bytes(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}

@@ -1,0 +1,229 @@
+//! One worker process: starting it, exchanging frames under limits, and making sure that it ends.
+
+use crate::protocol::frame_len;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::{LazyLock, mpsc};
+use std::time::{Duration, Instant};
+
+/// How often a silent worker is looked at. It can fault in some tens of megabytes meanwhile.
+const TICK: Duration = Duration::from_millis(10);
+
+pub struct Process {
+    child: Child,
+    input: ChildStdin,
+    output: ChildStdout,
+    log: File,
+    /// It has been sent a request.
+    pub is_used: bool,
+}
+
+/// Why no frame came back. The process is of no more use after any of these.
+pub enum Trouble {
+    /// The signal's name, or the exit status.
+    Died(String),
+    Garbage(String),
+    /// `busy`: it was still computing, not waiting.
+    TimedOut {
+        busy: bool,
+    },
+    OverMemory,
+    Cancelled,
+}
+
+pub struct Watch<'a> {
+    pub time: Duration,
+    /// Resident bytes. A cap on address space would count sparse mappings, and the CUDA driver's.
+    pub memory: u64,
+    pub cancelled: &'a dyn Fn() -> bool,
+}
+
+impl Process {
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        let log = anonymous_file()?;
+        // In a group of its own, Ctrl-C does not reach it and whatever it starts can be killed with it.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).process_group(0);
+        let mut child = spawn_tied_to_this_process(command)?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        // SAFETY: sets a flag on a descriptor that `input` owns.
+        unsafe { libc::fcntl(input.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
+        // If memory runs out all the same, the kernel should take a worker and not convict.
+        let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
+        Ok(Self { child, input, output, log, is_used: false })
+    }
+
+    /// Sends `request`, which may be empty, and waits for one frame.
+    pub fn exchange(&mut self, mut request: &[u8], watch: &Watch) -> Result<Vec<u8>, Trouble> {
+        if !request.is_empty() {
+            let _ = self.log.set_len(0);
+            self.is_used = true;
+        }
+        let (start, mut looked) = (Instant::now(), Instant::now());
+        let (mut frame, mut chunk) = (Vec::new(), [0; 1 << 16]);
+        loop {
+            // A write that fails for good means a dead worker, which the read below reports.
+            request = &request[self.input.write(request).unwrap_or(0)..];
+            if self.readable(!request.is_empty()) {
+                match self.output.read(&mut chunk) {
+                    Ok(0) => return Err(Trouble::Died(self.end(Duration::from_secs(2)))),
+                    Ok(count) => frame.extend_from_slice(&chunk[..count]),
+                    Err(_) => {}
+                }
+                match frame_len(&frame) {
+                    Ok(Some(len)) if frame.len() >= len => return Ok(frame),
+                    Ok(_) => {}
+                    Err(error) => return Err(Trouble::Garbage(error.to_string())),
+                }
+            }
+            if looked.elapsed() >= TICK {
+                looked = Instant::now();
+                self.look(start, watch)?;
+            }
+        }
+    }
+
+    fn look(&mut self, start: Instant, watch: &Watch) -> Result<(), Trouble> {
+        if (watch.cancelled)() {
+            return Err(Trouble::Cancelled);
+        }
+        // A process that it started may hold the pipe open after its death.
+        if self.has_exited() && !self.readable(false) {
+            return Err(Trouble::Died(self.end(Duration::ZERO)));
+        }
+        if self.resident() > watch.memory {
+            return Err(Trouble::OverMemory);
+        }
+        if start.elapsed() > watch.time {
+            let (before, queued) = (self.cpu_ticks(), self.stat().first().is_some_and(|state| state == "R"));
+            std::thread::sleep(Duration::from_millis(100));
+            return Err(Trouble::TimedOut { busy: queued || self.cpu_ticks() > before });
+        }
+        Ok(())
+    }
+
+    fn readable(&self, writing: bool) -> bool {
+        let mut descriptors = [
+            libc::pollfd { fd: self.output.as_raw_fd(), events: libc::POLLIN, revents: 0 },
+            libc::pollfd { fd: self.input.as_raw_fd(), events: libc::POLLOUT, revents: 0 },
+        ];
+        // SAFETY: the count is within the array.
+        unsafe { libc::poll(descriptors.as_mut_ptr(), 1 + u64::from(writing), TICK.as_millis() as i32) };
+        descriptors[0].revents != 0
+    }
+
+    /// The fields of /proc/PID/stat from the state on.
+    fn stat(&self) -> Vec<String> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
+        stat.rsplit(')').next().unwrap_or("").split_whitespace().map(String::from).collect()
+    }
+
+    fn cpu_ticks(&self) -> u64 {
+        self.stat().iter().skip(11).take(2).filter_map(|field| field.parse::<u64>().ok()).sum()
+    }
+
+    pub fn resident(&self) -> u64 {
+        let statm = std::fs::read_to_string(format!("/proc/{}/statm", self.child.id())).unwrap_or_default();
+        let pages: u64 = statm.split(' ').nth(1).and_then(|field| field.parse().ok()).unwrap_or(0);
+        // SAFETY: sysconf only reads a constant.
+        pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64
+    }
+
+    /// Asks without reaping it, so that its id, which names its group, stays ours.
+    fn has_exited(&self) -> bool {
+        // SAFETY: all zeros is a valid siginfo_t, and waitid fills it in.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, self.child.id(), &mut info, options) != 0 || info.si_pid() != 0
+        }
+    }
+
+    /// Gives it `grace` to exit, kills its group, and says how it ended.
+    fn end(&mut self, grace: Duration) -> String {
+        let start = Instant::now();
+        while !self.has_exited() && start.elapsed() < grace {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        // SAFETY: the worker is not reaped yet, so the group with its id is still the one that we made.
+        unsafe { libc::kill(-(self.child.id() as i32), libc::SIGKILL) };
+        let status = self.child.wait().unwrap_or_default();
+        status.signal().map_or_else(|| format!("exit status {}", status.code().unwrap_or(0)), signal_name)
+    }
+
+    /// The end of what it printed since the last request.
+    pub fn log(&self) -> String {
+        let mut tail = [0; 2000];
+        let len = self.log.metadata().map_or(0, |metadata| metadata.len());
+        let start = len.saturating_sub(tail.len() as u64);
+        let count = self.log.read_at(&mut tail, start).unwrap_or(0);
+        String::from_utf8_lossy(&tail[..count]).trim().to_owned()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // `try_wait` would reap a worker that has exited before its group is killed.
+        let reaped = self.has_exited() && self.stat().is_empty();
+        if !reaped {
+            self.end(Duration::ZERO);
+        }
+    }
+}
+
+/// A file in memory, in append mode, so that a full or read-only disk does not stop a worker.
+fn anonymous_file() -> io::Result<File> {
+    use std::os::fd::FromRawFd;
+    // SAFETY: the name is a C string, and the new descriptor is given to exactly one owner.
+    unsafe {
+        let descriptor = libc::memfd_create(c"convict-worker-log".as_ptr(), libc::MFD_CLOEXEC);
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        libc::fcntl(descriptor, libc::F_SETFL, libc::O_APPEND);
+        Ok(File::from_raw_fd(descriptor))
+    }
+}
+
+/// The kernel sends the parent-death signal when the *thread* that forked ends, so one thread that never ends
+/// starts every worker.
+fn spawn_tied_to_this_process(mut command: Command) -> io::Result<Child> {
+    type Order = (Command, mpsc::Sender<io::Result<Child>>);
+    static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
+        let (sender, orders) = mpsc::channel::<Order>();
+        std::thread::spawn(move || {
+            orders.into_iter().for_each(|(mut command, reply)| drop(reply.send(command.spawn())))
+        });
+        sender
+    });
+    let parent = std::process::id() as i32;
+    // SAFETY: between fork and exec the closure makes only async-signal-safe system calls.
+    unsafe {
+        command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            // Crashes are routine here, and a core file of a runtime is gigabytes.
+            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            if libc::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        });
+    }
+    let (reply, result) = mpsc::channel();
+    SPAWNER.send((command, reply)).map_err(|_| io::Error::other("the thread that starts workers has ended"))?;
+    result.recv().map_err(io::Error::other)?
+}
+
+fn signal_name(signal: i32) -> String {
+    match signal {
+        libc::SIGSEGV => "SIGSEGV".into(),
+        libc::SIGABRT => "SIGABRT".into(),
+        libc::SIGFPE => "SIGFPE".into(),
+        libc::SIGBUS => "SIGBUS".into(),
+        libc::SIGILL => "SIGILL".into(),
+        libc::SIGKILL => "SIGKILL".into(),
+        libc::SIGTERM => "SIGTERM".into(),
+        libc::SIGTRAP => "SIGTRAP".into(),
+        other => format!("signal {other}"),
+    }
+}

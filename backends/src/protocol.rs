@@ -1,0 +1,141 @@
+//! What a supervisor and a worker say to each other (docs/architecture.md).
+//!
+//! A frame is `CVT1`, two little-endian u32 lengths, a JSON text and a blob. The blob of a reply holds, for each
+//! answer in order, a u32 count and that many f64 values, then a u32 count and that many i64 indices.
+
+use anyhow::{Context, Result, ensure};
+use convict_core::{Answer, Outcome};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const MAGIC: &[u8; 4] = b"CVT1";
+pub const HEADER: usize = 12;
+const MAX_PART: usize = 1 << 29;
+
+/// A worker's first frame.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Greeting {
+    Ready(Description),
+    /// Why the runtime could not be loaded.
+    Unavailable(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    pub version: String,
+    /// How many cases are worth putting in one model. 0 for a backend that runs a request's cases one by one.
+    pub pack: usize,
+    /// Its Conv may use Winograd or FFT, which round differently from a sum.
+    pub transforms: bool,
+}
+
+/// Cases that share one model, on a backend that packs. `C` is a case, or its one-line form.
+#[derive(Serialize, Deserialize)]
+pub struct Request<C> {
+    pub cases: Vec<Item<C>>,
+    /// A CUDA backend whose implicit GEMM is compared with every output of a probed Conv.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second_opinion: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Item<C> {
+    pub case: C,
+    /// Output offsets to send back instead of the whole output. The worker may add more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probes: Option<Vec<i64>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// An outcome for each case, in order.
+    Each(Vec<Outcome>),
+    /// The request failed as a whole, and any of its cases may be the cause.
+    Whole(Outcome),
+}
+
+pub fn frame(message: &impl Serialize, blob: &[u8]) -> Vec<u8> {
+    let mut frame = vec![0; HEADER];
+    serde_json::to_writer(&mut frame, message).expect("messages have string keys");
+    let text = frame.len() - HEADER;
+    frame[..4].copy_from_slice(MAGIC);
+    frame[4..8].copy_from_slice(&(text as u32).to_le_bytes());
+    frame[8..HEADER].copy_from_slice(&(blob.len() as u32).to_le_bytes());
+    frame.extend_from_slice(blob);
+    frame
+}
+
+/// The length of the frame that `start` begins, once enough of it is there to tell.
+pub fn frame_len(start: &[u8]) -> Result<Option<usize>> {
+    ensure!(start.iter().zip(MAGIC).all(|(a, b)| a == b), "it does not start with CVT1");
+    let Some(header) = start.get(..HEADER) else { return Ok(None) };
+    let [_, text, blob] = std::array::from_fn(|nth| u32::from_le_bytes(header.as_chunks().0[nth]) as usize);
+    ensure!(text.max(blob) <= MAX_PART, "it claims to be longer than {MAX_PART} bytes");
+    Ok(Some(HEADER + text + blob))
+}
+
+/// The message and the blob of one whole frame.
+pub fn parse<T: DeserializeOwned>(frame: &[u8]) -> Result<(T, &[u8])> {
+    ensure!(frame_len(frame)? == Some(frame.len()), "its length is not the one that it states");
+    let (text, blob) = frame[HEADER..].split_at(u32::from_le_bytes(frame.as_chunks().0[1]) as usize);
+    Ok((serde_json::from_slice(text)?, blob))
+}
+
+impl Reply {
+    fn answers(&mut self) -> impl Iterator<Item = &mut Answer> {
+        let outcomes = match self {
+            Self::Each(outcomes) => outcomes,
+            Self::Whole(outcome) => std::slice::from_mut(outcome),
+        };
+        outcomes.iter_mut().flat_map(|outcome| match outcome {
+            Outcome::Answered(answers) => &mut answers[..],
+            _ => &mut [],
+        })
+    }
+
+    pub fn into_frame(mut self) -> Vec<u8> {
+        let mut blob = Vec::new();
+        for answer in self.answers() {
+            blob.extend((answer.values.len() as u32).to_le_bytes());
+            blob.extend(answer.values.iter().flat_map(|value| value.to_le_bytes()));
+            blob.extend((answer.indices.len() as u32).to_le_bytes());
+            blob.extend(answer.indices.iter().flat_map(|index| index.to_le_bytes()));
+        }
+        frame(&self, &blob)
+    }
+
+    /// Reads the reply to a request of `cases` cases. What passes can be judged without further checks.
+    pub fn from_frame(frame: &[u8], cases: usize) -> Result<Self> {
+        let (mut reply, mut blob): (Self, _) = parse(frame)?;
+        let outcomes = match &reply {
+            Self::Each(outcomes) => &outcomes[..],
+            Self::Whole(Outcome::Answered(_)) => anyhow::bail!("it gives one answer for a whole request"),
+            Self::Whole(_) => &[],
+        };
+        ensure!(matches!(reply, Self::Whole(_)) || outcomes.len() == cases, "it has the wrong number of outcomes");
+        ensure!(!outcomes.contains(&Outcome::Answered(vec![])), "it has an empty list of answers");
+        for answer in reply.answers() {
+            answer.values = take(&mut blob)?.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect();
+            answer.indices = take(&mut blob)?.iter().map(|&bytes| i64::from_le_bytes(bytes)).collect();
+            let len = convict_core::volume(&answer.shape);
+            let positions = answer.positions.as_deref();
+            ensure!(positions.unwrap_or(&[]).iter().all(|at| (0..len).contains(at)), "it reads outside its output");
+            let count = positions.map_or(len as usize, <[i64]>::len);
+            ensure!(answer.values.len() == count, "its values do not fill its shape");
+            let indexed = answer.indices_shape.as_ref() == Some(&answer.shape);
+            ensure!(!indexed || answer.indices.len() == count, "its indices do not fill their shape");
+        }
+        Ok(reply)
+    }
+}
+
+fn take<'a>(blob: &mut &'a [u8]) -> Result<&'a [[u8; 8]]> {
+    let (count, rest) = blob.split_first_chunk().context("its blob is too short")?;
+    let (items, rest) =
+        rest.split_at_checked(u32::from_le_bytes(*count) as usize * 8).context("its blob is too short")?;
+    *blob = rest;
+    Ok(items.as_chunks().0)
+}

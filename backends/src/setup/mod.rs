@@ -1,0 +1,175 @@
+//! The cache of runtimes, and how they get there.
+//!
+//! A runtime's folder appears by one rename, after everything in it is complete, and one lock covers the whole
+//! cache. So an interrupted set-up leaves nothing half-made in use, and two at once take turns.
+
+mod pip;
+mod wheel;
+
+pub use pip::releases;
+pub(crate) use wheel::Wheel;
+
+use crate::{Release, Spec};
+use anyhow::{Context, Result, bail, ensure};
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A runtime as its makers publish it.
+pub struct Package {
+    pub pinned: &'static str,
+    /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
+    pub(crate) cpu: &'static [Wheel],
+    pub(crate) cuda: &'static [Wheel],
+    /// The folder of the library inside the wheel, and what its file name starts with.
+    pub(crate) library: (&'static str, &'static str),
+}
+
+impl Package {
+    fn wheels(&self, spec: &Spec) -> &'static [Wheel] {
+        if spec.on_gpu() { self.cuda } else { self.cpu }
+    }
+
+    /// The name that pip knows it by.
+    pub fn distribution(&self, spec: &Spec) -> &'static str {
+        self.wheels(spec)[0].distribution
+    }
+}
+
+/// `$CONVICT_HOME`, or `convict` in the user's cache folder.
+pub fn home() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let home = variable("CONVICT_HOME").or_else(|| Some(cache()?.join("convict")));
+    Ok(std::path::absolute(home.context("neither CONVICT_HOME nor HOME is set")?)?)
+}
+
+fn folder(spec: &Spec, version: &str) -> Result<PathBuf> {
+    let device = if spec.on_gpu() { "-cuda" } else { "" };
+    Ok(home()?.join("runtimes").join(format!("{}{device}-{version}", spec.runtime.name)))
+}
+
+/// The folder that `spec`'s wheels were unpacked into. For `@PATH` that is the pinned release's.
+pub(crate) fn root(spec: &Spec) -> Result<PathBuf> {
+    let package = spec.runtime.package.context("it has no package")?;
+    folder(spec, if let Release::Version(version) = &spec.release { version } else { package.pinned })
+}
+
+pub(crate) fn not_installed(spec: &Spec) -> anyhow::Error {
+    let mut plain = spec.without("opt").without("fault").without("conv");
+    if plain.release == Release::Version(spec.runtime.package.map_or("", |package| package.pinned).into()) {
+        plain.release = Release::Pinned;
+    }
+    anyhow::anyhow!("not installed; run `convict setup {plain}`")
+}
+
+/// The main library of `spec`.
+pub(crate) fn library(spec: &Spec) -> Result<PathBuf> {
+    let (inside, name) = spec.runtime.package.context("it has no package")?.library;
+    let folders = match &spec.release {
+        Release::Path(path) if path.is_file() => return Ok(path.clone()),
+        Release::Path(path) if path.is_dir() => vec![path.clone(), path.join("lib"), path.join(inside)],
+        Release::Path(path) => bail!("{} does not exist", path.display()),
+        _ if root(spec)?.is_dir() => vec![root(spec)?.join(inside)],
+        _ => return Err(not_installed(spec)),
+    };
+    let found = folders.iter().find_map(|folder| find_in(folder, name));
+    found.with_context(|| format!("there is no {name} in {}", folders[0].display()))
+}
+
+/// The file in `folder` whose name starts with `prefix`.
+pub(crate) fn find_in(folder: &Path, prefix: &str) -> Option<PathBuf> {
+    let entries = fs::read_dir(folder).ok()?.flatten();
+    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix)).map(|entry| entry.path()).min()
+}
+
+/// Installs what `spec` lacks, with progress on standard error.
+pub fn install(spec: &Spec) -> Result<()> {
+    let home = home()?;
+    fs::create_dir_all(home.join("runtimes")).with_context(|| format!("cannot create {}", home.display()))?;
+    let lock = File::create(home.join("setup.lock")).with_context(|| format!("cannot write in {}", home.display()))?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        eprintln!("Waiting for another `convict setup` to finish");
+    }
+    lock.lock().context("cannot lock the cache")?;
+    unpack(spec)?;
+    (spec.runtime.finish_setup)(spec)
+}
+
+/// Downloads and unpacks `spec`'s wheels, unless they are there. The caller holds the lock.
+pub(crate) fn unpack(spec: &Spec) -> Result<()> {
+    let Some(package) = spec.runtime.package else { return Ok(()) };
+    let version = match &spec.release {
+        Release::Path(_) => return Ok(()),
+        Release::Pinned => package.pinned.to_owned(),
+        Release::Version(version) if version == "latest" => {
+            let newest = releases(spec)?.pop().context("pip lists no release")?;
+            unpack(&spec.with_release(Release::Version(newest.clone())))?;
+            return link(&folder(spec, &newest)?, &folder(spec, "latest")?);
+        }
+        Release::Version(version) => version.clone(),
+    };
+    let target = folder(spec, &version)?;
+    if target.is_dir() {
+        return Ok(());
+    }
+    ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
+    // An interrupted set-up's pip may still be writing, so each attempt gets a folder of its own.
+    let staging = home()?.join("staging");
+    let _ = fs::remove_dir_all(&staging);
+    fs::create_dir_all(&staging)?;
+    let attempt = tempfile::tempdir_in(&staging)?;
+    let unpacked = attempt.path().join("unpacked");
+    fs::create_dir(&unpacked)?;
+    for (nth, wheel) in package.wheels(spec).iter().enumerate() {
+        let version = if nth == 0 { &version } else { wheel.version };
+        let file = pip::download(wheel.distribution, version, &attempt.path().join(nth.to_string()))?;
+        if version == wheel.version {
+            wheel.verify(&file)?;
+        }
+        wheel.unpack(&file, &unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
+        fs::remove_file(file)?;
+    }
+    let (inside, name) = package.library;
+    let distribution = package.distribution(spec);
+    ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
+    fs::rename(unpacked, &target).with_context(|| format!("cannot create {}", target.display()))
+}
+
+/// Points `link` at its sibling `target`, replacing it in one step.
+pub(crate) fn link(target: &Path, link: &Path) -> Result<()> {
+    let temporary = link.with_added_extension("new");
+    let _ = fs::remove_file(&temporary);
+    std::os::unix::fs::symlink(target.file_name().context("a link needs a target")?, &temporary)?;
+    Ok(fs::rename(temporary, link)?)
+}
+
+/// The C++ compiler: `$CXX`, or `c++`.
+pub(crate) fn cxx() -> Result<Command> {
+    let program = std::env::var_os("CXX").unwrap_or("c++".into());
+    let found = Command::new(&program).arg("--version").output().is_ok();
+    ensure!(found, "no C++ compiler: `{}` is not there; install g++, or set CXX", program.display());
+    Ok(Command::new(program))
+}
+
+/// A short name for the text that something was built from.
+pub(crate) fn fingerprint(text: &str) -> String {
+    use sha2::Digest;
+    format!("{:x}", sha2::Sha256::digest(text))[..16].to_owned()
+}
+
+/// The releases in the cache besides the pinned ones.
+pub fn other_releases() -> Vec<Spec> {
+    let entries = home().ok().and_then(|home| fs::read_dir(home.join("runtimes")).ok()).into_iter().flatten().flatten();
+    let spec = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (runtime, version) = name.rsplit_once('-')?;
+        let (runtime, device) =
+            runtime.strip_suffix("-cuda").map_or((runtime, ""), |runtime| (runtime, ":device=cuda"));
+        let spec: Spec = format!("{runtime}@{version}{device}").parse().ok()?;
+        (spec.runtime.package?.pinned != version).then_some(spec)
+    };
+    let mut specs: Vec<Spec> = entries.filter_map(spec).collect();
+    specs.sort_by_key(Spec::to_string);
+    specs
+}

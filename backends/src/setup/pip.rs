@@ -1,0 +1,63 @@
+//! Wheels come through pip, so that the user's index, proxy and certificates apply.
+
+use crate::Spec;
+use anyhow::{Context, Result, bail, ensure};
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// Only C libraries are taken from a wheel, so any Python's will do. Asking for the same one everywhere lets one
+/// hash pin it. The later ones are for releases that have dropped the first.
+const PYTHONS: [&str; 3] = ["3.11", "3.13", "3.15"];
+const PLATFORMS: [&str; 8] = ["_2_35", "_2_31", "_2_28", "_2_27", "_2_25", "_2_18", "_2_17", "2014"];
+
+fn pip(arguments: &[&str], python_version: &str) -> Result<Command> {
+    let python = std::env::var_os("PYTHON").unwrap_or("python3".into());
+    match Command::new(&python).args(["-m", "pip", "--version"]).output() {
+        Err(_) => bail!("no Python: `{}` is not there; install python3 with pip, or set PYTHON", python.display()),
+        Ok(output) => ensure!(output.status.success(), "no pip: `{} -m pip` fails; install pip", python.display()),
+    }
+    let mut command = Command::new(python);
+    command.args(["-m", "pip", "--disable-pip-version-check"]).args(arguments).stdin(Stdio::null());
+    command.args(["--only-binary=:all:", "--python-version", python_version]);
+    command.args(PLATFORMS.map(|tag| format!("--platform=manylinux{tag}_x86_64")));
+    Ok(command)
+}
+
+/// Downloads one wheel, without its dependencies, into the new folder `folder`.
+pub fn download(distribution: &str, version: &str, folder: &Path) -> Result<PathBuf> {
+    eprintln!("Downloading {distribution} {version}");
+    let mut errors = Vec::new();
+    for python in PYTHONS {
+        let mut command = pip(&["download", "--no-deps", &format!("{distribution}=={version}")], python)?;
+        // pip draws its progress bar on standard output, which is for results.
+        let progress = if std::io::stderr().is_terminal() { std::io::stderr().into() } else { Stdio::null() };
+        let output = command.arg("--dest").arg(folder).stdout(progress).output()?;
+        if output.status.success() {
+            return super::find_in(folder, "").context("pip reported success but saved no wheel");
+        }
+        errors.push(String::from_utf8_lossy(&output.stderr).trim().to_owned());
+        if !errors[0].contains("from versions: ") || errors[0].contains("from versions: none") {
+            break;
+        }
+    }
+    bail!("pip could not download {distribution} {version}:\n{}", errors[0])
+}
+
+/// The published versions of `spec`'s runtime, oldest first.
+pub fn releases(spec: &Spec) -> Result<Vec<String>> {
+    let package = spec.runtime.package.with_context(|| format!("{} has no published releases", spec.runtime.name))?;
+    let distribution = package.distribution(spec);
+    let (mut versions, mut error) = (Vec::new(), String::new());
+    for python in PYTHONS {
+        let output = pip(&["index", "versions", distribution], python)?.output()?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let listed = text.lines().find_map(|line| line.strip_prefix("Available versions: "));
+        versions.extend(listed.iter().flat_map(|listed| listed.split(", ")).map(String::from));
+        error = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    }
+    ensure!(!versions.is_empty(), "pip lists no release of {distribution}:\n{error}");
+    versions.sort_by_key(|version| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>());
+    versions.dedup();
+    Ok(versions)
+}

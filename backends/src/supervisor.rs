@@ -1,0 +1,176 @@
+//! Keeps one backend's workers, and turns whatever they do into an outcome.
+
+use crate::process::{Process, Trouble, Watch};
+use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::{Spec, cost};
+use anyhow::{Context, Result, bail};
+use convict_core::oracle::Plan;
+use convict_core::{Case, Outcome, abridge, probes};
+use std::collections::hash_map::{Entry, HashMap};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Loading libtorch from a cold disk, or compiling the kernels, takes far longer than any case.
+const START_TIME: Duration = Duration::from_secs(180);
+/// What a loaded runtime may hold whatever the cap is.
+const BASE_MEMORY: u64 = 512 << 20;
+/// A large case that is estimated to take longer is not started.
+const LONGEST_CASE: Duration = Duration::from_secs(1800);
+
+#[derive(Clone)]
+pub struct Limits {
+    /// The program that serves `worker SPEC`.
+    pub program: PathBuf,
+    /// For one request of small cases. A large case gets its estimated time on top.
+    pub time: Duration,
+    /// Resident bytes of one worker.
+    pub memory: u64,
+    /// See [`Request::second_opinion`].
+    pub second_opinion: Option<String>,
+    /// Polled during long waits. Once it is true, running cases end with an error.
+    pub cancelled: Arc<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl Limits {
+    pub fn new(program: PathBuf, memory: u64) -> Self {
+        Self { program, time: Duration::from_secs(10), memory, second_opinion: None, cancelled: Arc::new(|| false) }
+    }
+}
+
+/// The variables that one worker was started with, besides those that all get.
+type Environment = Vec<(&'static str, &'static str)>;
+
+pub struct Supervisor {
+    pub spec: Spec,
+    pub description: Description,
+    pub limits: Limits,
+    workers: HashMap<Environment, Process>,
+}
+
+impl Supervisor {
+    /// Starts a first worker. The error says why the backend is unavailable.
+    pub fn start(spec: &Spec, limits: &Limits) -> Result<Self> {
+        let (process, description) = launch(spec, limits, &vec![])?;
+        let workers = HashMap::from([(vec![], process)]);
+        Ok(Self { spec: spec.clone(), description, limits: limits.clone(), workers })
+    }
+
+    /// Another supervisor of the same backend, which starts its own workers when it needs them.
+    pub fn fork(&self) -> Self {
+        let (spec, description, limits) = (self.spec.clone(), self.description.clone(), self.limits.clone());
+        Self { spec, description, limits, workers: HashMap::new() }
+    }
+
+    /// Whether the worker that would run `case` has run anything before.
+    pub fn is_used(&self, case: &Case) -> bool {
+        self.workers.get(&self.environment_of(case)).is_some_and(|process| process.is_used)
+    }
+
+    /// Makes sure that `case`, and those like it, next get a fresh worker.
+    pub fn distrust(&mut self, case: &Case) {
+        if self.is_used(case) {
+            self.workers.remove(&self.environment_of(case));
+        }
+    }
+
+    fn environment_of(&self, case: &Case) -> Environment {
+        self.environment(case, Plan::new(case).is_ok_and(|plan| plan.is_large()))
+    }
+
+    fn environment(&self, case: &Case, large: bool) -> Environment {
+        let mut environment = (self.spec.runtime.isa_environment)(case.isa);
+        // Huge pages make writing a large output several times faster.
+        environment.extend(large.then_some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")));
+        environment
+    }
+
+    /// Runs one case. An error is convict's own: the run was cancelled, or no worker would start.
+    pub fn run(&mut self, case: &Case) -> Result<Outcome> {
+        let reply = match Plan::new(case) {
+            Ok(plan) if plan.is_large() => self.run_large(case, &plan)?,
+            _ => self.run_together(&[case])?,
+        };
+        Ok(match reply {
+            Reply::Each(mut outcomes) => outcomes.remove(0),
+            Reply::Whole(outcome) => outcome,
+        })
+    }
+
+    /// Runs small cases in one request. They must share their opset and their instruction set.
+    pub fn run_together(&mut self, cases: &[&Case]) -> Result<Reply> {
+        let environment = self.environment(cases[0], false);
+        let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
+        self.request(environment, Request { cases: items, second_opinion: None }, None)
+    }
+
+    fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
+        let bytes = cost::resident_inputs(case).saturating_add((self.spec.runtime.footprint)(case, plan));
+        let estimate = cost::time(case, plan);
+        if bytes > self.limits.memory {
+            let (bytes, cap) = (cost::show_bytes(bytes), cost::show_bytes(self.limits.memory));
+            return Ok(Reply::Whole(Outcome::Unsupported(format!("needs {bytes}, over the memory cap of {cap}"))));
+        }
+        if estimate > LONGEST_CASE {
+            return Ok(Reply::Whole(Outcome::Unsupported(format!("would take up to {} s", estimate.as_secs()))));
+        }
+        let environment = self.environment(case, true);
+        let cases = vec![Item { case, probes: Some(probes::positions(case, plan)) }];
+        let request = Request { cases, second_opinion: self.limits.second_opinion.clone() };
+        let reply = self.request(environment, request, Some(estimate));
+        // An idle worker must not hold on to memory that the next one is counting on.
+        self.workers.retain(|_, process| process.resident() < BASE_MEMORY);
+        reply
+    }
+
+    fn request(&mut self, environment: Environment, request: Request<&Case>, large: Option<Duration>) -> Result<Reply> {
+        let process = match self.workers.entry(environment.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(launch(&self.spec, &self.limits, &environment)?.0),
+        };
+        let time = self.limits.time + large.unwrap_or_default();
+        let watch = Watch { time, memory: self.limits.memory.max(BASE_MEMORY), cancelled: &*self.limits.cancelled };
+        let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
+        let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
+        let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
+            Ok(reply) => return Ok(reply),
+            Err(trouble) => trouble,
+        };
+        let log = process.log();
+        self.workers.remove(&environment);
+        Ok(Reply::Whole(match trouble {
+            Trouble::Cancelled => bail!("interrupted"),
+            // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
+            Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
+            Trouble::Died(_) if log.contains(crate::worker::PANIC) => bail!("a bug in convict's own worker: {log}"),
+            Trouble::Died(how) => Outcome::Crashed { how, log },
+            Trouble::Garbage(why) => Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}") },
+            Trouble::TimedOut { busy: true } if large.is_some() => {
+                Outcome::Unsupported(format!("slow: still computing after {} s", time.as_secs()))
+            }
+            Trouble::TimedOut { .. } => Outcome::Hung { seconds: time.as_secs() },
+            Trouble::OverMemory => {
+                Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
+            }
+        }))
+    }
+}
+
+fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Process, Description)> {
+    let mut command = Command::new(&limits.program);
+    command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT).envs(environment.iter().copied());
+    let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
+    let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
+    let why = match process.exchange(&[], &watch) {
+        Ok(frame) => match protocol::parse(&frame).context("the worker's greeting is not this version's")?.0 {
+            Greeting::Ready(description) => return Ok((process, description)),
+            Greeting::Unavailable(why) => bail!(why),
+        },
+        Err(Trouble::Cancelled) => bail!("interrupted"),
+        Err(Trouble::Died(how)) => format!("ended with {how}"),
+        Err(Trouble::Garbage(why)) => format!("sent something that is no frame ({why})"),
+        Err(Trouble::TimedOut { .. } | Trouble::OverMemory) => format!("said nothing for {} s", START_TIME.as_secs()),
+    };
+    bail!("its worker {why} while loading. {}", abridge(&process.log(), 500))
+}

@@ -1,0 +1,107 @@
+//! A case inside a worker: builds its inputs from the recipe, and reads its outputs into an answer.
+
+use super::{Buffer, sample};
+use anyhow::{Result, ensure};
+use convict_core::data::Source;
+use convict_core::{Answer, Case, volume};
+use rayon::prelude::*;
+
+/// An output with more elements is sampled even if nobody asked: a runtime can get the shape very wrong.
+const WHOLE: usize = 1 << 22;
+/// An invalid node has no plan to estimate its cost from.
+const LARGEST_INVALID: i64 = 1 << 26;
+
+pub(crate) struct Job {
+    pub case: Case,
+    pub probes: Option<Vec<i64>>,
+    /// The whole output, as another implementation computed it.
+    pub second_opinion: Option<Buffer>,
+    sources: Vec<Source>,
+}
+
+/// A contiguous tensor that a runtime returned.
+#[derive(Clone, Copy)]
+pub(crate) struct Output<'a> {
+    pub shape: &'a [i64],
+    pub bytes: &'a [u8],
+}
+
+impl Job {
+    pub fn new(case: Case, probes: Option<Vec<i64>>) -> Result<Self> {
+        let small = case.tensors().iter().all(|tensor| volume(tensor.shape) <= LARGEST_INVALID);
+        ensure!(small || probes.is_some(), "an invalid node with a tensor of over 2^26 elements");
+        Ok(Self { sources: Source::all(&case), case, probes, second_opinion: None })
+    }
+
+    /// Tensor `slot` of [`Case::tensors`], in row-major order.
+    pub fn input(&self, slot: usize) -> Result<Buffer> {
+        self.build(slot, |offset| offset, |place| place)
+    }
+
+    /// The input, with the channel as its fastest axis.
+    pub fn input_channels_last(&self) -> Result<Buffer> {
+        let (channels, plane) = (self.case.x[1], volume(&self.case.x[2..]));
+        let transpose = |rows: i64, columns: i64| {
+            move |at: i64| {
+                let within = at % (rows * columns);
+                at - within + within % columns * rows + within / columns
+            }
+        };
+        self.build(0, transpose(channels, plane), transpose(plane, channels))
+    }
+
+    fn build(&self, slot: usize, place: impl Fn(i64) -> i64, offset: impl Fn(i64) -> i64 + Sync) -> Result<Buffer> {
+        let (dtype, source) = (self.case.dtype, &self.sources[slot]);
+        let mut buffer = Buffer::zeroed(volume(self.case.tensors()[slot].shape) as usize * dtype.bytes())?;
+        if let Source::Sparse(marks) = source {
+            marks.iter().for_each(|(&at, &value)| dtype.write(&mut buffer, place(at) as usize, value));
+            buffer.use_huge_pages();
+            return Ok(buffer);
+        }
+        const CHUNK: usize = 1 << 20;
+        let fill = |(nth, chunk): (usize, &mut [u8])| {
+            for index in 0..chunk.len() / dtype.bytes() {
+                dtype.write(chunk, index, source.at(offset((nth * CHUNK + index) as i64)));
+            }
+        };
+        buffer.use_huge_pages();
+        match source {
+            Source::Computed(_) => buffer.par_chunks_mut(CHUNK * dtype.bytes()).enumerate().for_each(fill),
+            _ => buffer.chunks_mut(CHUNK * dtype.bytes()).enumerate().for_each(fill),
+        }
+        Ok(buffer)
+    }
+
+    /// The answer that these outputs give: all of it, or for a large one the probes and whatever stands out.
+    pub fn answer(&self, y: Output, indices: Option<Output>) -> Answer {
+        let width = self.case.dtype.bytes();
+        let positions = (self.probes.is_some() || y.bytes.len() / width > WHOLE).then(|| {
+            let mut positions = self.probes.clone().unwrap_or_default();
+            positions.extend(sample::extremes(y.bytes, width));
+            positions.extend(indices.iter().flat_map(|indices| sample::extremes(indices.bytes, 8)));
+            positions.extend(self.second_opinion.iter().flat_map(|other| sample::differences(y.bytes, other, width)));
+            positions
+        });
+        self.answer_at(y, indices, positions)
+    }
+
+    /// The answer at `positions` only, or everywhere.
+    pub fn answer_at(&self, y: Output, indices: Option<Output>, mut positions: Option<Vec<i64>>) -> Answer {
+        let dtype = self.case.dtype;
+        let len = y.bytes.len() / dtype.bytes();
+        if let Some(positions) = &mut positions {
+            positions.retain(|&position| (position as usize) < len);
+            positions.sort_unstable();
+            positions.dedup();
+        }
+        let count = positions.as_ref().map_or(len, Vec::len);
+        let indices_shape = indices.map(|indices| indices.shape.to_vec());
+        let mut answer = Answer { shape: y.shape.to_vec(), indices_shape, positions, ..Answer::default() };
+        answer.values = (0..count).map(|nth| dtype.read(y.bytes, answer.position(nth) as usize)).collect();
+        if let Some(indices) = indices.filter(|indices| indices.shape == y.shape) {
+            let all = indices.bytes.as_chunks().0;
+            answer.indices = (0..count).map(|nth| i64::from_le_bytes(all[answer.position(nth) as usize])).collect();
+        }
+        answer
+    }
+}

@@ -1,0 +1,160 @@
+//! The inside of a worker process: load one runtime, then answer requests until the pipe closes.
+
+mod buffer;
+mod job;
+mod sample;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use job::{Job, Output};
+
+use crate::Spec;
+use crate::adapters::cuda;
+use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use anyhow::{Context, Result};
+use convict_core::{Answer, Case, Outcome};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, FromRawFd};
+
+/// Every process that loads a runtime has these.
+pub const ENVIRONMENT: [(&str, &str); 5] = [
+    // Official builds upload telemetry unless this is set before the library loads.
+    ("ORT_DISABLE_TELEMETRY", "1"),
+    // cuDNN and cuBLAS otherwise round float32 inputs to 10 bits.
+    ("NVIDIA_TF32_OVERRIDE", "0"),
+    ("OMP_NUM_THREADS", "1"),
+    ("MKL_NUM_THREADS", "1"),
+    ("RUST_BACKTRACE", "0"),
+];
+
+/// What fills memory that a runtime has not written: far from any value that a recipe gives.
+pub const POISON: u8 = 0x7b;
+
+/// Marks a worker's own bug in its log, so that no runtime is blamed for it.
+pub(crate) const PANIC: &str = "convict worker panicked";
+
+/// A loaded runtime.
+pub(crate) trait Backend {
+    fn describe(&self) -> Description;
+
+    /// Why `case` is not to be judged on this backend, if that is known without running it.
+    fn declines(&self, case: &Case) -> Option<String>;
+
+    /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
+}
+
+pub(crate) enum Failure {
+    /// The runtime's own error.
+    Refused(String),
+    /// Nothing that the runtime can be blamed for.
+    Unsupported(String),
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        const OUT_OF_MEMORY: [&str; 5] =
+            ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
+        match failure {
+            Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
+            Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unsupported(format!("{error:#}"))
+    }
+}
+
+/// Serves `spec` on standard input and output.
+pub fn serve(spec: &Spec) -> Result<()> {
+    std::panic::set_hook(Box::new(|panic| eprintln!("{PANIC}: {panic}")));
+    // Runtimes print to standard output, so frames go out through a private copy of it.
+    let mut output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    // SAFETY: this is the only thread, and nothing else reads descriptor 0.
+    let mut input = unsafe {
+        libc::dup2(2, 1);
+        // Rust's handler for stack overflows would report a runtime's as an abort of its own.
+        libc::signal(libc::SIGSEGV, libc::SIG_DFL);
+        libc::signal(libc::SIGBUS, libc::SIG_DFL);
+        ENVIRONMENT.iter().for_each(|(key, value)| std::env::set_var(key, value));
+        File::from_raw_fd(0)
+    };
+    let mut backend = match (spec.runtime.open)(spec) {
+        Ok(backend) => backend,
+        Err(error) => return Ok(output.write_all(&protocol::frame(&Greeting::Unavailable(format!("{error:#}")), &[]))?),
+    };
+    output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
+    let mut frame = vec![0; protocol::HEADER];
+    while input.read_exact(&mut frame[..protocol::HEADER]).is_ok() {
+        frame.resize(protocol::frame_len(&frame)?.context("a short header")?, 0);
+        input.read_exact(&mut frame[protocol::HEADER..])?;
+        let request = protocol::parse(&frame).context(PANIC)?.0;
+        output.write_all(&answer(&mut *backend, request).into_frame())?;
+    }
+    Ok(())
+}
+
+/// Runs `work` while glibc fills every new allocation with [`POISON`]. This reaches the output buffers of runtimes
+/// that allocate their own, and makes reads of uninitialised memory repeatable.
+pub(crate) fn poisoning<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: mallopt only sets a parameter of the allocator.
+    let set = |byte: u8| unsafe { libc::mallopt(libc::M_PERTURB, byte.into()) };
+    set(!POISON);
+    let result = work();
+    set(0);
+    result
+}
+
+fn answer(backend: &mut dyn Backend, request: Request<Case>) -> Reply {
+    let mut outcomes = Vec::new();
+    let mut pack = Vec::new();
+    let packs = backend.describe().pack > 0 && request.cases.len() > 1;
+    for item in request.cases {
+        outcomes.push(match prepare(backend, item, request.second_opinion.as_deref()) {
+            Err(failure) => Some(failure.into()),
+            Ok(job) if packs => {
+                pack.push(job);
+                None
+            }
+            Ok(job) => Some(backend.run(&[job]).map_or_else(Outcome::from, |mut all| Outcome::Answered(all.remove(0)))),
+        });
+    }
+    let mut answers = match if pack.is_empty() { Ok(vec![]) } else { backend.run(&pack) } {
+        Ok(answers) => answers.into_iter().map(Outcome::Answered),
+        Err(failure) => {
+            // The supervisor evicts the case that an error names, and counts the declined ones too.
+            let sent: Vec<usize> = (0..outcomes.len()).filter(|&nth| outcomes[nth].is_none()).collect();
+            return Reply::Whole(match Outcome::from(failure) {
+                Outcome::Refused(text) => Outcome::Refused(renumber(text, &sent)),
+                Outcome::Unsupported(text) => Outcome::Unsupported(renumber(text, &sent)),
+                other => other,
+            });
+        }
+    };
+    Reply::Each(outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| answers.next())).collect())
+}
+
+/// Rewrites the names in an error about a model of the cases `sent` to number the cases as the request did.
+fn renumber(mut text: String, sent: &[usize]) -> String {
+    for (nth, &position) in sent.iter().enumerate().rev().filter(|&(nth, &position)| nth != position && sent.len() > 1)
+    {
+        let [from, to] = [nth, position].map(|number| convict_core::onnx::prefix(number, sent.len()));
+        text = text.replace(&from, &to);
+    }
+    text
+}
+
+fn prepare(backend: &dyn Backend, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
+    if let Some(why) = backend.declines(&item.case) {
+        return Err(Failure::Unsupported(why));
+    }
+    let mut job = Job::new(item.case, item.probes)?;
+    if let Some(spec) = second_opinion {
+        // Without it the case is still judged at its probes.
+        job.second_opinion = spec.parse().ok().and_then(|spec| cuda::every_output(&spec, &job));
+    }
+    Ok(job)
+}

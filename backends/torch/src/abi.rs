@@ -1,0 +1,60 @@
+//! The C interface between a convict worker and the libtorch bridge. Both sides compile this file.
+
+use std::ffi::c_void;
+
+/// Batch, channels and three spatial axes.
+pub const MAX_RANK: usize = 5;
+
+/// A borrowed tensor. `data` is null for one that is absent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct View {
+    pub data: *const u8,
+    pub rank: usize,
+    pub shape: [i64; MAX_RANK],
+    /// In elements.
+    pub strides: [i64; MAX_RANK],
+}
+
+impl View {
+    pub const ABSENT: View = View { data: std::ptr::null(), rank: 0, shape: [0; MAX_RANK], strides: [0; MAX_RANK] };
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Function {
+    MaxPool,
+    MaxPoolWithIndices,
+    AvgPool,
+    Conv,
+}
+
+/// One call of a `torch.nn.functional` operator. The arrays hold a value for each spatial axis of `x`.
+#[repr(C)]
+pub struct Call {
+    pub function: Function,
+    /// ONNX's number for the element type.
+    pub element_type: i32,
+    pub cuda: bool,
+    pub x: View,
+    pub weight: View,
+    pub bias: View,
+    pub kernel: [i64; 3],
+    pub stride: [i64; 3],
+    pub padding: [i64; 3],
+    pub dilation: [i64; 3],
+    pub groups: i64,
+    pub ceil_mode: bool,
+    pub count_include_pad: bool,
+}
+
+/// Contiguous outputs, or UTF-8 error text where `error` is not null. Valid during the callback only.
+#[repr(C)]
+pub struct Reply {
+    pub y: View,
+    pub indices: View,
+    pub error: *const u8,
+    pub error_len: usize,
+}
+
+pub type Callback = unsafe extern "C" fn(context: *mut c_void, reply: &Reply);

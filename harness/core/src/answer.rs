@@ -1,0 +1,65 @@
+//! What a backend did with a case.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// One answer, or one for each algorithm of a backend that runs several.
+    Answered(Vec<Answer>),
+    /// An error, with the runtime's text.
+    Refused(String),
+    /// Not run, and why.
+    Unsupported(String),
+    Crashed {
+        /// `SIGSEGV`, `exit status 3` or `garbage`.
+        how: String,
+        /// The end of what the worker printed.
+        log: String,
+    },
+    Hung {
+        seconds: u64,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub shape: Vec<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indices_shape: Option<Vec<i64>>,
+    /// The offsets that `values` and `indices` were read at. Absent where they are the whole output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub positions: Option<Vec<i64>>,
+    /// The kernel that the runtime says it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(skip)]
+    pub values: Vec<f64>,
+    #[serde(skip)]
+    pub indices: Vec<i64>,
+}
+
+/// What the kernels of a large case took, where the backend measures it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub seconds: f64,
+    /// Allocated on the device.
+    pub bytes: u64,
+}
+
+impl Answer {
+    /// The offset in the output of `values[nth]`.
+    pub fn position(&self, nth: usize) -> i64 {
+        self.positions.as_ref().map_or(nth as i64, |positions| positions[nth])
+    }
+
+    /// Where in `values` the output at `position` is, if it was read.
+    pub fn find(&self, position: i64) -> Option<usize> {
+        match &self.positions {
+            Some(positions) => positions.iter().position(|&read| read == position),
+            None => Some(position as usize).filter(|&nth| nth < self.values.len()),
+        }
+    }
+}

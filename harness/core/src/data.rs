@@ -1,0 +1,214 @@
+//! A case's data. A recipe gives any single element on demand, so a tensor of any size is a few bytes.
+//!
+//! Stored cases name recipes: the values that a recipe gives must never change.
+
+use crate::oracle::Plan;
+use crate::random::mix;
+use crate::{Case, DType, Op, probes, volume};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Data {
+    /// A recipe and its seed.
+    Recipe(Recipe, u32),
+    Literal(Literal),
+}
+
+impl Data {
+    pub const CANONICAL: Self = Self::Recipe(Recipe::Ramp, 0);
+}
+
+crate::named_enum! {
+    /// From `Lowest` to `Subnormal`, seed 0 makes every input element special, and other seeds mix them with `Ints`.
+    pub enum Recipe {
+        /// 1, 2, 3, …
+        Ramp = "ramp",
+        /// …, 3, 2, 1.
+        Falling = "falling",
+        Positive = "positive",
+        /// Zero, but for a few marks under the probed windows.
+        Sparse = "sparse",
+        Negative = "negative",
+        Ints = "ints",
+        Ties = "ties",
+        Real = "real",
+        Lowest = "lowest",
+        Highest = "highest",
+        NegInf = "neg-inf",
+        PosInf = "inf",
+        Nan = "nan",
+        Subnormal = "subnormal",
+    }
+}
+
+/// The elements of each of [`Case::tensors`]. Compared bit by bit, so that NaN equals itself.
+#[derive(Clone, Debug)]
+pub struct Literal(pub Arc<[Arc<[f64]>]>);
+
+impl Literal {
+    /// The one-line form has a single NaN, so payloads and signs of NaNs are dropped.
+    pub fn new(tensors: Vec<Vec<f64>>) -> Self {
+        let plain = |values: Vec<f64>| values.into_iter().map(|v| if v.is_nan() { f64::NAN } else { v }).collect();
+        Self(tensors.into_iter().map(plain).collect())
+    }
+
+    fn bits(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().flat_map(|values| values.iter().map(|value| value.to_bits()))
+    }
+}
+
+impl PartialEq for Literal {
+    fn eq(&self, other: &Self) -> bool {
+        self.bits().eq(other.bits())
+    }
+}
+
+impl Eq for Literal {}
+
+impl Hash for Literal {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().for_each(|bits| state.write_u64(bits));
+    }
+}
+
+/// The elements of one tensor, by row-major offset.
+pub enum Source {
+    Stored(Arc<[f64]>),
+    Computed(Formula),
+    /// Zero where there is no entry.
+    Sparse(BTreeMap<i64, f64>),
+}
+
+/// Tensors up to this many elements are computed once and kept.
+const STORED: i64 = 1 << 20;
+
+impl Source {
+    /// A source for each of [`Case::tensors`].
+    pub fn all(case: &Case) -> Vec<Self> {
+        let (recipe, seed) = match &case.data {
+            Data::Literal(literal) => return literal.0.iter().cloned().map(Self::Stored).collect(),
+            Data::Recipe(recipe, seed) => (*recipe, *seed),
+        };
+        let source = |(slot, tensor): (usize, &crate::case::Tensor)| {
+            let formula = Formula::new(case, recipe, seed, slot, volume(tensor.shape));
+            if recipe == Recipe::Sparse && slot == 0 {
+                let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
+                Self::Sparse(marks.into_iter().map(|offset| (offset, formula.at(offset))).collect())
+            } else if formula.len <= STORED {
+                Self::Stored((0..formula.len).map(|offset| formula.at(offset)).collect())
+            } else {
+                Self::Computed(formula)
+            }
+        };
+        case.tensors().iter().enumerate().map(source).collect()
+    }
+
+    #[inline]
+    pub fn at(&self, offset: i64) -> f64 {
+        match self {
+            Self::Stored(values) => values[offset as usize],
+            Self::Computed(formula) => formula.at(offset),
+            Self::Sparse(marks) => marks.get(&offset).copied().unwrap_or(0.0),
+        }
+    }
+
+    /// Whether some element satisfies `test`. A computed tensor answers from its first 4,096.
+    pub fn any(&self, test: impl Fn(f64) -> bool) -> bool {
+        match self {
+            Self::Stored(values) => values.iter().any(|&value| test(value)),
+            Self::Computed(formula) => (0..4096).any(|offset| test(formula.at(offset))),
+            Self::Sparse(marks) => marks.values().any(|&value| test(value)),
+        }
+    }
+
+    pub fn encode(&self, dtype: DType, len: i64) -> Vec<u8> {
+        let mut bytes = vec![0; len as usize * dtype.bytes()];
+        (0..len).for_each(|offset| dtype.write(&mut bytes, offset as usize, self.at(offset)));
+        bytes
+    }
+}
+
+/// A recipe applied to one tensor.
+pub struct Formula {
+    pub recipe: Recipe,
+    pub seed: u32,
+    /// The stream of random numbers.
+    pub key: u64,
+    /// The largest magnitude of an ordinary element.
+    pub bound: u64,
+    pub len: i64,
+    dtype: DType,
+}
+
+impl Formula {
+    fn new(case: &Case, recipe: Recipe, seed: u32, slot: usize, len: i64) -> Self {
+        use Recipe::*;
+        // One seed in four puts the non-finite values in the weights.
+        let special_slot = usize::from(case.node.weights.is_some() && seed % 4 == 3);
+        let recipe = match recipe {
+            NegInf | PosInf | Nan if slot == special_slot && case.dtype.is_float() => recipe,
+            NegInf | PosInf | Nan => Ints,
+            Sparse => Positive,
+            Ramp | Positive | Real => recipe,
+            _ if slot == 0 => recipe,
+            _ => Ramp,
+        };
+        let (input, weight) = bounds(case);
+        let bound = if slot == 1 && case.node.weights.is_some() { weight } else { input };
+        Self { recipe, seed, key: mix(seed.into(), slot as u64), bound, len, dtype: case.dtype }
+    }
+
+    #[inline]
+    pub fn at(&self, offset: i64) -> f64 {
+        let random = mix(self.key, offset as u64);
+        let positive = (1 + (((random >> 32) * self.bound) >> 32)) as f64;
+        let ramp = |offset: i64| (1 + offset as u64 % self.bound) as f64;
+        let signed = |value: f64| if self.dtype == DType::U8 { value.abs() } else { value };
+        let ints = signed(if random & 1 == 0 { positive } else { -positive });
+        let special = |value: f64| {
+            let eighths = [8, 4, 7, 4, 1][if self.seed == 0 { 0 } else { 1 + self.seed as usize / 4 % 4 }];
+            if (random >> 1) % 8 < eighths { value } else { ints }
+        };
+        match self.recipe {
+            Recipe::Ramp => ramp(offset),
+            Recipe::Falling => ramp(self.len - 1 - offset),
+            Recipe::Positive | Recipe::Sparse => positive,
+            Recipe::Negative if self.seed == 0 => signed(-ramp(offset)),
+            Recipe::Negative => signed(-positive),
+            Recipe::Ints => ints,
+            Recipe::Ties if self.seed == 0 => 1.0,
+            Recipe::Ties => (1 + (random & 1)) as f64,
+            Recipe::Real if self.dtype.is_float() => {
+                // Magnitudes in [0.25, 2.25), so that no product underflows. Odd seeds are all positive.
+                let magnitude = 0.25 + (random >> 11) as f64 / (1u64 << 52) as f64;
+                self.dtype.round(if self.seed % 2 == 1 || random & 1 == 0 { magnitude } else { -magnitude })
+            }
+            Recipe::Subnormal if self.dtype.is_float() => {
+                special((1 + (random >> 8) % 100) as f64 * self.dtype.ulp(0.0))
+            }
+            Recipe::Real | Recipe::Subnormal => ints,
+            Recipe::Lowest => special(self.dtype.lowest()),
+            Recipe::Highest => special(self.dtype.highest()),
+            Recipe::NegInf => special(f64::NEG_INFINITY),
+            Recipe::PosInf => special(f64::INFINITY),
+            Recipe::Nan => special(f64::NAN),
+        }
+    }
+}
+
+/// The largest magnitudes of inputs and of weights for which every partial sum is an exact integer.
+fn bounds(case: &Case) -> (u64, u64) {
+    // float64 gets float32's range, so that changing between the two leaves the data as it is.
+    let exact = 1u64 << case.dtype.precision().min(24);
+    match &case.node.weights {
+        Some(weights) => {
+            let each = exact / (volume(weights.shape.get(1..).unwrap_or(&[])) as u64 + 1);
+            let weight = each.isqrt().clamp(1, 9);
+            ((each / weight).clamp(1, 99), weight)
+        }
+        None if case.op() == Op::MaxPool => ((exact - 2).min(999), 1),
+        None => ((exact / volume(case.node.kernel().unwrap_or(&[])).max(1) as u64).clamp(1, 999), 1),
+    }
+}

@@ -1,0 +1,226 @@
+//! The one-line form of a case (docs/cases.md). Printing and then parsing gives the same case.
+
+use crate::case::Value;
+use crate::data::Literal;
+use crate::schema::AttrType;
+use crate::{Attr, Case, DType, Data, Dynamic, Isa, Node, Operand, abridge, join};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use std::fmt::{self, Write};
+use std::str::FromStr;
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} opset={} {}", self.op(), self.opset, self.dtype)?;
+        let tensors = self.tensors();
+        for tensor in &tensors {
+            write!(f, " {}=", tensor.name)?;
+            write_numbers(f, tensor.shape, 'x', "scalar")?;
+        }
+        for (attr, value) in &self.node.attrs {
+            write!(f, " {attr}=")?;
+            match value {
+                Value::Int(number) => write!(f, "{number}")?,
+                Value::Ints(numbers) => write_numbers(f, numbers, ',', "none")?,
+                Value::Text(text) => write_text(f, text)?,
+            }
+        }
+        if self.node.indices {
+            f.write_str(" indices")?;
+        }
+        let fed = join(tensors[1..].iter().filter(|tensor| tensor.fed).map(|tensor| tensor.name), ",");
+        if !fed.is_empty() {
+            write!(f, " fed={fed}")?;
+        }
+        if self.dynamic != Dynamic::None {
+            write!(f, " dynamic={}", self.dynamic)?;
+        }
+        if self.channels_last {
+            f.write_str(" channels_last")?;
+        }
+        if self.isa != Isa::Native {
+            write!(f, " isa={}", self.isa)?;
+        }
+        f.write_str(" data=")?;
+        match &self.data {
+            Data::Recipe(recipe, 0) => write!(f, "{recipe}"),
+            Data::Recipe(recipe, seed) => write!(f, "{recipe}:{seed}"),
+            Data::Literal(literal) => literal
+                .0
+                .iter()
+                .try_for_each(|values| write!(f, "[{}]", join(values.iter().map(|&v| self.dtype.show(v)), ","))),
+        }
+    }
+}
+
+fn write_numbers(f: &mut fmt::Formatter<'_>, numbers: &[i64], separator: char, empty: &str) -> fmt::Result {
+    let Some((first, rest)) = numbers.split_first() else { return f.write_str(empty) };
+    write!(f, "{first}")?;
+    rest.iter().try_for_each(|number| write!(f, "{separator}{number}"))
+}
+
+/// The parser reads letters as capitals, so anything else, lower case included, is written as `%XX`.
+fn write_text(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    if text.is_empty() {
+        return f.write_char('%');
+    }
+    text.bytes().try_for_each(|byte| match byte {
+        b'A'..=b'Z' | b'_' => f.write_char(byte.into()),
+        _ => write!(f, "%{byte:02X}"),
+    })
+}
+
+impl FromStr for Case {
+    type Err = Error;
+
+    fn from_str(line: &str) -> Result<Self> {
+        let line = tidy(line);
+        let mut words = line.split(' ').filter(|word| !word.is_empty());
+        let op = words.next().context("the case is empty")?.parse().context("a case starts with its operator")?;
+        let mut draft = Draft { case: Case::new(Node::new(op), vec![]), fed: "", data: None };
+        let mut seen = Vec::new();
+        for word in words {
+            let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
+            let key_seen = if DType::from_str(key).is_ok() { "the element type" } else { key };
+            ensure!(!seen.contains(&key_seen), "{key_seen} is given twice");
+            seen.push(key_seen);
+            draft.read(key, value).with_context(|| format!("in `{}`", abridge(word, 60)))?;
+        }
+        ensure!(seen.contains(&"x"), "the case has no input shape, such as x=1x1x9");
+        draft.finish()
+    }
+}
+
+/// Lower case, with single spaces between words and none inside them.
+fn tidy(line: &str) -> String {
+    let line = line.trim_start_matches('\u{feff}').to_ascii_lowercase().replace('×', "x").replace('−', "-");
+    let mut tidy = String::with_capacity(line.len());
+    for word in line.split_whitespace() {
+        let digit = |c: char| c.is_ascii_digit();
+        let continues_shape = tidy.ends_with(digit)
+            && word.strip_prefix('x').is_some_and(|rest| rest.starts_with(digit))
+            || tidy.strip_suffix('x').is_some_and(|rest| rest.trim_end().ends_with(digit)) && word.starts_with(digit);
+        if continues_shape && tidy.ends_with(" x") {
+            tidy.remove(tidy.len() - 2);
+        }
+        let continues = tidy.ends_with(['=', ',', ':', '[']) || word.starts_with(['=', ',', ':', '[', ']']);
+        if !continues && !continues_shape {
+            tidy.push(' ');
+        }
+        tidy.push_str(word);
+    }
+    tidy
+}
+
+/// A case whose words have been read, but for those that depend on other words.
+struct Draft<'a> {
+    case: Case,
+    fed: &'a str,
+    data: Option<&'a str>,
+}
+
+impl<'a> Draft<'a> {
+    fn read(&mut self, key: &str, value: Option<&'a str>) -> Result<()> {
+        let case = &mut self.case;
+        match (key, value) {
+            ("indices", None) => case.node.indices = true,
+            ("channels_last", None) => case.channels_last = true,
+            (_, None) => case.dtype = key.parse().context("expected KEY=VALUE, indices, channels_last or a type")?,
+            ("opset", Some(value)) => case.opset = number(value)?,
+            ("x", Some(value)) => case.x = shape(value)?,
+            ("w", Some(value)) => case.node.weights = Some(Operand::stored(shape(value)?)),
+            ("b", Some(value)) => case.node.bias = Some(Operand::stored(shape(value)?)),
+            ("fed", Some(value)) => self.fed = value,
+            ("dynamic", Some(value)) => case.dynamic = value.parse()?,
+            ("isa", Some(value)) => case.isa = value.parse()?,
+            ("data", Some(value)) => self.data = Some(value),
+            (_, Some(value)) => {
+                let attr: Attr =
+                    key.parse().context("expected opset, x, w, b, fed, dynamic, isa, data or an attribute")?;
+                let value = match attr.value_type() {
+                    AttrType::Int => Value::Int(number(value)?),
+                    AttrType::Ints => Value::Ints(numbers(value, "none")?),
+                    AttrType::Text => Value::Text(text(value)?),
+                };
+                case.node.set(attr, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Case> {
+        let mut case = self.case;
+        for name in self.fed.split(',').filter(|name| !name.is_empty()) {
+            let operand = match name {
+                "w" => case.node.weights.as_mut(),
+                "b" => case.node.bias.as_mut(),
+                _ => None,
+            };
+            operand
+                .with_context(|| format!("fed names `{}`, which is not this node's w or b", abridge(name, 20)))?
+                .fed = true;
+        }
+        if let Some(value) = self.data {
+            case.data = data(value, case.dtype).context("in data")?;
+        }
+        case.check_limits()?;
+        Ok(case)
+    }
+}
+
+fn number(text: &str) -> Result<i64> {
+    text.parse().map_err(|_| anyhow!("`{}` is not a 64-bit integer", abridge(text, 30)))
+}
+
+fn numbers(text: &str, empty: &str) -> Result<Vec<i64>> {
+    if text == empty {
+        return Ok(vec![]);
+    }
+    text.trim_start_matches('[').trim_end_matches(']').split([',', 'x']).map(number).collect()
+}
+
+/// Reads `1x3x8`.
+fn shape(text: &str) -> Result<Vec<i64>> {
+    numbers(text, "scalar")
+}
+
+fn text(value: &str) -> Result<String> {
+    if value == "%" {
+        return Ok(String::new());
+    }
+    let mut parts = value.split('%');
+    let mut bytes = parts.next().unwrap_or("").to_ascii_uppercase().into_bytes();
+    for part in parts {
+        let escape = part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        let (byte, rest) = escape.context("% must be followed by two hexadecimal digits")?;
+        bytes.push(byte);
+        bytes.extend(rest.to_ascii_uppercase().bytes());
+    }
+    String::from_utf8(bytes).context("the text is not UTF-8")
+}
+
+fn data(text: &str, dtype: DType) -> Result<Data> {
+    let Some(lists) = text.strip_prefix('[') else {
+        let (recipe, seed) = text.split_once(':').unwrap_or((text, "0"));
+        let seed = seed.parse().map_err(|_| anyhow!("the seed `{}` is not a 32-bit number", abridge(seed, 30)))?;
+        return Ok(Data::Recipe(recipe.parse()?, seed));
+    };
+    let element = |text: &str| match text.parse::<f64>() {
+        Ok(value) if dtype.is_float() || dtype.round(value) == value => Ok(dtype.round(value)),
+        _ => bail!("`{}` is not a {dtype} value", abridge(text, 30)),
+    };
+    let lists = lists.strip_suffix(']').context("the last list has no closing ]")?.split("][");
+    let lists = lists.map(|list| list.split_terminator(',').map(element).collect()).collect::<Result<Vec<_>>>()?;
+    Ok(Data::Literal(Literal::new(lists)))
+}
+
+impl serde::Serialize for Case {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Case {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(|error| serde::de::Error::custom(format!("{error:#}")))
+    }
+}

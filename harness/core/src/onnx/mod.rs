@@ -1,0 +1,8 @@
+//! Cases to and from ONNX's protobuf encoding.
+
+mod export;
+mod import;
+pub mod proto;
+
+pub use export::{model, prefix, tensor};
+pub use import::{Imported, Unsupported, case_from, read_model, read_tensor};

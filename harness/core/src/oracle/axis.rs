@@ -1,0 +1,147 @@
+//! The geometry of one spatial axis.
+
+use super::Reading;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Padding {
+    Explicit(i64, i64),
+    Valid,
+    SameUpper,
+    SameLower,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    pub size: i64,
+    pub kernel: i64,
+    pub stride: i64,
+    pub dilation: i64,
+    pub pad_begin: i64,
+    pub pad_end: i64,
+    /// The number of windows. Negative for an invalid node.
+    pub out: i64,
+    pub padding: Padding,
+    pub ceil_mode: bool,
+    /// `ceil_mode` gave a last window that starts past the input, and `out` leaves it out.
+    pub dropped: bool,
+}
+
+fn ceil_div(a: i64, b: i64) -> i64 {
+    -(-a).div_euclid(b)
+}
+
+impl Axis {
+    /// `kernel`, `stride` and `dilation` must be positive.
+    pub fn new(size: i64, kernel: i64, stride: i64, dilation: i64, padding: Padding, ceil_mode: bool) -> Self {
+        let mut axis = Self {
+            size,
+            kernel,
+            stride,
+            dilation,
+            pad_begin: 0,
+            pad_end: 0,
+            out: 0,
+            padding,
+            ceil_mode,
+            dropped: false,
+        };
+        match padding {
+            Padding::SameUpper | Padding::SameLower => {
+                axis.out = ceil_div(size, stride);
+                let total = axis.total_pad_needed().max(0);
+                // The odd one goes at the end for SAME_UPPER, and at the beginning for SAME_LOWER.
+                axis.pad_begin = if padding == Padding::SameUpper { total / 2 } else { total - total / 2 };
+                axis.pad_end = total - axis.pad_begin;
+            }
+            // The text's two formulas for VALID are equal, so ceil_mode changes nothing.
+            Padding::Valid => axis.out = axis.floor_formula(),
+            Padding::Explicit(begin, end) => {
+                (axis.pad_begin, axis.pad_end) = (begin, end);
+                axis.out = if ceil_mode { axis.ceil_formula() } else { axis.floor_formula() };
+                axis.dropped = ceil_mode && axis.out > 0 && axis.start(axis.out - 1) >= size;
+                axis.out -= i64::from(axis.dropped);
+            }
+        }
+        axis
+    }
+
+    /// The extent of the dilated kernel.
+    pub fn span(&self) -> i64 {
+        (self.kernel - 1) * self.dilation + 1
+    }
+
+    pub fn floor_formula(&self) -> i64 {
+        (self.size + self.pad_begin + self.pad_end - self.span()).div_euclid(self.stride) + 1
+    }
+
+    pub fn ceil_formula(&self) -> i64 {
+        ceil_div(self.size + self.pad_begin + self.pad_end - self.span(), self.stride) + 1
+    }
+
+    /// By how much `out` windows reach past the bare input.
+    fn total_pad_needed(&self) -> i64 {
+        (self.out - 1) * self.stride + self.span() - self.size
+    }
+
+    pub fn is_same(&self) -> bool {
+        matches!(self.padding, Padding::SameUpper | Padding::SameLower)
+    }
+
+    pub fn has_negative_same_pad(&self) -> bool {
+        self.is_same() && self.total_pad_needed() < 0
+    }
+
+    /// The last window reaches past the end pad.
+    pub fn has_overhang(&self) -> bool {
+        self.out > 0 && self.total_pad_needed() > self.pad_begin + self.pad_end
+    }
+
+    /// The input coordinate of a window's first tap: negative in the begin pad.
+    pub fn start(&self, window: i64) -> i64 {
+        window * self.stride - self.pad_begin
+    }
+
+    /// The taps of a window whose coordinates lie in `low..high`.
+    fn taps_within(&self, window: i64, low: i64, high: i64) -> std::ops::Range<i64> {
+        let start = self.start(window);
+        if start >= low && start + self.span() <= high {
+            return 0..self.kernel;
+        }
+        let first = ceil_div(low - start, self.dilation).clamp(0, self.kernel);
+        first..ceil_div(high - start, self.dilation).clamp(first, self.kernel)
+    }
+
+    pub fn taps_on_input(&self, window: i64) -> std::ops::Range<i64> {
+        self.taps_within(window, 0, self.size)
+    }
+
+    /// Leaves out only the overhang.
+    pub fn taps_on_input_or_pad(&self, window: i64) -> std::ops::Range<i64> {
+        self.taps_within(window, -self.pad_begin, self.size + self.pad_end)
+    }
+
+    pub fn has_empty_window(&self) -> bool {
+        let empty = |window| self.taps_on_input(window).is_empty();
+        // Between the two ends a window misses the input only by stepping over it, in a pattern that repeats
+        // every `dilation` windows. Past 2^20 windows this may miss one, which is then simply not judged.
+        let period = if self.dilation > self.size { self.dilation.min(1 << 20) } else { 1 };
+        self.out > 0 && (empty(self.out - 1) || (0..self.out.min(period)).any(empty))
+    }
+
+    /// The reading by which this axis could have `out` windows instead.
+    pub fn reading_with(&self, out: i64, opset: i64) -> Option<Reading> {
+        let starting_before_the_end = ceil_div(self.size + self.pad_begin, self.stride);
+        match self.padding {
+            Padding::Valid if self.ceil_mode && out == self.ceil_formula() => Some(Reading::ValidCeil),
+            Padding::Explicit(..) => {
+                let keeps = self.dropped && out == self.out + 1;
+                let drops_all = out == starting_before_the_end && out < self.out;
+                let drops_in_floor_mode = !self.ceil_mode && out == self.out - 1 && out >= starting_before_the_end;
+                let settled = opset >= 22;
+                (drops_all && (self.ceil_mode || !settled) || (keeps || drops_in_floor_mode) && !settled)
+                    .then_some(Reading::DroppedWindow)
+            }
+            _ => None,
+        }
+    }
+}

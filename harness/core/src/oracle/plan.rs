@@ -1,0 +1,126 @@
+//! Validation and shapes.
+
+use super::{Axis, Padding, Rule, Window};
+use crate::{Attr, Case, Op, volume};
+
+/// The geometry of a valid node. A pool is treated as having one group for each channel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub batch: i64,
+    pub channels: i64,
+    /// Output channels.
+    pub filters: i64,
+    pub groups: i64,
+    pub axes: Vec<Axis>,
+    /// The output's shape.
+    pub shape: Vec<i64>,
+}
+
+fn require(condition: bool, rule: Rule) -> Result<(), Rule> {
+    if condition { Ok(()) } else { Err(rule) }
+}
+
+impl Plan {
+    /// The plan, or the first rule that the node breaks.
+    pub fn new(case: &Case) -> Result<Self, Rule> {
+        let (op, node) = (case.op(), &case.node);
+        require(op.has_type(case.dtype, case.opset), Rule::Type)?;
+        require(node.attrs.keys().all(|&attr| op.has_attr(attr, case.opset)), Rule::Attribute)?;
+        require(!node.indices || op.has_indices(case.opset), Rule::Indices)?;
+        require(case.x.len() >= 3, Rule::InputRank)?;
+        let (batch, channels) = (case.x[0], case.x[1]);
+        let (filters, groups) = match op {
+            Op::Conv => filters_and_groups(case)?,
+            Op::MaxPool | Op::AveragePool => (channels, channels.max(1)),
+        };
+        let axes = axes(case)?;
+        require(axes.iter().all(|axis| axis.out >= 0), Rule::NegativeOutput)?;
+        let shape = [batch, filters].into_iter().chain(axes.iter().map(|axis| axis.out)).collect();
+        Ok(Self { batch, channels, filters, groups, axes, shape })
+    }
+
+    pub fn outputs(&self) -> i64 {
+        volume(&self.shape)
+    }
+
+    /// Outputs in one channel of one image.
+    pub fn pixels(&self) -> i64 {
+        volume(&self.shape[2..])
+    }
+
+    /// Input elements in one channel of one image.
+    pub fn plane(&self) -> i64 {
+        self.axes.iter().map(|axis| axis.size).product()
+    }
+
+    /// Taps in one channel of a window, padding included.
+    pub fn taps(&self) -> i64 {
+        self.axes.iter().map(|axis| axis.kernel).product()
+    }
+
+    /// Terms of one output, padding included.
+    pub fn terms(&self) -> i64 {
+        self.taps().saturating_mul(self.channels / self.groups)
+    }
+
+    pub fn inputs(&self) -> i64 {
+        self.batch * self.channels * self.plane()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.inputs() == 0 || self.outputs() == 0
+    }
+
+    /// Too large to send back or to check whole: such a case is probed.
+    pub fn is_large(&self) -> bool {
+        self.inputs().max(self.outputs()) > 1 << 20 || self.outputs().saturating_mul(self.terms()) > 1 << 26
+    }
+
+    /// The window of the output at row-major offset `position`.
+    pub fn window(&self, position: i64) -> Window<'_> {
+        Window::new(self, position)
+    }
+}
+
+fn filters_and_groups(case: &Case) -> Result<(i64, i64), Rule> {
+    let weights = &case.node.weights.as_ref().ok_or(Rule::WeightRank)?.shape;
+    require(weights.len() == case.x.len(), Rule::WeightRank)?;
+    let (filters, groups) = (weights[0], case.node.group());
+    require(groups >= 1, Rule::GroupSize)?;
+    require(weights[1].checked_mul(groups) == Some(case.x[1]), Rule::Channels)?;
+    require(filters % groups == 0, Rule::Filters)?;
+    require(case.node.bias.as_ref().is_none_or(|bias| bias.shape == [filters]), Rule::Bias)?;
+    Ok((filters, groups))
+}
+
+fn axes(case: &Case) -> Result<Vec<Axis>, Rule> {
+    let (node, sizes) = (&case.node, &case.x[2..]);
+    let rank = sizes.len();
+    let list = |attr, len, wrong_length, least, too_small| {
+        let values = node.ints(attr);
+        require(values.is_none_or(|values| values.len() == len), wrong_length)?;
+        require(values.is_none_or(|values| values.iter().all(|&value| value >= least)), too_small)?;
+        Ok(move |index: usize| values.map_or(least, |values| values[index]))
+    };
+    let kernel = node.kernel().ok_or(Rule::KernelMissing)?;
+    let declared = node.ints(Attr::KernelShape).unwrap_or(kernel);
+    require(declared.len() == rank, Rule::KernelLength)?;
+    require(declared == kernel, Rule::KernelMismatch)?;
+    require(kernel.iter().all(|&extent| extent >= 1), Rule::KernelSize)?;
+    let stride = list(Attr::Strides, rank, Rule::StridesLength, 1, Rule::StrideSize)?;
+    let dilation = list(Attr::Dilations, rank, Rule::DilationsLength, 1, Rule::DilationSize)?;
+    let pad = list(Attr::Pads, 2 * rank, Rule::PadsLength, 0, Rule::NegativePad)?;
+    let automatic = match node.auto_pad() {
+        "NOTSET" => None,
+        "VALID" => Some(Padding::Valid),
+        "SAME_UPPER" => Some(Padding::SameUpper),
+        "SAME_LOWER" => Some(Padding::SameLower),
+        _ => return Err(Rule::UnknownAutoPad),
+    };
+    require(automatic.is_none() || node.ints(Attr::Pads).is_none(), Rule::PadsWithAutoPad)?;
+    let axis = |i: usize| {
+        let padding = automatic.unwrap_or_else(|| Padding::Explicit(pad(i), pad(rank + i)));
+        Axis::new(sizes[i], kernel[i], stride(i), dilation(i), padding, node.flag(Attr::CeilMode))
+    };
+    Ok((0..rank).map(axis).collect())
+}

@@ -1,0 +1,257 @@
+//! The value of any single output, and how far a correct implementation may be from it.
+
+use super::{Plan, Reading, Rule, Window};
+use crate::data::Source;
+use crate::{Attr, Case, DType, Op, unravel, volume};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expected {
+    Value {
+        value: f64,
+        tolerance: f64,
+        /// The reading that the value rests on, where the text does not settle it.
+        reading: Option<Reading>,
+    },
+    /// A window with no input element, where the operator gives it no value.
+    Undefined,
+    /// The terms overflow the type, or are too many for its precision to bound the error.
+    Unjudged,
+}
+
+impl Expected {
+    /// Whether `actual` is right. −0 equals +0, and any NaN equals any other.
+    pub fn allows(&self, actual: f64) -> bool {
+        match *self {
+            Self::Value { value, tolerance, .. } => {
+                value == actual || value.is_nan() && actual.is_nan() || (value - actual).abs() <= tolerance
+            }
+            Self::Undefined | Self::Unjudged => true,
+        }
+    }
+
+    pub fn value(&self) -> Option<f64> {
+        match *self {
+            Self::Value { value, .. } => Some(value),
+            Self::Undefined | Self::Unjudged => None,
+        }
+    }
+}
+
+/// A valid case, ready to be evaluated.
+pub struct Oracle {
+    pub plan: Plan,
+    /// The input, then the weights and the bias where there are any.
+    pub sources: Vec<Source>,
+    op: Op,
+    dtype: DType,
+    count_include_pad: bool,
+    column_major: bool,
+    integral: bool,
+    finite_weights: bool,
+}
+
+/// A sum, with what bounds its rounding error.
+#[derive(Default)]
+struct Sum {
+    total: f64,
+    /// Σ|term| over the terms with finite factors.
+    magnitude: f64,
+    nonzero_terms: i64,
+    subnormal: bool,
+}
+
+impl Sum {
+    #[inline]
+    fn add(&mut self, x: f64, weight: f64, min_normal: f64) {
+        let term = x * weight;
+        self.total += term;
+        if x.is_finite() && weight.is_finite() && x != 0.0 && weight != 0.0 {
+            self.magnitude += term.abs();
+            self.nonzero_terms += 1;
+            self.subnormal |= x.abs().min(weight.abs()).min(term.abs()) < min_normal;
+        }
+    }
+}
+
+impl Oracle {
+    pub fn new(case: &Case) -> Result<Self, Rule> {
+        Ok(Self::with_plan(case, Plan::new(case)?))
+    }
+
+    /// Evaluates `case` on a geometry that need not be its own.
+    pub fn with_plan(case: &Case, plan: Plan) -> Self {
+        let sources = Source::all(case);
+        Self {
+            plan,
+            op: case.op(),
+            dtype: case.dtype,
+            count_include_pad: case.node.flag(Attr::CountIncludePad),
+            column_major: case.node.flag(Attr::StorageOrder),
+            integral: !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
+            finite_weights: sources.get(1).is_none_or(|weights| !weights.any(|value| !value.is_finite())),
+            sources,
+        }
+    }
+
+    /// Whether some output is [`Expected::Undefined`].
+    pub fn has_undefined(&self) -> bool {
+        let needs_an_element = self.op == Op::MaxPool || self.op == Op::AveragePool && !self.count_include_pad;
+        needs_an_element && self.plan.axes.iter().any(|axis| axis.has_empty_window())
+    }
+
+    /// The output at row-major offset `position`.
+    pub fn at(&self, position: i64) -> Expected {
+        let window = self.plan.window(position);
+        let mut expected = match self.op {
+            Op::MaxPool => self.max_pool(&window),
+            Op::AveragePool => self.average_pool(&window),
+            Op::Conv => self.conv(&window),
+        };
+        if let Expected::Value { reading: reading @ None, .. } = &mut expected
+            && self.plan.axes.iter().any(|axis| axis.has_negative_same_pad())
+        {
+            *reading = Some(Reading::NegativeSamePad);
+        }
+        expected
+    }
+
+    /// The first largest element of a window and its offset in the input. NaN is larger than any number.
+    fn maximum(&self, window: &Window) -> Option<(f64, i64)> {
+        let mut best: Option<(f64, i64)> = None;
+        window.for_each(|offset, _| {
+            let x = self.sources[0].at(offset);
+            if best.is_none_or(|(best, _)| x > best || x.is_nan() && !best.is_nan()) {
+                best = Some((x, offset));
+            }
+        });
+        best
+    }
+
+    fn max_pool(&self, window: &Window) -> Expected {
+        let Some((value, _)) = self.maximum(window) else { return Expected::Undefined };
+        let mut subnormal = self.dtype.is_subnormal(value);
+        if value == 0.0 {
+            // Flushed, a negative subnormal ties with this zero.
+            window.for_each(|offset, _| subnormal |= self.dtype.is_subnormal(self.sources[0].at(offset)));
+        }
+        let reading = if value.is_nan() { Some(Reading::Nan) } else { subnormal.then_some(Reading::Subnormal) };
+        Expected::Value { value, tolerance: 0.0, reading }
+    }
+
+    fn average_pool(&self, window: &Window) -> Expected {
+        let divisor = self.divisor(window);
+        if divisor == 0 {
+            return Expected::Undefined;
+        }
+        let (mut sum, min_normal) = (Sum::default(), self.dtype.min_normal());
+        window.for_each(|offset, _| sum.add(self.sources[0].at(offset), 1.0, min_normal));
+        // Multiplying by a rounded reciprocal is as good as dividing, and is up to 2 ulps away.
+        self.rounded(&sum, divisor as f64, 2.0, None)
+    }
+
+    /// What AveragePool divides by. The overhang that `ceil_mode` adds past the end pad is never counted.
+    pub fn divisor(&self, window: &Window) -> i64 {
+        if self.count_include_pad { window.len_with_pads() } else { window.len() }
+    }
+
+    fn conv(&self, window: &Window) -> Expected {
+        let (x, weights) = (&self.sources[0], &self.sources[1]);
+        let (mut sum, min_normal) = (Sum::default(), self.dtype.min_normal());
+        window.for_each(|offset, tap| sum.add(x.at(offset), weights.at(tap), min_normal));
+        if let Some(bias) = self.sources.get(2) {
+            sum.add(bias.at(window.filter), 1.0, min_normal);
+        }
+        let mut reading = None;
+        if !self.finite_weights {
+            let taps = window.filter * self.plan.terms()..(window.filter + 1) * self.plan.terms();
+            let mut on_padding = taps.filter(|&tap| !weights.at(tap).is_finite()).count();
+            window.for_each(|_, tap| on_padding -= usize::from(!weights.at(tap).is_finite()));
+            if on_padding > 0 {
+                (sum.total, reading) = (f64::NAN, Some(Reading::WeightOnPadding));
+            }
+        }
+        self.rounded(&sum, 1.0, 0.0, reading)
+    }
+
+    /// `sum / divisor` in the element type, where an exact sum may give a result `ulps` away.
+    fn rounded(&self, sum: &Sum, divisor: f64, ulps: f64, reading: Option<Reading>) -> Expected {
+        let (dtype, u) = (self.dtype, self.dtype.unit_roundoff());
+        // Integers whose magnitudes add up to 2^precision or less are summed exactly in any order.
+        let exact = self.integral && sum.magnitude * u <= 1.0;
+        // Otherwise n roundings, in any order, err by at most γₙ·Σ|term|, γₙ = nu / (1 − nu) (Higham, Accuracy and
+        // Stability of Numerical Algorithms, §3.1). The two more are for a product and a division.
+        let n = (sum.nonzero_terms + 2) as f64;
+        let gamma = if exact { 0.0 } else { n * u / (1.0 - n * u) };
+        if !exact && (n * u >= 0.5 || sum.magnitude * (1.0 + gamma) > dtype.highest()) {
+            return Expected::Unjudged;
+        }
+        let value = dtype.round(sum.total / divisor);
+        let subnormal = sum.subnormal || dtype.is_subnormal(sum.total / divisor);
+        let mut tolerance = 0.0;
+        if value.is_finite() {
+            tolerance = ulps * dtype.ulp(value);
+            if !exact {
+                // This loop runs in float64, so for that type it errs as much as the backend may.
+                let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
+                let underflow = if subnormal { n * dtype.ulp(0.0) } else { 0.0 };
+                tolerance += sides * gamma * (sum.magnitude / divisor) + dtype.ulp(value) + underflow;
+            }
+        }
+        Expected::Value { value, tolerance, reading: reading.or(subnormal.then_some(Reading::Subnormal)) }
+    }
+
+    /// The index of the first maximum of the window at `position`.
+    pub fn index_at(&self, position: i64) -> Option<i64> {
+        self.offset_of_maximum(position).map(|offset| self.index_of(offset))
+    }
+
+    /// The row-major offset in the input of the first maximum of the window at `position`.
+    pub fn offset_of_maximum(&self, position: i64) -> Option<i64> {
+        self.maximum(&self.plan.window(position)).map(|(_, offset)| offset)
+    }
+
+    /// The index of every element of the window at `position` that equals `maximum`. Any of them is right.
+    pub fn indices_of(&self, position: i64, maximum: f64) -> Vec<i64> {
+        let mut indices = Vec::new();
+        self.plan.window(position).for_each(|offset, _| {
+            let x = self.sources[0].at(offset);
+            indices.extend((x == maximum || x.is_nan() && maximum.is_nan()).then(|| self.index_of(offset)));
+        });
+        indices
+    }
+
+    pub fn allows_index(&self, position: i64, maximum: f64, index: i64) -> bool {
+        self.indices_of(position, maximum).contains(&index)
+    }
+
+    /// How Indices numbers the input element at `offset`. `storage_order` reverses the spatial axes only.
+    pub fn index_of(&self, offset: i64) -> i64 {
+        if !self.column_major {
+            return offset;
+        }
+        let sizes: Vec<i64> = self.plan.axes.iter().map(|axis| axis.size).collect();
+        let within = offset % volume(&sizes);
+        let coordinates = unravel(within, &sizes);
+        offset - within + coordinates.iter().zip(&sizes).rev().fold(0, |index, (at, size)| index * size + at)
+    }
+
+    /// The error allowed to a Conv computed by Winograd or FFT, which mixes every element of a tile into each
+    /// output: γₙ over the largest term that the data allows, with 64 more roundings for the transforms.
+    pub fn transform_tolerance(&self) -> f64 {
+        if self.op != Op::Conv {
+            return 0.0;
+        }
+        let largest = |source: &Source| {
+            let largest = std::cell::Cell::new(0.0f64);
+            source.any(|value| {
+                largest.set(largest.get().max(if value.is_nan() { f64::INFINITY } else { value.abs() }));
+                false
+            });
+            largest.get()
+        };
+        let terms = self.plan.terms() as f64;
+        let magnitude = terms * largest(&self.sources[0]) * largest(&self.sources[1]);
+        let nu = (terms + 64.0) * self.dtype.unit_roundoff();
+        if nu < 0.5 && magnitude < self.dtype.highest() { nu / (1.0 - nu) * magnitude } else { f64::INFINITY }
+    }
+}

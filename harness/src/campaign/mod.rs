@@ -1,0 +1,123 @@
+//! A run: cases go to every backend, their failures to triage, and the findings to the store.
+
+mod lane;
+mod machine;
+mod packing;
+mod schedule;
+mod signals;
+
+pub use lane::ALL_CASES;
+pub use packing::{Ran, Refusals};
+pub use schedule::Schedule;
+
+use crate::backend::Backend;
+use crate::generate::{Generator, Tier};
+use crate::judge::Subject;
+use crate::lock;
+use crate::store::{Known, Run, Shard, Sighting, Store};
+use anyhow::Result;
+use convict_core::Case;
+use lane::Lane;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// The counts are saved this often. A finding is saved at once.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Campaign {
+    pub backends: Vec<Backend>,
+    pub generator: Generator,
+    known: Known,
+    reports: PathBuf,
+    lanes: Vec<Lane>,
+    /// The run's record, without its tallies.
+    run: Run,
+    started: Instant,
+    saved: Mutex<Instant>,
+}
+
+impl Campaign {
+    /// Checks that the store can be read and written before any time is spent.
+    pub fn new(
+        backends: Vec<Backend>,
+        generator: Generator,
+        known: Known,
+        reports: PathBuf,
+        stream: Stream,
+    ) -> Result<Self> {
+        let id = machine::run_id();
+        let Generator { ops, tier, .. } = generator.clone();
+        let Stream { seed, shard, repeatable } = stream;
+        let name = format!("{tier} {} seed {} shard {shard}", convict_core::join(&ops, ","), seed.unwrap_or(0));
+        let stream = if repeatable { name } else { id.clone() };
+        let (cpu, os) = (machine::cpu(), machine::os());
+        let run = Run { id, stream, seed, tier, ops, shard, seconds: 0.0, finished: false, cpu, os, backends: vec![] };
+        let lanes = backends.iter().map(Lane::new).collect();
+        let started = Instant::now();
+        let campaign = Self { backends, generator, known, reports, lanes, run, started, saved: started.into() };
+        campaign.save(false)?;
+        Ok(campaign)
+    }
+
+    /// Runs one case alone on every backend. Returns the verdicts, by backend.
+    pub fn feed(&self, case: &Case) -> Result<Vec<Ran>> {
+        let one = |(nth, lane): (usize, &Lane)| {
+            let mut ran = Ran::new(vec![Subject::new(case.clone())]);
+            lane.run(&self.backends[nth], &mut ran, false)?;
+            lane.triage(self, nth, &ran, &|| false)?;
+            Ok(ran)
+        };
+        self.lanes.iter().enumerate().map(one).collect()
+    }
+
+    /// Whether a known finding's case is one that this run could come across.
+    fn covers(&self, case: &Case, any_operator: bool) -> bool {
+        let large = convict_core::oracle::Plan::new(case).is_ok_and(|plan| plan.is_large());
+        (any_operator || self.generator.ops.contains(&case.op())) && (!large || self.generator.tier == Tier::Large)
+    }
+
+    /// This run so far, by itself.
+    pub fn snapshot(&self, finished: bool) -> Store {
+        let mut run = Run { seconds: self.started.elapsed().as_secs_f64(), finished, ..self.run.clone() };
+        let mut findings = Vec::new();
+        for lane in &self.lanes {
+            let (tally, found) = lane.published();
+            findings.extend(found.into_iter().map(|mut finding| {
+                let (backend, version) = (tally.backend.clone(), tally.version.clone());
+                finding.sightings = vec![Sighting {
+                    run: run.id.clone(),
+                    backend,
+                    version,
+                    hits: finding.hits,
+                    status: finding.status,
+                }];
+                finding
+            }));
+            run.backends.push(tally);
+        }
+        Store::of_run(run, findings)
+    }
+
+    /// Writes this run into the store, and returns all that the store then holds.
+    pub fn save(&self, finished: bool) -> Result<Store> {
+        let mut saved = lock(&self.saved);
+        *saved = Instant::now();
+        let snapshot = self.snapshot(finished);
+        Store::update(&self.reports, |store| store.merge(snapshot))
+    }
+
+    fn save_if(&self, urgent: bool) -> Result<()> {
+        let due = urgent || lock(&self.saved).elapsed() > SAVE_EVERY;
+        if due { self.save(false).map(drop) } else { Ok(()) }
+    }
+}
+
+/// Where a run's cases come from.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    pub seed: Option<u64>,
+    pub shard: Shard,
+    /// The seed and the shard decide every case.
+    pub repeatable: bool,
+}

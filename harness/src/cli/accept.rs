@@ -1,0 +1,61 @@
+//! `convict accept`
+
+use super::{Common, Found, print};
+use crate::store::{self, Finding, Known, Status, Store};
+use anyhow::{Result, ensure};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// The list to add to. It is created if it is not there
+    #[arg(long, value_name = "FILE", env = "CONVICT_KNOWN", default_value = Known::LOCAL)]
+    known: PathBuf,
+    /// The note to give them
+    #[arg(long)]
+    note: Option<String>,
+}
+
+/// Some of a store's findings.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Choice {
+    /// Findings' ids, or their starts
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Every finding that is not fixed
+    #[arg(long)]
+    all: bool,
+}
+
+impl Choice {
+    pub fn of<'a>(&self, store: &'a Store) -> Result<Vec<&'a Finding>> {
+        let named = self.ids.iter().map(|id| Ok(&store.find(id)?.id)).collect::<Result<Vec<_>>>()?;
+        Ok(store.findings.iter().filter(|f| named.contains(&&f.id) || self.all && f.status != Status::Fixed).collect())
+    }
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    ensure!(!arguments.known.as_os_str().eq_ignore_ascii_case("none"), "`none` is no file; name one with --known");
+    let store = Store::open(&common.reports)?;
+    let mut findings = arguments.choice.of(&store)?;
+    for finding in findings.extract_if(.., |finding| finding.unfinished) {
+        eprintln!("Leaving out {}: its shrink was interrupted, so no later failure would match it", finding.id);
+    }
+    let added = store::accept(&arguments.known, &findings, arguments.note.as_deref())?;
+    let updated = Store::update(&common.reports, |store| {
+        for finding in store.findings.iter_mut().filter(|own| findings.iter().any(|accepted| accepted.id == own.id)) {
+            let statuses =
+                finding.sightings.iter_mut().map(|sighting| &mut sighting.status).chain([&mut finding.status]);
+            statuses.for_each(|status| *status = Status::Known.max(*status));
+        }
+    })?;
+    crate::report::write(&updated, &common.reports)?;
+    print(&format!(
+        "Added {added} to {}; {} were in it already.\n",
+        arguments.known.display(),
+        findings.len() - added
+    ))?;
+    Ok(Found::NothingNew)
+}

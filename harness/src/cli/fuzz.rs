@@ -1,0 +1,88 @@
+//! `convict fuzz`
+
+use super::{Common, Found, interrupt, print, progress, values};
+use crate::campaign::{Campaign, Schedule, Stream};
+use crate::generate::{Generator, Tier};
+use crate::report;
+use crate::store::{Known, Shard, Status};
+use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use convict_core::{Op, join};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The operators to generate, with commas between. Default: all
+    #[arg(long, value_delimiter = ',', value_parser = values::parse::<Op>)]
+    ops: Vec<Op>,
+    /// small, or large for sizes around 2^24, 2^31 and 2^32
+    #[arg(long, default_value = "small", value_parser = values::parse::<Tier>)]
+    tier: Tier,
+    /// Stop after this long. Default: 60s, unless --cases is given
+    #[arg(long, value_parser = values::duration)]
+    time: Option<Duration>,
+    /// Run the first N cases of the seed's stream, on every backend
+    #[arg(long, value_name = "N")]
+    cases: Option<u64>,
+    /// Default: 0 with --cases or --shard, and otherwise a random one
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Cases or shrinks in progress at once. Default: one for each core
+    #[arg(short, long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    jobs: Option<usize>,
+    /// Take every Nth case, starting with the Ith
+    #[arg(long, value_name = "I/N", value_parser = values::parse::<Shard>)]
+    shard: Option<Shard>,
+    /// The known list, or `none`. Default: the built-in list, and ./convict-known.toml if it exists
+    #[arg(long, value_name = "FILE|none", env = "CONVICT_KNOWN")]
+    known: Option<PathBuf>,
+    /// Give every case a model of its own. Far slower
+    #[arg(long)]
+    solo: bool,
+}
+
+/// A large case needs this much, so there are no more jobs than can each have it.
+const LARGE_JOB: u64 = 4 << 30;
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    let Arguments { tier, cases, .. } = *arguments;
+    let ops = Op::ALL.iter().copied().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
+    let time = arguments.time.or(cases.is_none().then_some(Duration::from_secs(60)));
+    let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) % 1_000_000_000;
+    let seed =
+        arguments.seed.unwrap_or_else(|| if cases.is_some() || arguments.shard.is_some() { 0 } else { random() });
+    let shard = arguments.shard.unwrap_or(Shard::WHOLE);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let room = common.limits(1)?.memory / if tier == Tier::Large { LARGE_JOB } else { LARGE_JOB / 4 };
+    let jobs = arguments.jobs.unwrap_or(cores.min(room as usize).max(1));
+
+    let known = Known::load(arguments.known.as_deref())?;
+    interrupt::catch()?;
+    let stream = Stream { seed: Some(seed), shard, repeatable: cases.is_some() };
+    let campaign = Campaign::new(common.select(jobs)?, Generator { ops, tier }, known, common.reports.clone(), stream)?;
+    let limits =
+        [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
+    let goal = join(limits.iter().flatten(), " or ");
+    eprintln!("Fuzzing {} for {goal}, seed {seed}, {jobs} at once", join(&campaign.generator.ops, ", "));
+
+    let schedule =
+        Schedule { seed, shard, cases, time, jobs, packing: !arguments.solo, cancelled: &interrupt::requested };
+    let result = progress::watching(&campaign, &format!("of {goal}"), || schedule.run(&campaign));
+    let finished = result.is_ok() && !interrupt::requested();
+    if interrupt::requested() {
+        eprintln!("Interrupted. What was found is saved.");
+    }
+    // The summary comes first: if the disk is full, it is all that the user gets.
+    let (this_run, saved) = (campaign.snapshot(finished), campaign.save(finished));
+    print(&report::text::summary(&this_run, &common.reports))?;
+    result?;
+    report::write(&saved?, &common.reports)?;
+
+    let idle = join(this_run.backends.iter().filter(|tally| tally.judged() == 0).map(|tally| &tally.backend), ", ");
+    ensure!(this_run.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
+    if !idle.is_empty() {
+        eprintln!("warning: no case was judged on {idle}");
+    }
+    Ok((this_run.count(Status::New) > 0).into())
+}

@@ -1,0 +1,103 @@
+//! `convict run`
+
+use super::{Common, Found, print};
+use crate::backend::{Backend, Checked};
+use crate::inputs::{self, Input, Stored};
+use crate::judge::{Kind, Subject, Tolerance, Verdict};
+use crate::report::text::{plain, row, table};
+use anyhow::{Result, ensure};
+use convict_core::answer::Usage;
+use convict_core::{Outcome, abridge};
+use serde::Serialize;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A one-line case, a finding's id, a file of cases, a libFuzzer artifact, a .onnx file, a backend-test folder,
+    /// or a folder of any of these
+    #[arg(value_name = "CASE", required = true)]
+    cases: Vec<String>,
+    /// Print a JSON object for each case and backend
+    #[arg(long)]
+    json: bool,
+}
+
+/// One case on one backend.
+#[derive(Clone, Serialize)]
+pub struct Line {
+    pub source: String,
+    pub case: Option<String>,
+    pub backend: String,
+    pub version: String,
+    pub op: String,
+    pub verdict: Verdict,
+    pub kind: Option<Kind>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    let inputs =
+        arguments.cases.iter().map(|case| inputs::resolve(case, &common.reports)).collect::<Result<Vec<_>>>()?;
+    let backends = common.select(1)?;
+    let mut worst = Verdict::Agrees;
+    let mut judged = false;
+    for input in inputs.iter().flatten() {
+        let lines = judge(input, &backends)?;
+        print(&if arguments.json { json(&lines)? } else { text(input, &lines) })?;
+        worst = lines.iter().map(|line| line.verdict).fold(worst, Verdict::min);
+        judged |= lines.iter().any(|line| line.verdict != Verdict::Unsupported);
+    }
+    ensure!(judged, "no case was judged: every verdict is `unsupported`");
+    Ok(worst.is_failure().into())
+}
+
+pub fn json(lines: &[impl Serialize]) -> Result<String> {
+    lines.iter().map(|line| Ok(serde_json::to_string(line)? + "\n")).collect()
+}
+
+/// A line for each backend, and one for the stored outputs if there are any.
+pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
+    let (case, op, message) = match &input.case {
+        Ok(case) => (Some(case.to_string()), case.op().to_string(), String::new()),
+        Err(unsupported) => (None, unsupported.op.clone(), unsupported.why.clone()),
+    };
+    let line = |backend: String, version: &str, checked: Option<Checked>| {
+        let (source, case, op, version) = (input.source.clone(), case.clone(), op.clone(), version.to_owned());
+        let usage = checked.as_ref().and_then(|checked| checked.answer()?.usage);
+        let (verdict, kind, message) = match checked {
+            Some(Checked { judgement, .. }) => (judgement.verdict, judgement.kind, judgement.message),
+            None => (Verdict::Unsupported, None, message.clone()),
+        };
+        Line { source, case, backend, version, op, verdict, kind, message, usage }
+    };
+    let subject = input.case.as_ref().ok().map(|case| Subject::new(case.clone()));
+    let mut lines = Vec::new();
+    for backend in backends {
+        let check = |subject: &Subject| match &input.then {
+            Some(then) => crate::triage::replay(&mut backend.lease(), &subject.case, Some(then)),
+            None => backend.lease().check(subject),
+        };
+        lines.push(line(backend.spec.label(), backend.version(), subject.as_ref().map(check).transpose()?));
+    }
+    match (&input.stored, &subject) {
+        (Stored::Absent, _) => {}
+        (Stored::Answer(answer), Some(subject)) => {
+            let outcome = Outcome::Answered(vec![answer.clone()]);
+            let judgement = subject.judge(&outcome, Tolerance::Suite);
+            lines.push(line("stored".into(), "", Some(Checked { outcome, judgement, haunted: None })));
+        }
+        _ => lines.push(line("stored".into(), "", None)),
+    }
+    Ok(lines)
+}
+
+fn text(input: &Input, lines: &[Line]) -> String {
+    let mut heading = vec![input.source.trim().to_owned()];
+    heading.extend(input.case.iter().map(ToString::to_string).filter(|line| *line != input.source.trim()));
+    heading.extend(input.then.iter().map(|then| format!("then {then}")));
+    let heading: String = heading.iter().map(|line| plain(&abridge(line, 240)) + "\n").collect();
+    let rows: Vec<_> =
+        lines.iter().map(|line| row([&line.backend, &line.version, &line.verdict, &line.message])).collect();
+    heading + &table(&rows, "  ")
+}

@@ -1,0 +1,32 @@
+//! `convict setup`
+
+use super::{Common, Found, print, values};
+use crate::backend::Backend;
+use anyhow::{Context, Result};
+use convict_backends::{Spec, setup};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Such as ort@1.22.1, openvino@latest or torch:device=cuda. Default: the pinned defaults
+    #[arg(value_name = "BACKEND", value_parser = values::parse::<Spec>)]
+    specs: Vec<Spec>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    let mut specs = [&arguments.specs[..], &common.backends].concat();
+    if specs.is_empty() {
+        specs = convict_backends::defaults();
+    }
+    for spec in &specs {
+        setup::install(spec).with_context(|| format!("cannot set up {spec}"))?;
+        match Backend::start(spec, &common.limits(1)?) {
+            Ok(backend) => print(&format!("{} {} is ready\n", spec.label(), backend.version()))?,
+            // A cache can be filled on one machine for use on another.
+            Err(error) if error.to_string().starts_with("no GPU") => {
+                print(&format!("{spec} is installed; {error:#}\n"))?
+            }
+            Err(error) => return Err(error.context(format!("{spec} is installed, but does not start"))),
+        }
+    }
+    Ok(Found::NothingNew)
+}

@@ -1,0 +1,154 @@
+//! Structural edits of a case that keep its parts in step. They also work on invalid nodes.
+
+use crate::features::is_redundant;
+use convict_core::case::Value;
+use convict_core::oracle::{Axis, Padding};
+use convict_core::{Attr, Case};
+
+/// One spatial axis as the node states it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slide {
+    pub size: i64,
+    pub kernel: i64,
+    pub stride: i64,
+    pub dilation: i64,
+    pub pad_begin: i64,
+    pub pad_end: i64,
+}
+
+impl Slide {
+    pub const PLAIN: Self = Self { size: 1, kernel: 1, stride: 1, dilation: 1, pad_begin: 0, pad_end: 0 };
+
+    /// With the pads that `auto_pad` worked out.
+    pub fn of(axis: &Axis) -> Self {
+        let Axis { size, kernel, stride, dilation, pad_begin, pad_end, .. } = *axis;
+        Self { size, kernel, stride, dilation, pad_begin, pad_end }
+    }
+
+    pub fn span(&self) -> i64 {
+        (self.kernel - 1) * self.dilation + 1
+    }
+
+    /// The geometry that this gives under the padding mode and `ceil_mode` of `like`.
+    pub fn axis(&self, like: &Axis) -> Axis {
+        let padding = match like.padding {
+            Padding::Explicit(..) => Padding::Explicit(self.pad_begin, self.pad_end),
+            automatic => automatic,
+        };
+        Axis::new(self.size, self.kernel, self.stride, self.dilation, padding, like.ceil_mode)
+    }
+}
+
+pub trait Edit {
+    /// The number of spatial axes.
+    fn rank(&self) -> usize;
+    fn slide(&self, axis: usize) -> Slide;
+    /// An attribute that this turns into its default is left out, and one that it needs is added.
+    fn set_slide(&mut self, axis: usize, slide: Slide);
+    fn remove_axis(&mut self, axis: usize);
+    fn filters(&self) -> i64;
+    /// Channels and filters are counted for one group. A pool takes the channels only.
+    fn set_channels(&mut self, groups: i64, channels: i64, filters: i64);
+    fn drop_redundant_attrs(&mut self);
+    /// A copy with one change.
+    fn with(&self, change: impl FnOnce(&mut Case)) -> Case;
+}
+
+impl Edit for Case {
+    fn rank(&self) -> usize {
+        self.x.len().saturating_sub(2)
+    }
+
+    fn slide(&self, axis: usize) -> Slide {
+        let get =
+            |list: Option<&[i64]>, at: usize, default| list.and_then(|list| list.get(at).copied()).unwrap_or(default);
+        let node = &self.node;
+        Slide {
+            size: self.x[2 + axis],
+            kernel: get(node.kernel(), axis, 1),
+            stride: get(node.ints(Attr::Strides), axis, 1),
+            dilation: get(node.ints(Attr::Dilations), axis, 1),
+            pad_begin: get(node.ints(Attr::Pads), axis, 0),
+            pad_end: get(node.ints(Attr::Pads), self.rank() + axis, 0),
+        }
+    }
+
+    fn set_slide(&mut self, axis: usize, slide: Slide) {
+        let (old, rank, op) = (self.slide(axis), self.rank(), self.op());
+        self.x[2 + axis] = slide.size;
+        if let Some(extent) = self.node.weights.as_mut().and_then(|weights| weights.shape.get_mut(2 + axis)) {
+            *extent = slide.kernel;
+        }
+        for (attr, at, was, value, default) in [
+            (Attr::KernelShape, axis, old.kernel, slide.kernel, None),
+            (Attr::Strides, axis, old.stride, slide.stride, Some((1, rank))),
+            (Attr::Dilations, axis, old.dilation, slide.dilation, Some((1, rank))),
+            (Attr::Pads, axis, old.pad_begin, slide.pad_begin, Some((0, 2 * rank))),
+            (Attr::Pads, rank + axis, old.pad_end, slide.pad_end, Some((0, 2 * rank))),
+        ] {
+            if was == value {
+                continue;
+            }
+            if let Some((default, len)) = default {
+                self.node.attrs.entry(attr).or_insert_with(|| vec![default; len].into());
+            }
+            let Some(list) = self.node.attrs.get_mut(&attr) else { continue };
+            if let Value::Ints(values) = list
+                && let Some(place) = values.get_mut(at)
+            {
+                *place = value;
+            }
+            if default.is_some() && is_redundant(op, attr, list) {
+                self.node.attrs.remove(&attr);
+            }
+        }
+    }
+
+    fn remove_axis(&mut self, axis: usize) {
+        let (rank, op) = (self.rank(), self.op());
+        let remove =
+            |list: &mut Vec<i64>, at: usize| drop((!list.is_empty()).then(|| list.remove(at.min(list.len() - 1))));
+        remove(&mut self.x, 2 + axis);
+        self.node.weights.iter_mut().for_each(|weights| remove(&mut weights.shape, 2 + axis));
+        self.node.attrs.retain(|&attr, value| {
+            let was_redundant = is_redundant(op, attr, value);
+            if let Value::Ints(list) = value {
+                if attr == Attr::Pads {
+                    remove(list, rank + axis);
+                }
+                remove(list, axis);
+            }
+            was_redundant || !is_redundant(op, attr, value)
+        });
+    }
+
+    fn filters(&self) -> i64 {
+        self.node.weights.as_ref().map_or(&self.x[1.min(self.x.len())..], |w| &w.shape).first().copied().unwrap_or(1)
+    }
+
+    fn set_channels(&mut self, groups: i64, channels: i64, filters: i64) {
+        let Some(extent) = self.x.get_mut(1) else { return };
+        let Some([all_filters, depth, ..]) = self.node.weights.as_mut().map(|weights| &mut weights.shape[..]) else {
+            *extent = channels;
+            return;
+        };
+        (*extent, *all_filters, *depth) = (groups.saturating_mul(channels), groups.saturating_mul(filters), channels);
+        self.node.bias.iter_mut().for_each(|bias| bias.shape = vec![groups.saturating_mul(filters)]);
+        match groups {
+            _ if groups == self.node.group() => {}
+            1 => drop(self.node.attrs.remove(&Attr::Group)),
+            _ => self.node.set(Attr::Group, groups),
+        }
+    }
+
+    fn drop_redundant_attrs(&mut self) {
+        let op = self.op();
+        self.node.attrs.retain(|&attr, value| !is_redundant(op, attr, value));
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Case)) -> Case {
+        let mut copy = self.clone();
+        change(&mut copy);
+        copy
+    }
+}

@@ -1,0 +1,182 @@
+//! Plausible misreadings of the specification. Each is a general variation of the oracle, and is named only when it
+//! reproduces every output that the backend gave.
+
+use crate::edit::{Edit, Slide};
+use crate::judge::Subject;
+use convict_backends::worker::POISON;
+use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
+use convict_core::{Answer, Attr, Case, Op, unravel, volume};
+
+enum Variation {
+    /// The backend computed another node.
+    Node(fn(&mut Case)),
+    /// It has another geometry on each axis.
+    Axis(fn(&Axis) -> Axis),
+    /// It turns the right value at an offset into this.
+    Value(fn(&Case, &Oracle, i64, f64) -> f64),
+    /// It turns the right index at an offset into this.
+    Index(fn(&Oracle, i64, i64) -> i64),
+}
+
+fn explicit(axis: &Axis, pad_begin: i64, pad_end: i64, ceil_mode: bool) -> Axis {
+    Axis::new(axis.size, axis.kernel, axis.stride, axis.dilation, Padding::Explicit(pad_begin, pad_end), ceil_mode)
+}
+
+fn same_without_dilation(axis: &Axis, ceil_mode: bool) -> Axis {
+    let undilated = Slide { dilation: 1, ..Slide::of(axis) }.axis(axis);
+    if axis.is_same() {
+        explicit(&Axis { dilation: axis.dilation, ..undilated }, undilated.pad_begin, undilated.pad_end, ceil_mode)
+    } else {
+        *axis
+    }
+}
+
+fn kept(axis: &Axis) -> Axis {
+    Axis { out: axis.out + i64::from(axis.dropped), ..*axis }
+}
+
+fn without(case: &mut Case, attr: Attr) {
+    case.node.attrs.remove(&attr);
+}
+
+/// A pool's value where `op` is the operator, and otherwise the right one.
+fn only(op: Op, case: &Case, right: f64, value: f64) -> f64 {
+    if case.op() == op { value } else { right }
+}
+
+const MISREADINGS: &[(&str, Variation)] = &[
+    ("the dilation is ignored", Variation::Axis(|a| Slide { dilation: 1, ..Slide::of(a) }.axis(a))),
+    ("the dilation is ignored inside the window", Variation::Axis(|a| Axis { dilation: 1, ..*a })),
+    ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, a.ceil_mode))),
+    ("the begin pad is lost", Variation::Axis(|a| Axis { pad_begin: 0, ..*a })),
+    (
+        "the begin and end pads are swapped",
+        Variation::Axis(|a| Axis { pad_begin: a.pad_end, pad_end: a.pad_begin, ..*a }),
+    ),
+    ("the begin pad is used at both ends", Variation::Axis(|a| explicit(a, a.pad_begin, a.pad_begin, a.ceil_mode))),
+    ("the pads are ignored", Variation::Axis(|a| explicit(a, 0, 0, a.ceil_mode))),
+    ("ceil_mode is ignored", Variation::Node(|case| without(case, Attr::CeilMode))),
+    ("the window that starts past the input is kept", Variation::Axis(kept)),
+    ("ceil_mode is applied on top of auto_pad", Variation::Axis(|a| explicit(a, a.pad_begin, a.pad_end, a.ceil_mode))),
+    (
+        "ceil_mode is applied on top of auto_pad, keeping every window",
+        Variation::Axis(|a| kept(&explicit(a, a.pad_begin, a.pad_end, a.ceil_mode))),
+    ),
+    ("the overhang past the end pad is counted", Variation::Axis(|a| Axis { pad_end: a.pad_end + a.stride, ..*a })),
+    ("the end pad is not counted", Variation::Axis(|a| Axis { pad_end: 0, ..*a })),
+    ("count_include_pad is ignored", Variation::Node(|case| without(case, Attr::CountIncludePad))),
+    (
+        "padding is counted without count_include_pad",
+        Variation::Node(|case| {
+            case.node.attrs.extend((case.op() == Op::AveragePool).then_some((Attr::CountIncludePad, 1.into())))
+        }),
+    ),
+    ("storage_order is ignored", Variation::Node(|case| without(case, Attr::StorageOrder))),
+    (
+        "the bias is dropped",
+        Variation::Value(|_, o, at, right| right - o.sources.get(2).map_or(0.0, |b| b.at(o.plan.window(at).filter))),
+    ),
+    (
+        "padding takes part as 0",
+        Variation::Value(|case, o, at, right| match o.plan.window(at).len() < o.plan.taps() {
+            true => only(Op::MaxPool, case, right, right.max(0.0)),
+            false => right,
+        }),
+    ),
+    ("the maximum starts at 0", Variation::Value(|case, _, _, right| only(Op::MaxPool, case, right, right.max(0.0)))),
+    (
+        "the maximum starts at the lowest finite value",
+        Variation::Value(|case, _, _, right| only(Op::MaxPool, case, right, right.max(case.dtype.lowest()))),
+    ),
+    (
+        "+inf is clamped to the highest finite value",
+        Variation::Value(|case, _, _, right| right.min(case.dtype.highest())),
+    ),
+    ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Value(clamped_start)),
+    ("indices count within one plane", Variation::Index(|o, _, right| right % o.plan.plane())),
+    ("indices count within one image", Variation::Index(|o, _, right| right % (o.plan.plane() * o.plan.channels))),
+    ("the index wraps at 32 bits", Variation::Index(|_, _, right| (right as i32).into())),
+    ("the index wraps at 32 unsigned bits", Variation::Index(|_, _, right| (right as u32).into())),
+    ("the index passes through a float32", Variation::Index(|_, _, right| right as f32 as i64)),
+    ("the Indices tensor is transposed instead of renumbered", Variation::Index(transposed)),
+];
+
+fn clamped_start(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
+    let window = oracle.plan.window(position);
+    let mut plan = oracle.plan.clone();
+    for (nth, axis) in plan.axes.iter_mut().enumerate() {
+        let start = axis.start(window.coordinate(nth)).min(0);
+        axis.pad_begin += start;
+        axis.kernel = (axis.span() + start - 1).div_euclid(axis.dilation).max(0) + 1;
+    }
+    let mut maximum = f64::NEG_INFINITY;
+    plan.window(position).for_each(|offset, _| maximum = maximum.max(oracle.sources[0].at(offset)));
+    only(Op::MaxPool, case, right, maximum)
+}
+
+/// The row-major index of the output whose spatial coordinates are these, read in reverse.
+fn transposed(oracle: &Oracle, position: i64, right: i64) -> i64 {
+    let (extents, pixel) = (&oracle.plan.shape[2..], position % oracle.plan.pixels());
+    let reversed: Vec<i64> = extents.iter().rev().copied().collect();
+    let source =
+        unravel(pixel, &reversed).iter().rev().zip(extents).fold(0, |offset, (at, extent)| offset * extent + at);
+    oracle.offset_of_maximum(position - pixel + source).unwrap_or(right)
+}
+
+/// The misreadings that give exactly `answer`, which must differ from the oracle's.
+pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
+    let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
+    if volume(&answer.shape) == 0 {
+        let swallowed = (!oracle.plan.is_empty()).then(|| "an error is swallowed, and the output is left empty".into());
+        return swallowed.into_iter().collect();
+    }
+    let reproduces = |variation: &Variation| match variation {
+        Variation::Node(change) => {
+            let varied = case.with(change);
+            varied != *case && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
+        }
+        Variation::Axis(change) => {
+            let axes: Vec<Axis> = oracle.plan.axes.iter().map(change).collect();
+            let shape = oracle.plan.shape[..2].iter().copied().chain(axes.iter().map(|axis| axis.out)).collect();
+            gives(case, &Oracle::with_plan(case, Plan { axes, shape, ..oracle.plan.clone() }), variation, answer)
+        }
+        _ => gives(case, oracle, variation, answer),
+    };
+    let mut found: Vec<String> =
+        MISREADINGS.iter().filter(|(_, variation)| reproduces(variation)).map(|(name, _)| (*name).into()).collect();
+    let poison = case.dtype.read(&[POISON; 8], 0);
+    let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);
+    if answer.shape == oracle.plan.shape
+        && answer.values.contains(&poison)
+        && answer.values.iter().enumerate().all(unwritten)
+    {
+        found.extend(case.dtype.is_float().then(|| "part of the output is never written".into()));
+    }
+    found
+}
+
+fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -> bool {
+    let matches = |(nth, &actual): (usize, &f64)| {
+        let position = answer.position(nth);
+        let Expected::Value { value, tolerance, reading } = oracle.at(position) else { return true };
+        let index = answer.indices.get(nth).copied();
+        match variation {
+            // Where the value is off, so may the index be.
+            Variation::Value(change) => {
+                let changed = change(case, oracle, position, value);
+                let index_fits =
+                    changed != value || index.is_none_or(|index| oracle.allows_index(position, value, index));
+                Expected::Value { value: changed, tolerance, reading }.allows(actual) && index_fits
+            }
+            Variation::Index(change) => {
+                let changed = |right| Some(change(oracle, position, right)) == index;
+                oracle.at(position).allows(actual) && oracle.indices_of(position, value).into_iter().any(changed)
+            }
+            _ => {
+                oracle.at(position).allows(actual)
+                    && index.is_none_or(|index| oracle.allows_index(position, value, index))
+            }
+        }
+    };
+    oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches)
+}

@@ -1,0 +1,7 @@
+//! Says why an answer is wrong: the failing window worked by hand, and the misreadings that give that answer.
+
+mod misreading;
+mod worked;
+
+pub use misreading::misreadings;
+pub use worked::{Tap, rule, taps, worked};

@@ -1,0 +1,149 @@
+//! One output, worked out the way a person would on paper.
+
+use crate::judge::{Class, Subject, show_shape};
+use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
+use convict_core::{Attr, Op, join, unravel};
+
+/// How many taps of a window are spelt out.
+const SHOWN: usize = 27;
+
+/// One tap of a window, in its first channel.
+pub struct Tap {
+    /// Its input coordinates on the spatial axes.
+    pub at: Vec<i64>,
+    /// Absent on padding and on the overhang.
+    pub value: Option<f64>,
+    pub overhang: bool,
+}
+
+/// The first `limit` taps of the window at `position`.
+pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
+    let (plan, window) = (&oracle.plan, oracle.plan.window(position));
+    let kernel: Vec<i64> = plan.axes.iter().map(|axis| axis.kernel).collect();
+    let tap = |nth: i64| {
+        let steps = plan.axes.iter().zip(unravel(nth, &kernel)).enumerate();
+        let at: Vec<i64> =
+            steps.map(|(a, (axis, tap))| axis.start(window.coordinate(a)) + tap * axis.dilation).collect();
+        let axes = || plan.axes.iter().zip(&at);
+        let plane = window.image * plan.channels + window.channels().start;
+        let inside = axes().all(|(axis, at)| (0..axis.size).contains(at)) && !window.channels().is_empty();
+        let value =
+            inside.then(|| oracle.sources[0].at(axes().fold(plane, |offset, (axis, at)| offset * axis.size + at)));
+        Tap { overhang: axes().any(|(axis, &at)| at >= axis.size + axis.pad_end), value, at }
+    };
+    (0..plan.taps()).take(limit).map(tap).collect()
+}
+
+fn size_of(axis: &Axis) -> String {
+    let Axis { size, stride, pad_begin, pad_end, out, .. } = *axis;
+    let span = axis.span();
+    let formula = match axis.padding {
+        Padding::SameUpper | Padding::SameLower => {
+            return format!(
+                "ceil({size} / {stride}) = {out} windows of span {span}, with pads {pad_begin} and {pad_end}"
+            );
+        }
+        Padding::Explicit(..) if axis.ceil_mode => "ceil",
+        _ => "floor",
+    };
+    let count = out + i64::from(axis.dropped);
+    let dropped = format!("; the last would start at {}, past the input, which leaves {out}", axis.start(out));
+    let sum = format!("{formula}(({size} + {pad_begin} + {pad_end} - {span}) / {stride}) + 1 = {count} windows");
+    if axis.dropped { sum + &dropped } else { sum }
+}
+
+/// The output's shape, and then the output at `position`, line by line. Nothing for an invalid node.
+pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
+    let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
+    let (plan, show) = (&oracle.plan, |value| case.dtype.show(value));
+    let mut lines: Vec<String> =
+        plan.axes.iter().enumerate().map(|(nth, axis)| format!("axis {nth}: {}", size_of(axis))).collect();
+    lines.push(format!("so the output is {}", show_shape(&plan.shape)));
+    let Some(position) = position.filter(|position| (0..plan.outputs()).contains(position)) else { return lines };
+
+    let (window, at) = (plan.window(position), join(unravel(position, &plan.shape), ","));
+    let (channels, first_weight) = (window.channels(), window.filter * plan.terms());
+    lines.push(format!("y[{at}] reads:"));
+    for (nth, tap) in taps(oracle, position, SHOWN).into_iter().enumerate() {
+        let what = match tap.value {
+            Some(value) => format!("= {}", show(value)),
+            None if tap.overhang => "is past the end pad".into(),
+            None => "is padding".into(),
+        };
+        let weight = oracle.sources.get(1).filter(|_| !channels.is_empty());
+        let times = weight.map_or(String::new(), |w| format!(", times {}", show(w.at(first_weight + nth as i64))));
+        lines.push(format!("  x[{},{},{}] {what}{times}", window.image, channels.start, join(&tap.at, ",")));
+    }
+    let rest = plan.terms() - plan.taps().min(SHOWN as i64);
+    if rest > 0 {
+        lines.push(format!("  and {rest} more taps"));
+    }
+    lines.push(match (oracle.at(position), case.op()) {
+        (Expected::Undefined, _) => "no tap lies on the input, so it has no defined value".into(),
+        (Expected::Unjudged, _) => format!("its terms are too large or too many for {}", case.dtype),
+        (Expected::Value { value, .. }, Op::MaxPool) => {
+            let index = oracle.index_at(position).filter(|_| case.node.indices);
+            format!(
+                "the largest is {}{}",
+                show(value),
+                index.map_or(String::new(), |index| format!(", at index {index}"))
+            )
+        }
+        (Expected::Value { value, .. }, Op::AveragePool) => {
+            let mut sum = 0.0;
+            window.for_each(|offset, _| sum += oracle.sources[0].at(offset));
+            let counted = if case.node.flag(Attr::CountIncludePad) { "the input or its pads" } else { "the input" };
+            let divisor = oracle.divisor(&window);
+            format!("the sum is {}, and {divisor} taps lie on {counted}, which gives {}", show(sum), show(value))
+        }
+        (Expected::Value { value, .. }, Op::Conv) => {
+            let bias =
+                oracle.sources.get(2).map_or(String::new(), |b| format!(" and the bias {}", show(b.at(window.filter))));
+            format!("the products{bias} add up to {}", show(value))
+        }
+    });
+    lines
+}
+
+/// The rule of the specification that a failure of this class departs from.
+pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) -> String {
+    use crate::judge::Kind;
+    let oracle = match (&subject.oracle, class) {
+        (_, Class::Aftermath(_)) => return "One model must not affect the next in the same process.".into(),
+        (Err(rule), _) => return format!("{} Such a node should get an error.", rule.requirement()),
+        (_, Class::Unclear { reading, .. }) => return Reading::explanation(*reading).into(),
+        (Ok(oracle), _) => oracle,
+    };
+    let (node, axes) = (&subject.case.node, &oracle.plan.axes);
+    let text = match (kind, node.op) {
+        (None | Some(Kind::Validation), _) => {
+            "The node meets every constraint of the operator's schema, and each of its outputs has a defined value."
+        }
+        (Some(Kind::Shape), _) if axes.iter().any(Axis::is_same) => {
+            "With SAME_UPPER or SAME_LOWER, each output extent is ceil(input / stride), whatever the kernel and the dilation."
+        }
+        (Some(Kind::Shape), _) if axes.iter().any(|axis| axis.dropped) => {
+            "From opset 22, a window that would start in the end pad is ignored."
+        }
+        (Some(Kind::Shape), _) => {
+            "Each output extent is (input + pads - dilated kernel) / stride + 1, rounded down, or up with ceil_mode."
+        }
+        (Some(Kind::Index), _) if node.flag(Attr::StorageOrder) => {
+            "storage_order only changes how the position of a maximum is turned into one number, here column-major. Indices keeps the layout of the output."
+        }
+        (Some(Kind::Index), _) => {
+            "Indices holds the position of each maximum in the flattened input, without padding: a number from 0 up to N x C x D1 x ... x Dn."
+        }
+        (_, Op::MaxPool) => "Each output is the largest input element of its window. Padding takes no part.",
+        (_, Op::AveragePool) if node.flag(Attr::CountIncludePad) && axes.iter().any(Axis::has_overhang) => {
+            "count_include_pad counts the pads in the divisor. The text is silent on taps that ceil_mode puts past the end pad, so this rests on convention: PyTorch, current ONNX Runtime and ONNX's node tests leave them out, although the reference implementation in onnx 1.24 counts them."
+        }
+        (_, Op::AveragePool) => {
+            "Each output is the sum of its window, divided by its number of elements. Pads count only with count_include_pad."
+        }
+        (_, Op::Conv) => {
+            "Each output is the sum of its window times the filter, over the channels of the filter's group, plus the bias. Padding is 0."
+        }
+    };
+    text.into()
+}

@@ -1,0 +1,300 @@
+//! What a case has, in words that a trigger can be made of. No feature here describes any particular bug.
+
+mod quantity;
+mod set;
+
+pub use quantity::{Quantity, Threshold, Unit};
+pub use set::Features;
+
+use convict_core::case::Value;
+use convict_core::data::Source;
+use convict_core::oracle::{Axis, Oracle, Padding, Plan};
+use convict_core::{Attr, Case, DType, Data, Isa, Op, Recipe};
+
+convict_core::named_enum! {
+    /// The names are stored in findings and hashed into their ids: add new ones, and never change one.
+    pub enum Feature {
+        TwoAxes = "2 or more axes",
+        ThreeAxes = "3 axes",
+        Batch = "batch > 1",
+        Channels = "channels > 1",
+        Channels4 = "channels >= 4",
+        Channels16 = "channels >= 16",
+        Filters = "filters > 1",
+        Filters4 = "filters >= 4",
+        Filters16 = "filters >= 16",
+        Groups = "groups",
+        Depthwise = "depthwise",
+        Bias = "bias",
+        Same = "SAME padding",
+        SameLower = "SAME_LOWER",
+        Valid = "VALID padding",
+        CeilMode = "ceil_mode",
+        CountIncludePad = "count_include_pad",
+        Indices = "Indices",
+        StorageOrder = "storage_order=1",
+
+        Long = "axis longer than 1",
+        Wide = "axis of 16 or more",
+        Kernel = "kernel > 1",
+        Stride = "stride > 1",
+        Dilation = "dilated axis",
+        Pad = "padding",
+        BeginPad = "begin pad",
+        EndPad = "end pad",
+        UnevenPads = "uneven pads",
+        PadGeKernel = "pad >= kernel",
+        KernelPastInput = "kernel larger than the input",
+        SeveralWindows = "several windows",
+        Overhang = "ceil overhang",
+        DroppedWindow = "last window starts past the input",
+        EmptyWindow = "window with no input element",
+        NegativeSamePad = "negative SAME pad",
+
+        ExplicitDefault = "an attribute that could be left out",
+        FedWeights = "weights as an input",
+        FedBias = "bias as an input",
+        Dynamic = "dynamic shape",
+        DynamicAxes = "dynamic spatial axes",
+        ChannelsLast = "channels-last",
+        Avx2 = "at most AVX2",
+        Sse41 = "at most SSE4.1",
+        NotF32 = "not float32",
+        F64 = "float64",
+        Half = "16-bit float",
+        BF16 = "bfloat16",
+        Integer = "8-bit integer",
+        I8 = "int8",
+        Before22 = "opset < 22",
+        Before19 = "opset < 19",
+        Before12 = "opset < 12",
+        Before11 = "opset < 11",
+        Before10 = "opset < 10",
+        Before8 = "opset < 8",
+        Before7 = "opset < 7",
+
+        Negative = "negative values",
+        Ties = "equal values",
+        Real = "non-integer values",
+        Lowest = "lowest value",
+        Highest = "highest value",
+        NonFinite = "non-finite values",
+        NegInf = "-inf",
+        PosInf = "+inf",
+        Nan = "NaN",
+        Subnormal = "subnormal values",
+        NonFiniteWeights = "non-finite weights",
+    }
+}
+
+/// Each feature on the left makes those on its right go without saying.
+const IMPLIES: &[(Feature, &[Feature])] = {
+    use Feature::*;
+    &[
+        (ThreeAxes, &[TwoAxes]),
+        (Channels4, &[Channels]),
+        (Channels16, &[Channels4]),
+        (Filters4, &[Filters]),
+        (Filters16, &[Filters4]),
+        (Groups, &[Channels, Filters]),
+        (Depthwise, &[Groups]),
+        (SameLower, &[Same]),
+        // The pads are the formula's, not the user's.
+        (Same, &[Pad, BeginPad, EndPad, KernelPastInput, PadGeKernel]),
+        (StorageOrder, &[Indices]),
+        (BeginPad, &[Pad]),
+        (EndPad, &[Pad]),
+        (PadGeKernel, &[Pad, BeginPad, EndPad]),
+        (Dilation, &[Kernel]),
+        (KernelPastInput, &[Kernel]),
+        (Overhang, &[CeilMode, Stride, Kernel]),
+        (DroppedWindow, &[CeilMode, Stride, Pad, EndPad]),
+        (FedBias, &[Bias]),
+        (DynamicAxes, &[Dynamic]),
+        (Sse41, &[Avx2]),
+        (F64, &[NotF32]),
+        (Half, &[NotF32]),
+        (BF16, &[Half]),
+        (Integer, &[NotF32]),
+        (I8, &[Integer]),
+        (Before19, &[Before22]),
+        (Before12, &[Before19]),
+        (Before11, &[Before12]),
+        (Before10, &[Before11]),
+        (Before8, &[Before10]),
+        (Before7, &[Before8]),
+        (Lowest, &[Negative]),
+        (NegInf, &[Negative, NonFinite]),
+        (PosInf, &[NonFinite]),
+        (Nan, &[NonFinite]),
+    ]
+};
+
+/// These keep a shrink from wandering, but are accidents of a minimal case more often than causes.
+const INCIDENTAL: &[Feature] = &[Feature::Long, Feature::SeveralWindows, Feature::UnevenPads];
+
+/// A case's features, and which of them meet on one axis.
+#[derive(Clone, Copy, Default)]
+pub struct Profile {
+    pub all: Features,
+    /// For each of the last three axes, its own features and those of the whole case.
+    axes: [Features; 3],
+}
+
+impl Profile {
+    /// `oracle` is the case's own, and absent for an invalid node.
+    pub fn new(case: &Case, oracle: Option<&Oracle>) -> Self {
+        let mut whole = of_node(case);
+        let Some(Oracle { plan, sources, .. }) = oracle else { return Self { all: whole, axes: [whole; 3] } };
+        whole = whole | of_data(case, sources);
+        if plan.is_large() {
+            whole = whole | of_size(case, plan);
+        }
+        let mut profile = Self { all: whole, axes: [whole; 3] };
+        for (nth, axis) in plan.axes.iter().rev().enumerate() {
+            let own = of_axis(axis);
+            profile.all = profile.all | own;
+            profile.axes[nth.min(2)] = whole | own;
+        }
+        profile
+    }
+
+    pub fn of(case: &Case) -> Self {
+        Self::new(case, Oracle::new(case).ok().as_ref())
+    }
+
+    pub fn has_on_one_axis(&self, features: Features) -> bool {
+        self.axes.iter().any(|axis| axis.includes(features))
+    }
+}
+
+impl Features {
+    /// With the features that go without saying.
+    pub fn widened(self) -> Self {
+        let wider = IMPLIES.iter().filter(|(feature, _)| self.has(*feature)).flat_map(|(_, implied)| *implied).copied();
+        Some(self | wider.collect()).filter(|wider| *wider != self).map_or(self, Self::widened)
+    }
+
+    /// Without the features that are incidental, or that go without saying.
+    pub fn essential(self) -> Self {
+        let implied = IMPLIES.iter().filter(|(feature, _)| self.has(*feature)).flat_map(|(_, implied)| *implied);
+        self - implied.chain(INCIDENTAL).copied().collect()
+    }
+}
+
+fn when<const N: usize>(conditions: [(Feature, bool); N]) -> Features {
+    conditions.into_iter().filter(|(_, holds)| *holds).map(|(feature, _)| feature).collect()
+}
+
+fn of_node(case: &Case) -> Features {
+    use Feature::*;
+    let node = &case.node;
+    let extent = |axis: usize| case.x.get(axis).copied().unwrap_or(1);
+    let filters = node.weights.as_ref().and_then(|weights| weights.shape.first().copied()).unwrap_or(1);
+    let before = |opset: i64| case.op().version(case.opset) < opset && case.op().schema().versions.contains(&opset);
+    let dtype = case.dtype;
+    when([
+        (TwoAxes, case.x.len() > 3),
+        (ThreeAxes, case.x.len() > 4),
+        (Batch, extent(0) > 1),
+        (Channels, extent(1) > 1),
+        (Channels4, extent(1) >= 4),
+        (Channels16, extent(1) >= 16),
+        (Filters, filters > 1),
+        (Filters4, filters >= 4),
+        (Filters16, filters >= 16),
+        (Groups, node.group() > 1),
+        (Depthwise, node.group() > 1 && node.group() == extent(1)),
+        (Bias, node.bias.is_some()),
+        (Same, node.auto_pad().starts_with("SAME_")),
+        (SameLower, node.auto_pad() == "SAME_LOWER"),
+        (Valid, node.auto_pad() == "VALID"),
+        (CeilMode, node.flag(Attr::CeilMode)),
+        (CountIncludePad, node.flag(Attr::CountIncludePad)),
+        (Indices, node.indices),
+        (StorageOrder, node.flag(Attr::StorageOrder)),
+        (ExplicitDefault, node.attrs.iter().any(|(&attr, value)| is_redundant(case.op(), attr, value))),
+        (FedWeights, node.weights.as_ref().is_some_and(|weights| weights.fed)),
+        (FedBias, node.bias.as_ref().is_some_and(|bias| bias.fed)),
+        (Dynamic, case.dynamic != convict_core::Dynamic::None),
+        (DynamicAxes, case.dynamic == convict_core::Dynamic::All),
+        (ChannelsLast, case.channels_last),
+        (Avx2, case.isa != Isa::Native),
+        (Sse41, case.isa == Isa::Sse41),
+        (NotF32, dtype != DType::F32),
+        (F64, dtype == DType::F64),
+        (Half, dtype.bytes() == 2),
+        (BF16, dtype == DType::BF16),
+        (Integer, !dtype.is_float()),
+        (I8, dtype == DType::I8),
+        (Before22, before(22)),
+        (Before19, before(19) || before(12) || before(11)),
+        (Before12, before(12) || before(11)),
+        (Before11, before(11)),
+        (Before10, before(10)),
+        (Before8, before(8) || before(7)),
+        (Before7, before(7)),
+    ])
+}
+
+/// Whether leaving the attribute out would describe the same node.
+pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
+    match (attr, value) {
+        (Attr::KernelShape, _) => op.schema().weighted,
+        (Attr::Pads, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
+        (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
+        (_, Value::Int(number)) => *number == i64::from(attr == Attr::Group),
+        (_, Value::Text(text)) => text == "NOTSET",
+    }
+}
+
+pub fn of_axis(axis: &Axis) -> Features {
+    use Feature::*;
+    let widest_pad = axis.pad_begin.max(axis.pad_end);
+    when([
+        (Long, axis.size > 1),
+        (Wide, axis.size >= 16),
+        (Kernel, axis.kernel > 1),
+        (Stride, axis.stride > 1),
+        (Dilation, axis.dilation > 1),
+        (Pad, widest_pad > 0),
+        (BeginPad, axis.pad_begin > 0),
+        (EndPad, axis.pad_end > 0),
+        (UnevenPads, axis.pad_begin != axis.pad_end && matches!(axis.padding, Padding::Explicit(..))),
+        (PadGeKernel, widest_pad >= axis.kernel),
+        (KernelPastInput, axis.span() > axis.size),
+        (SeveralWindows, axis.out > 1),
+        (Overhang, axis.has_overhang()),
+        (DroppedWindow, axis.dropped),
+        (EmptyWindow, axis.has_empty_window()),
+        (NegativeSamePad, axis.has_negative_same_pad()),
+    ])
+}
+
+/// Read from the elements themselves, so that they are the features after the cast to the element type.
+fn of_data(case: &Case, sources: &[Source]) -> Features {
+    use Feature::*;
+    let (x, dtype) = (&sources[0], case.dtype);
+    let recipe = if let Data::Recipe(recipe, _) = case.data { Some(recipe) } else { None };
+    let plain = when([(Negative, x.any(|v| v < 0.0)), (Ties, recipe == Some(Recipe::Ties))]);
+    if recipe.is_some_and(|recipe| recipe <= Recipe::Ties) {
+        return plain;
+    }
+    plain
+        | when([
+            (Real, x.any(|v| v.fract() != 0.0 && v.is_finite() && !dtype.is_subnormal(v))),
+            (Lowest, x.any(|v| v == dtype.lowest())),
+            (Highest, x.any(|v| v == dtype.highest())),
+            (NonFinite, x.any(|v| !v.is_finite())),
+            (NegInf, x.any(|v| v == f64::NEG_INFINITY)),
+            (PosInf, x.any(|v| v == f64::INFINITY)),
+            (Nan, x.any(f64::is_nan)),
+            (Subnormal, x.any(|v| dtype.is_subnormal(v))),
+            (NonFiniteWeights, sources.get(1).is_some_and(|weights| weights.any(|v| !v.is_finite()))),
+        ])
+}
+
+/// The thresholds that the case's derived sizes pass.
+pub fn of_size(case: &Case, plan: &Plan) -> Features {
+    Threshold::all().filter(|threshold| threshold.is_passed_by(case, plan)).collect()
+}

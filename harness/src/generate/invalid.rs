@@ -1,0 +1,104 @@
+//! Breaks exactly one rule of a valid node.
+
+use super::dice::Dice;
+use crate::edit::{Edit, Slide};
+use convict_core::oracle::{Plan, Rule};
+use convict_core::{Attr, Case, DType};
+
+/// The share of small cases that are invalid.
+pub const PERCENT: i64 = 5;
+
+pub fn break_one_rule(dice: &mut Dice, valid: Case) -> Case {
+    // Not every rule can be broken on every node, so go round from a random one.
+    let first = dice.range(0..=Rule::ALL.len() as i64 - 1) as usize;
+    for &rule in Rule::ALL[first..].iter().chain(&Rule::ALL[..first]) {
+        let mut case = valid.clone();
+        if break_rule(dice, &mut case, rule).is_some() && Plan::new(&case) == Err(rule) {
+            return case;
+        }
+    }
+    valid
+}
+
+/// `None` where the node gives no way to break this rule alone.
+fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
+    let (op, opset, rank) = (case.op(), case.opset, case.rank());
+    let axis = dice.range(0..=rank as i64 - 1) as usize;
+    let (slide, groups) = (case.slide(axis), case.node.group());
+    let explicit = (case.node.auto_pad() == "NOTSET").then_some(());
+    let dilates = op.has_attr(Attr::Dilations, opset).then_some(());
+    let mut misfit = |case: &mut Case, attr: Attr, default: i64, len: usize| {
+        let mut list = case.node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
+        // An empty list reads as an absent attribute to many runtimes, which is fair.
+        list.resize(if len > 1 && dice.percent(50) { len - 1 } else { len + 1 }, default);
+        case.node.set(attr, list);
+    };
+    match rule {
+        Rule::Type => case.dtype = [DType::BF16, DType::I8, DType::U8].into_iter().find(|&t| !op.has_type(t, opset))?,
+        Rule::Attribute => match op.schema().attrs.iter().find(|(_, since)| *since > opset)?.0 {
+            Attr::Dilations => case.node.set(Attr::Dilations, vec![1; rank]),
+            flag => case.node.set(flag, 0),
+        },
+        Rule::Indices => case.node.indices = op.schema().indices.is_some(),
+        Rule::InputRank => {
+            // The attributes still describe one axis: a node with none at all would break several rules.
+            (1..rank).for_each(|_| case.remove_axis(0));
+            case.x.truncate(2);
+        }
+        Rule::KernelMissing => drop(case.node.attrs.remove(&Attr::KernelShape)),
+        Rule::KernelLength => {
+            case.node.set(Attr::KernelShape, case.node.kernel()?.to_vec());
+            misfit(case, Attr::KernelShape, 1, rank);
+        }
+        Rule::StridesLength => misfit(case, Attr::Strides, 1, rank),
+        Rule::DilationsLength => dilates.map(|()| misfit(case, Attr::Dilations, 1, rank))?,
+        Rule::PadsLength => explicit.map(|()| misfit(case, Attr::Pads, 0, 2 * rank))?,
+        Rule::KernelSize => {
+            let kernel = if case.node.weights.is_some() { 0 } else { dice.pick(&[0, -1]) };
+            case.set_slide(axis, Slide { kernel, ..slide });
+        }
+        Rule::StrideSize => case.set_slide(axis, Slide { stride: dice.pick(&[0, 0, -1]), ..slide }),
+        Rule::DilationSize => {
+            dilates.map(|()| case.set_slide(axis, Slide { dilation: dice.pick(&[0, 0, -1]), ..slide }))?
+        }
+        Rule::NegativePad => {
+            explicit?;
+            let (pad_begin, pad_end) = dice.pick(&[(-1, -1), (-1, slide.pad_end), (slide.pad_begin, -1)]);
+            case.set_slide(axis, Slide { pad_begin, pad_end, size: slide.size.max(slide.span()) + 2, ..slide });
+        }
+        Rule::UnknownAutoPad => {
+            case.node.ints(Attr::Pads).is_none().then_some(())?;
+            case.node.set(Attr::AutoPad, dice.pick(&["SAME", "FULL"]));
+        }
+        Rule::PadsWithAutoPad => {
+            let pads = case.node.ints(Attr::Pads).map_or(vec![0; 2 * rank], <[i64]>::to_vec);
+            case.node.set(Attr::Pads, pads);
+            if explicit.is_some() {
+                case.node.set(Attr::AutoPad, dice.pick(&["SAME_UPPER", "SAME_LOWER"]));
+            }
+        }
+        Rule::WeightRank => case.node.weights.as_mut()?.shape.push(1),
+        Rule::KernelMismatch => {
+            let mut kernel = case.node.weights.as_ref()?.shape[2..].to_vec();
+            kernel[axis] += if kernel[axis] > 1 { dice.pick(&[1, -1]) } else { 1 };
+            case.node.set(Attr::KernelShape, kernel);
+        }
+        Rule::GroupSize => case.node.weights.is_some().then(|| case.node.set(Attr::Group, dice.pick(&[0, -1])))?,
+        Rule::Channels => case.node.weights.as_mut()?.shape[1] += 1,
+        Rule::Filters => {
+            (groups > 1).then_some(())?;
+            case.node.weights.as_mut()?.shape[0] += 1;
+            case.node.bias.iter_mut().for_each(|bias| bias.shape[0] += 1);
+        }
+        Rule::Bias => {
+            let filters = case.filters();
+            let shapes = [vec![filters + 1], vec![1], vec![filters, 1], vec![2 * filters]];
+            case.node.bias.as_mut()?.shape = shapes[dice.range(0..=3) as usize].clone();
+        }
+        Rule::NegativeOutput => {
+            let kernel = slide.size + slide.pad_begin + slide.pad_end + 2 * slide.stride + 1;
+            (kernel < 40).then(|| case.set_slide(axis, Slide { kernel, ..slide }))?;
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,186 @@
+//! Cheap nodes in which one derived quantity lands just under or just over a boundary.
+//!
+//! A family of nodes grows with one knob, and the knob is found by bisection. Inputs are sparse and strides are
+//! huge wherever the quantity allows it, so that a tensor of many gigabytes has a handful of outputs.
+
+use super::dice::Dice;
+use super::small::{skeleton, types};
+use crate::edit::{Edit, Slide};
+use crate::features::{Quantity, Threshold, Unit};
+use convict_core::oracle::Plan;
+use convict_core::{Attr, Case, DType, Data, Dynamic, Op, Operand, Recipe};
+
+pub fn case(dice: &mut Dice, op: Op) -> Case {
+    let (mut base, threshold) = base(dice, op);
+    let family = family(dice, &mut base, threshold);
+    let reaches = |knob: i64| {
+        let case = family.node(&base, knob);
+        Plan::new(&case).is_ok_and(|plan| threshold.is_passed_by(&case, &plan))
+    };
+    let mut high = 2;
+    while !reaches(high) && high < 1 << 33 {
+        high *= 2;
+    }
+    let first = crate::least(high / 2, high, reaches);
+    // An offset overflows only once the size is past the boundary, and a row's offset only a row later.
+    let knob = first + dice.weighted(&[(-1, 7), (0, 2), (1, 4), (2, 3), (2 + first / 64, 4)]);
+    family.node(&base, knob.max(1))
+}
+
+/// A node of the right form with every extent still small, and what it is to reach.
+fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
+    use Quantity::*;
+    let own = match op {
+        Op::Conv => (Im2col, 6),
+        Op::MaxPool => (Indices, 4),
+        Op::AveragePool => (Input, 0),
+    };
+    let quantity = dice.weighted(&[
+        own,
+        (Input, 2),
+        (Plane, 2),
+        (BatchOffset, 2),
+        (Axis, 2),
+        (StrideStep, 2),
+        (DilationStep, 2),
+        (Output, 1),
+    ]);
+    let mut unit = dice.weighted(&[(Unit::Elements, 3), (Unit::Bytes, 2)]);
+    let mut bits = dice.weighted(&[(31, 6), (24, 2), (32, 2)]);
+    let rank = dice.weighted(&[(2, 5), (1, 3), (3, 2)]).max(if quantity == Plane { 2 } else { 1 });
+    let mut case = skeleton(op, rank);
+    if dice.percent(45) {
+        case.dtype = dice.pick(&types(op, case.opset)[1..]);
+    }
+    case.node.indices = quantity == Indices || op == Op::MaxPool && quantity != Output && dice.percent(20);
+    if quantity == Indices && unit == Unit::Bytes && dice.percent(60) {
+        unit = Unit::Elements;
+    }
+    // A huge output is counted in bytes, which for uint8 are its elements, and seldom goes to 4 GiB.
+    if fills_an_output(quantity, unit) && bits > 24 {
+        (unit, bits) = (Unit::Bytes, if dice.percent(70) { 31 } else { bits });
+    }
+    for attr in [Attr::CeilMode, Attr::CountIncludePad, Attr::StorageOrder] {
+        if op.has_attr(attr, case.opset) && (attr != Attr::StorageOrder || case.node.indices) && dice.percent(15) {
+            case.node.set(attr, 1);
+        }
+    }
+    if op.schema().weighted && dice.percent(50) {
+        case.node.bias = Some(Operand::stored(vec![1]));
+    }
+    // OpenVINO copies an input of static shape.
+    case.dynamic = dice.weighted(&[(Dynamic::Batch, 6), (Dynamic::All, 2), (Dynamic::None, 2)]);
+    case.channels_last = dice.percent(30);
+    let recipe = if quantity == Im2col { Recipe::Positive } else { Recipe::Sparse };
+    case.data = Data::Recipe(recipe, dice.range(0..=255) as u32);
+    (case, Threshold { quantity, unit, bits })
+}
+
+/// What the knob sets on one axis.
+#[derive(Clone, Copy, PartialEq)]
+enum Grows {
+    Nothing,
+    /// The stride between a fixed number of windows, the last of which ends at the border.
+    Stride {
+        windows: i64,
+    },
+    Dilation,
+    /// The number of windows.
+    Windows,
+}
+
+struct Family {
+    batch: bool,
+    axes: Vec<Grows>,
+}
+
+/// Whether reaching it takes an output of that size, which cannot be sparse.
+fn fills_an_output(quantity: Quantity, unit: Unit) -> bool {
+    quantity == Quantity::Output || quantity == Quantity::Indices && unit == Unit::Bytes
+}
+
+fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Threshold) -> Family {
+    use Quantity::*;
+    let rank = case.rank();
+    let dense_output = fills_an_output(quantity, unit);
+    let pad = i64::from(dice.percent(20));
+    for axis in 0..rank {
+        let kernel = dice.weighted(&[(2, 5), (1, if dense_output { 12 } else { 2 }), (3, 2)]);
+        let pad = pad.min(kernel / 2);
+        case.set_slide(axis, Slide { size: kernel, kernel, pad_begin: pad, pad_end: pad, ..Slide::PLAIN });
+    }
+    let strided = Grows::Stride { windows: dice.range(2..=4) };
+    let one = dice.range(0..=rank as i64 - 1) as usize;
+    let only = |grows: Grows, others: Grows| (0..rank).map(|axis| if axis == one { grows } else { others }).collect();
+    // One channel is the cheapest: runtimes copy several into another layout.
+    if quantity == Input || dice.percent(12) && !dense_output {
+        let (groups, channels, filters) =
+            dice.pick(&[(1, 2, 1), (1, 3, 2), (2, 1, 1), (1, 4, 1), (2, 2, 1), (1, 8, 8)]);
+        case.set_channels(groups, if case.node.weights.is_some() { channels } else { groups * channels }, filters);
+    }
+    let axes = match quantity {
+        Im2col => {
+            let channels = dice.pick(&[8, 3, 4, 5, 16, 7, 32, 33, 1]);
+            let (groups, filters) = dice.weighted(&[((1, 1), 6), ((1, 2), 1), ((2, 1), 1)]);
+            let (groups, channels) = if dice.percent(10) { (channels.max(2), 1) } else { (groups, channels) };
+            case.set_channels(groups, channels, filters);
+            case.x[0] = dice.weighted(&[(1, 4), (2, 1)]);
+            // Sums of so many terms are not exact in 16 bits, and could not be judged.
+            case.dtype = if case.dtype.bytes() == 2 { DType::F32 } else { case.dtype };
+            let kernel = dice.pick([&[256, 511, 1024][..], &[16, 21, 32], &[6, 7, 9]][rank - 1]);
+            (0..rank).for_each(|axis| case.set_slide(axis, Slide { size: kernel, kernel, ..case.slide(axis) }));
+            vec![Grows::Windows; rank]
+        }
+        _ if dense_output => {
+            if case.node.weights.is_some() {
+                case.set_channels(1, 1, dice.pick(&[64, 16, 33]));
+                case.data = Data::Recipe(Recipe::Positive, 0);
+            }
+            vec![Grows::Windows; rank]
+        }
+        BatchOffset if dice.percent(30) => {
+            // Many small images, each with a single window.
+            let size = [1 << 16, 1 << 8, 40][rank - 1];
+            (0..rank).for_each(|axis| case.set_slide(axis, Slide { size, stride: size, ..case.slide(axis) }));
+            return Family { batch: true, axes: vec![Grows::Nothing; rank] };
+        }
+        BatchOffset => {
+            case.x[0] = dice.pick(&[2, 3, 5, 17]);
+            vec![strided; rank]
+        }
+        Axis => only(strided, Grows::Nothing),
+        StrideStep => {
+            let two = Grows::Stride { windows: 2 };
+            only(two, if dice.percent(50) && one + 1 < rank { two } else { Grows::Nothing })
+        }
+        DilationStep => {
+            case.set_slide(one, Slide { size: 2, kernel: 2, ..Slide::PLAIN });
+            only(Grows::Dilation, if dice.percent(50) && one + 1 < rank { strided } else { Grows::Nothing })
+        }
+        Indices | Input | Plane | Output => vec![strided; rank],
+    };
+    Family { batch: false, axes }
+}
+
+impl Family {
+    fn node(&self, base: &Case, knob: i64) -> Case {
+        let mut case = base.clone();
+        if self.batch {
+            case.x[0] = knob;
+        }
+        for (axis, grows) in self.axes.iter().enumerate() {
+            let mut slide = base.slide(axis);
+            let pads = slide.pad_begin + slide.pad_end;
+            match *grows {
+                Grows::Nothing => {}
+                Grows::Stride { windows } => {
+                    (slide.stride, slide.size) = (knob, (windows - 1) * knob + slide.span() - pads)
+                }
+                Grows::Dilation => (slide.dilation, slide.size) = (knob, knob + 2),
+                Grows::Windows => slide.size = knob - 1 + slide.span() - pads,
+            }
+            case.set_slide(axis, Slide { size: slide.size.max(1), ..slide });
+        }
+        case
+    }
+}

@@ -1,0 +1,70 @@
+//! Makes a new case out of an old one, by taking one aspect from a fresh case or nudging one number.
+
+use super::dice::Dice;
+use super::{Generator, Tier, small};
+use crate::edit::Edit;
+use convict_core::oracle::Plan;
+use convict_core::random::{bytes, mix};
+use convict_core::{Attr, Case, Data};
+
+impl Generator {
+    /// A valid neighbour of `case`, or a fresh case: one time in four, and where there is no neighbour.
+    pub fn mutate(&self, case: &Case, seed: u64) -> Case {
+        let random = bytes::<64>(mix(seed, 1));
+        let dice = &mut Dice::new(&random);
+        let fresh = Self { ops: vec![case.op()], ..self.clone() }.nth(seed, 0);
+        // Any change moves a large case off its boundary.
+        let fits = self.tier == Tier::Small && self.ops.contains(&case.op());
+        if !fits
+            || dice.percent(25)
+            || [case, &fresh].iter().any(|case| !Plan::new(case).is_ok_and(|plan| !plan.is_large()))
+        {
+            return self.nth(seed, 0);
+        }
+        let mut mutant = case.clone();
+        if matches!(mutant.data, Data::Literal(_)) {
+            mutant.data = fresh.data.clone();
+        }
+        for _ in 0..dice.range(1..=4) {
+            let changed = mutant.with(|case| change(dice, case, &fresh));
+            mutant = if Plan::new(&changed).is_ok_and(|plan| !plan.is_empty()) { changed } else { mutant };
+        }
+        small::fit(&mut mutant);
+        if mutant == *case { fresh } else { mutant }
+    }
+}
+
+fn change(dice: &mut Dice, case: &mut Case, donor: &Case) {
+    let axis = dice.range(0..=case.rank() as i64 - 1) as usize;
+    match dice.range(0..=9) {
+        0 => case.data = donor.data.clone(),
+        1 => case.dtype = dice.pick(&small::types(case.op(), case.opset)),
+        2 => case.opset = donor.opset,
+        3 => (case.dynamic, case.channels_last, case.isa) = (donor.dynamic, donor.channels_last, donor.isa),
+        4 => {
+            let groups = donor.node.group();
+            case.x[0] = donor.x[0];
+            case.node.bias = donor.node.bias.clone();
+            case.set_channels(groups, donor.x[1] / groups, donor.filters() / groups);
+        }
+        5 => {
+            let attr = dice.pick(&[Attr::CeilMode, Attr::CountIncludePad, Attr::StorageOrder]);
+            case.node.set(attr, i64::from(!case.node.flag(attr)));
+        }
+        6 => case.node.indices = !case.node.indices,
+        7 => case.set_slide(axis, donor.slide(donor.rank() - 1)),
+        _ => {
+            let mut slide = case.slide(axis);
+            let numbers = [
+                &mut slide.size,
+                &mut slide.kernel,
+                &mut slide.stride,
+                &mut slide.dilation,
+                &mut slide.pad_begin,
+                &mut slide.pad_end,
+            ];
+            *numbers[dice.range(0..=5) as usize] += dice.pick(&[1, -1]);
+            case.set_slide(axis, slide);
+        }
+    }
+}

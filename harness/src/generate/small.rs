@@ -1,0 +1,241 @@
+//! Small nodes that are valid by construction, aimed at the edges of each axis.
+
+use super::dice::Dice;
+use crate::edit::{Edit, Slide};
+use convict_core::oracle::Plan;
+use convict_core::schema::LATEST;
+use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Node, Op, Operand, Recipe};
+
+/// Around the widths of vectors and tiles.
+pub const WIDTHS: &[i64] = &[3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65];
+/// Limits that keep a case cheaper to judge than to run.
+const MOST_ELEMENTS: i64 = 2_500;
+const MOST_TERMS: i64 = 12_000;
+
+/// What a run of cases has in common. Switching features off lets the others meet without common bugs in the way,
+/// and a shared opset and instruction set lets the cases share a model.
+pub struct Swarm {
+    opset: i64,
+    isa: Isa,
+    dilations: bool,
+    pads: bool,
+    auto_pad: bool,
+    ceil_mode: bool,
+    indices: bool,
+    other_types: bool,
+    special_values: bool,
+    dynamic: bool,
+}
+
+impl Swarm {
+    pub fn roll(dice: &mut Dice, ops: &[Op]) -> Self {
+        let op = dice.pick(ops);
+        Self {
+            opset: if dice.percent(45) { dice.pick(op.schema().versions) } else { LATEST },
+            isa: dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, 1), (Isa::Sse41, 2)]),
+            dilations: !dice.percent(25),
+            pads: !dice.percent(15),
+            auto_pad: !dice.percent(35),
+            ceil_mode: !dice.percent(25),
+            indices: !dice.percent(25),
+            other_types: !dice.percent(30),
+            special_values: !dice.percent(25),
+            dynamic: dice.percent(40),
+        }
+    }
+}
+
+pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
+    let rank = dice.weighted(&[(1, 3), (2, 5), (3, 2)]);
+    let mut case = skeleton(op, rank);
+    (case.opset, case.isa) = (swarm.opset, swarm.isa);
+    if swarm.other_types && dice.percent(45) {
+        case.dtype = dice.pick(&types(op, case.opset)[1..]);
+    }
+    flags(dice, &mut case, swarm);
+    channels(dice, &mut case);
+    // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
+    let (symmetric, square) = (dice.percent(50), dice.percent(20));
+    for axis in 0..rank {
+        let slide = if square && axis > 0 { case.slide(0) } else { slide(dice, &case, swarm, symmetric, axis) };
+        case.set_slide(axis, slide);
+    }
+    if dice.percent(1) && dice.percent(50) {
+        let emptied = case.with(|case| case.x[dice.pick(&[0, 0, 2])] = 0);
+        case = if Plan::new(&emptied).is_ok() { emptied } else { case };
+    }
+    fit(&mut case);
+    spell_out_defaults(dice, &mut case);
+    present(dice, &mut case, swarm.dynamic);
+    case.data = data(dice, swarm.special_values);
+    case
+}
+
+/// A node with every extent 1.
+pub fn skeleton(op: Op, rank: usize) -> Case {
+    let mut node = Node::new(op);
+    if op.schema().weighted {
+        node.weights = Some(Operand::stored(vec![1; rank + 2]));
+    } else {
+        node.set(Attr::KernelShape, vec![1; rank]);
+    }
+    Case::new(node, vec![1; rank + 2])
+}
+
+/// The types that the opset allows, float32 first.
+pub fn types(op: Op, opset: i64) -> Vec<DType> {
+    DType::ALL.iter().copied().filter(|&dtype| op.has_type(dtype, opset)).collect()
+}
+
+fn flags(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
+    let (op, opset) = (case.op(), case.opset);
+    case.node.indices = swarm.indices && op.has_indices(opset) && dice.percent(50);
+    for (attr, percent) in [
+        (Attr::CeilMode, if swarm.ceil_mode { 45 } else { 0 }),
+        (Attr::CountIncludePad, 50),
+        (Attr::StorageOrder, if case.node.indices { 30 } else { 3 }),
+    ] {
+        if op.has_attr(attr, opset) && dice.percent(percent) {
+            case.node.set(attr, 1);
+        }
+    }
+    if swarm.auto_pad && dice.percent(35) {
+        case.node.set(Attr::AutoPad, dice.pick(&["SAME_UPPER", "SAME_LOWER", "VALID"]));
+    }
+}
+
+fn count(dice: &mut Dice) -> i64 {
+    match dice.weighted(&[(1, 4), (2, 2), (0, 5)]) {
+        0 => dice.pick(WIDTHS),
+        few => few,
+    }
+}
+
+fn channels(dice: &mut Dice, case: &mut Case) {
+    case.x[0] = if dice.percent(3) { dice.pick(&WIDTHS[..9]) } else { dice.weighted(&[(1, 7), (2, 2), (3, 1)]) };
+    if case.node.weights.is_some() && dice.percent(50) {
+        case.node.bias = Some(Operand::stored(vec![1]));
+    }
+    let (groups, channels, filters) = match dice.weighted(&[(0, 11), (1, 4), (2, 5)]) {
+        _ if case.node.weights.is_none() => (1, count(dice), 1),
+        0 => (1, count(dice), count(dice)),
+        1 => (dice.range(2..=4), count(dice), count(dice)),
+        _ => (count(dice).max(2), 1, dice.weighted(&[(1, 4), (2, 1), (3, 1)])),
+    };
+    case.set_channels(groups, channels, filters);
+}
+
+fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usize) -> Slide {
+    let mut slide = Slide {
+        kernel: dice.weighted(&[(1, 20), (2, 32), (3, 32), (4, 7), (5, 5), (7, 2), (9, 1), (16, 1)]),
+        stride: dice.weighted(&[(1, 45), (2, 33), (3, 14), (4, 5), (7, 3)]),
+        ..Slide::PLAIN
+    };
+    if swarm.dilations && case.op().has_attr(Attr::Dilations, case.opset) {
+        slide.dilation = dice.weighted(&[(1, 66), (2, 22), (3, 9), (5, 3)]);
+    }
+    let (kernel, span) = (slide.kernel, slide.span());
+    if swarm.pads && case.node.auto_pad() == "NOTSET" && dice.percent(60) {
+        // From `kernel` up, most pools are refused or have undefined outputs. A Conv is still well defined.
+        let wide = if case.node.weights.is_some() { 4 } else { 1 };
+        let pad = |dice: &mut Dice| {
+            let usual = [(0, 14), (1.min(kernel - 1), 16), (kernel / 2, 16), (kernel - 1, 12), (span / 2, 3)];
+            let edges = [(kernel, wide), (kernel + 1, wide), (span - 1, wide), (span, wide), (span + 1, wide)];
+            dice.weighted(&[usual, edges].concat())
+        };
+        slide.pad_begin = pad(dice);
+        slide.pad_end = if symmetric { slide.pad_begin } else { pad(dice) };
+    }
+    // The last window ends exactly at the border, one before it, one past it, or anywhere within a stride.
+    let innermost = axis + 1 == case.rank();
+    let windows = if dice.percent(if innermost { 25 } else { 4 }) { dice.pick(WIDTHS) } else { dice.range(1..=4) };
+    let anywhere = dice.range(0..=slide.stride - 1);
+    let slack = dice.pick(&[0, 0, 1, -1, anywhere, anywhere]);
+    slide.size = match case.node.auto_pad() {
+        "SAME_UPPER" | "SAME_LOWER" => (windows - 1) * slide.stride + 1 + slack,
+        _ => (windows - 1) * slide.stride + span - slide.pad_begin - slide.pad_end + slack,
+    }
+    .max(1);
+    // A kernel that does not fit has an output with ceil_mode only. Without, it is kept now and then: size 0.
+    let short = span - (slide.size + slide.pad_begin + slide.pad_end);
+    let rounds_up = case.node.flag(Attr::CeilMode) && case.node.auto_pad() == "NOTSET" && short < slide.stride;
+    if short > 0 && !case.node.auto_pad().starts_with("SAME") && !rounds_up && !(short == 1 && dice.percent(10)) {
+        slide.size += short;
+    }
+    slide
+}
+
+/// Cuts the largest extents until the case is within the limits. It stays valid.
+pub fn fit(case: &mut Case) {
+    while let Ok(plan) = Plan::new(case) {
+        let largest = plan.inputs().max(plan.outputs()).max(plan.filters.saturating_mul(plan.terms()));
+        if largest <= MOST_ELEMENTS && plan.outputs() * plan.terms() <= MOST_TERMS {
+            return;
+        }
+        let groups = case.node.group();
+        let (channels, filters) = (case.x[1] / groups, case.filters() / groups);
+        let (axis, &widest) = plan.axes.iter().enumerate().max_by_key(|(_, axis)| axis.out).expect("a spatial axis");
+        let fewer_windows = Slide { size: widest.size - widest.out / 2 * widest.stride, ..case.slide(axis) };
+        if case.x[0] > 2 {
+            case.x[0] = 2;
+        } else if widest.out > 3 && fewer_windows.size > 0 && widest.out * 2 > channels.max(filters).max(groups) {
+            case.set_slide(axis, fewer_windows);
+        } else if case.rank() > 1 && plan.taps() > 27 {
+            case.remove_axis(0);
+        } else if channels.max(filters).max(groups) > 2 {
+            // 33 becomes 17 and 32 becomes 16: still around a vector width.
+            let most = channels.max(filters).max(groups);
+            let cut = |count: i64| if count == most { (count + 1) / 2 } else { count };
+            case.set_channels(cut(groups), cut(channels), cut(filters));
+        } else if case.rank() > 1 {
+            case.remove_axis(0);
+        } else {
+            return;
+        }
+    }
+}
+
+fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
+    let (rank, kernel) = (case.rank(), case.node.kernel().unwrap_or(&[]).to_vec());
+    if !dice.percent(40) {
+        return;
+    }
+    for &(attr, since) in case.op().schema().attrs {
+        if since > case.opset || case.node.attrs.contains_key(&attr) || !dice.percent(50) {
+            continue;
+        }
+        match attr {
+            Attr::KernelShape => case.node.set(attr, kernel.clone()),
+            Attr::Strides | Attr::Dilations => case.node.set(attr, vec![1; rank]),
+            Attr::Pads if case.node.auto_pad() == "NOTSET" => case.node.set(attr, vec![0; 2 * rank]),
+            Attr::Pads => {}
+            Attr::AutoPad => case.node.set(attr, "NOTSET"),
+            Attr::Group => case.node.set(attr, 1),
+            Attr::CeilMode | Attr::CountIncludePad | Attr::StorageOrder => case.node.set(attr, 0),
+        }
+    }
+}
+
+fn present(dice: &mut Dice, case: &mut Case, dynamic: bool) {
+    if dynamic {
+        case.dynamic = dice.weighted(&[(Dynamic::None, 1), (Dynamic::Batch, 1), (Dynamic::All, 2)]);
+    }
+    for operand in [&mut case.node.weights, &mut case.node.bias].into_iter().flatten() {
+        operand.fed = dice.percent(25);
+    }
+    case.channels_last = dice.percent(25);
+}
+
+pub fn data(dice: &mut Dice, special_values: bool) -> Data {
+    use Recipe::*;
+    let plain = [(Ints, 50), (Ramp, 3), (Falling, 3), (Positive, 4), (Negative, 10), (Ties, 8), (Real, 14)];
+    let recipe = if special_values && dice.percent(25) {
+        dice.pick(&[Lowest, Highest, NegInf, PosInf, Nan, Subnormal])
+    } else {
+        dice.weighted(&plain)
+    };
+    Data::Recipe(
+        recipe,
+        if matches!(recipe, Ramp | Falling) || dice.percent(10) { 0 } else { dice.range(1..=255) as u32 },
+    )
+}

@@ -1,0 +1,217 @@
+//! What a CASE on the command line can be, and how each is read.
+
+use crate::libfuzzer::Target;
+use crate::store::{Known, Store, read_text};
+use anyhow::{Context, Result, bail, ensure};
+use convict_core::onnx::{self, Imported, proto};
+use convict_core::{Answer, Case, abridge};
+use std::path::{Path, PathBuf};
+
+/// How deep a folder of folders is searched.
+const DEPTH: usize = 8;
+/// Protobuf's own limit.
+const LARGEST_FILE: u64 = 2 << 30;
+
+pub struct Input {
+    /// Where it came from, as the user would name it.
+    pub source: String,
+    pub case: Imported,
+    /// The second model of a finding that needs history.
+    pub then: Option<Case>,
+    pub stored: Stored,
+}
+
+/// A backend test's own outputs.
+pub enum Stored {
+    Absent,
+    /// They are there, but the case is not one that convict can judge.
+    Unread,
+    Answer(Answer),
+}
+
+impl Input {
+    fn new(source: impl Into<String>, case: Case) -> Self {
+        Self { source: source.into(), case: Ok(case), then: None, stored: Stored::Absent }
+    }
+}
+
+/// The cases that `argument` stands for. An id is looked up in the store at `reports`, then in the known list.
+pub fn resolve(argument: &str, reports: &Path) -> Result<Vec<Input>> {
+    let path = Path::new(argument);
+    if path.exists() {
+        let inputs = from_path(path, DEPTH)?;
+        ensure!(!inputs.is_empty(), "{argument} holds no case");
+        return Ok(inputs);
+    }
+    let word = argument.trim();
+    if word.contains('=') || word.is_empty() {
+        return Ok(vec![Input::new(
+            argument,
+            argument.parse().with_context(|| format!("`{}` is not a case", abridge(word, 200)))?,
+        )]);
+    }
+    ensure!(!word.contains(['/', '.']), "{argument} does not exist");
+    let stored =
+        Store::load(reports)?.and_then(|store| store.find(word).ok().map(|f| (f.case.clone(), f.then.clone())));
+    let known = |known: Known| known.entries.into_iter().find(|entry| entry.id.eq_ignore_ascii_case(word));
+    let found = match stored {
+        None => {
+            known(Known::load(std::env::var_os("CONVICT_KNOWN").as_deref().map(Path::new))?).map(|e| (e.case, e.then))
+        }
+        found => found,
+    };
+    let Some((case, then)) = found else {
+        bail!("`{}` is no file, no one-line case, and no finding in {}", abridge(word, 200), reports.display())
+    };
+    Ok(vec![Input { then, ..Input::new(word, case) }])
+}
+
+fn from_path(path: &Path, depth: usize) -> Result<Vec<Input>> {
+    if path.join("model.onnx").is_file() {
+        return from_model(&path.join("model.onnx"), path);
+    }
+    if path.is_dir() {
+        let mut inputs = Vec::new();
+        for child in children(path)? {
+            let wanted = child.is_dir() || has_extension(&child, "onnx") || has_extension(&child, "cases");
+            if depth > 0 && (wanted || is_from_libfuzzer(&child)) {
+                inputs.extend(from_path(&child, depth - 1)?);
+            }
+        }
+        return Ok(inputs);
+    }
+    if has_extension(path, "onnx") {
+        return from_model(path, path);
+    }
+    ensure!(!has_extension(path, "pb"), "{} is a tensor; name the test's folder instead", path.display());
+    if is_from_libfuzzer(path) {
+        return from_libfuzzer(path);
+    }
+    let text = read_text(path)?;
+    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.trim().starts_with('#'));
+    let parse = |(number, line): (usize, &str)| {
+        let source = format!("{}:{number}", path.display());
+        Ok(Input::new(&source, line.parse().with_context(|| format!("{source} is not a case"))?))
+    };
+    lines.map(parse).collect()
+}
+
+fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut children: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    children.sort();
+    Ok(children)
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// libFuzzer names its corpus files by their SHA-1, and its artifacts by a prefix and the same.
+fn is_from_libfuzzer(path: &Path) -> bool {
+    let name = name(path);
+    let is_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash
+        || ["crash-", "timeout-", "oom-", "leak-", "slow-unit-", "minimized-from-"]
+            .iter()
+            .any(|start| name.starts_with(start))
+}
+
+/// What raw bytes mean depends on the target. Its folder tells, or else every target's reading is run.
+fn from_libfuzzer(path: &Path) -> Result<Vec<Input>> {
+    let bytes = read(path)?;
+    let named = path.parent().and_then(|folder| name(folder).parse::<Target>().ok());
+    let targets = named.as_ref().map_or(Target::ALL, std::slice::from_ref);
+    let mut cases: Vec<Case> = targets.iter().map(|target| target.generator().decode(&bytes)).collect();
+    cases.dedup();
+    Ok(cases.into_iter().map(|case| Input::new(path.display().to_string(), case)).collect())
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let metadata = std::fs::metadata(path)?;
+        ensure!(metadata.is_file() && metadata.len() <= LARGEST_FILE, "it is not a plain file of at most 2 GiB");
+        Ok(std::fs::read(path)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A model with the data of its initializers, wherever that is kept. Data that is missing stays missing.
+pub fn read_model(path: &Path) -> Result<proto::Model> {
+    let mut model = onnx::read_model(&read(path)?).with_context(|| format!("cannot read {}", path.display()))?;
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    for tensor in model.graph.iter_mut().flat_map(|graph| &mut graph.initializer) {
+        load_external(tensor, folder).with_context(|| format!("in tensor `{}` of {}", tensor.name, path.display()))?;
+    }
+    Ok(model)
+}
+
+fn load_external(tensor: &mut proto::Tensor, folder: &Path) -> Result<()> {
+    use std::os::unix::fs::FileExt;
+    use std::path::Component::{CurDir, Normal};
+    let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+    let Some(location) = entry("location") else { return Ok(()) };
+    let path = folder.join(location);
+    let stays = Path::new(location).components().all(|part| matches!(part, Normal(_) | CurDir));
+    let inside =
+        path.canonicalize().map_or(Ok(true), |real| folder.canonicalize().map(|folder| real.starts_with(folder)))?;
+    ensure!(stays && inside, "its external data, `{location}`, lies outside the model's folder");
+    if !path.is_file() {
+        return Ok(());
+    }
+    let number = |key| {
+        entry(key).map(|text| text.parse::<u64>().with_context(|| format!("its {key} is not a number"))).transpose()
+    };
+    let (file, offset) = (std::fs::File::open(&path)?, number("offset")?.unwrap_or(0));
+    let rest = file.metadata()?.len().saturating_sub(offset);
+    let length = number("length")?.unwrap_or(rest);
+    ensure!(length <= rest.min(LARGEST_FILE), "its external data runs past the end of `{location}`, or over 2 GiB");
+    let mut bytes = vec![0; length as usize];
+    file.read_exact_at(&mut bytes, offset)?;
+    tensor.raw_data = Some(bytes);
+    Ok(())
+}
+
+/// One input for each `test_data_set_N` beside a `model.onnx`, or one with made-up data.
+fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
+    let model = read_model(path)?;
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut sets = if name(path) == "model.onnx" { children(folder)? } else { vec![] };
+    sets.retain(|set| set.is_dir() && name(set).starts_with("test_data_set_"));
+    let one = |set: Option<&PathBuf>| {
+        let tensors = |kind| set.map_or(Ok(vec![]), |set| numbered_tensors(set, kind));
+        let source = set.filter(|_| sets.len() > 1).map_or(source, |set| set).display().to_string();
+        let (inputs, outputs) = (tensors("input")?, tensors("output")?);
+        let case = onnx::case_from(&model, &inputs).with_context(|| format!("in {source}"))?;
+        let stored = match &case {
+            _ if outputs.is_empty() => Stored::Absent,
+            Ok(case) => {
+                Stored::Answer(stored_answer(case, &outputs).with_context(|| format!("in the outputs of {source}"))?)
+            }
+            Err(_) => Stored::Unread,
+        };
+        Ok(Input { source, case, then: None, stored })
+    };
+    if sets.is_empty() { Ok(vec![one(None)?]) } else { sets.iter().map(Some).map(one).collect() }
+}
+
+fn numbered_tensors(set: &Path, kind: &str) -> Result<Vec<proto::Tensor>> {
+    let paths = (0..).map(|nth| set.join(format!("{kind}_{nth}.pb"))).take_while(|path| path.exists());
+    paths
+        .map(|path| onnx::read_tensor(&read(&path)?).with_context(|| format!("cannot read {}", path.display())))
+        .collect()
+}
+
+fn stored_answer(case: &Case, outputs: &[proto::Tensor]) -> Result<Answer> {
+    let mut answer =
+        Answer { shape: outputs[0].dims.clone(), values: outputs[0].values(case.dtype)?, ..Answer::default() };
+    if case.node.indices {
+        let indices = outputs.get(1).context("output_1.pb, for Indices, is missing")?;
+        (answer.indices_shape, answer.indices) = (Some(indices.dims.clone()), indices.integers()?);
+    }
+    Ok(answer)
+}

@@ -1,0 +1,198 @@
+//! Compares what a backend did with what the oracle expects. It knows no backend by name.
+
+mod refusal;
+mod verdict;
+
+pub use refusal::gist;
+pub use verdict::{Class, Kind, Verdict};
+
+use crate::features::Profile;
+use convict_core::oracle::{Expected, Oracle, Reading, Rule};
+use convict_core::{Answer, Case, Outcome, abridge, join, unravel, volume};
+
+/// A case with everything that judging it needs.
+pub struct Subject {
+    pub case: Case,
+    pub oracle: Result<Oracle, Rule>,
+    pub profile: Profile,
+}
+
+/// How far a value may be from the oracle's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tolerance {
+    /// The oracle's own bound for each element.
+    Derived,
+    /// For a backend whose Conv may use Winograd or FFT.
+    Transforms,
+    /// ONNX's backend tests: rtol 1e-3 and atol 1e-7.
+    Suite,
+}
+
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub kind: Option<Kind>,
+    /// Absent for `agrees` and `unsupported`.
+    pub class: Option<Class>,
+    pub message: String,
+    /// The first outputs that differ.
+    pub positions: Vec<i64>,
+    /// Which of the outcome's answers this is about.
+    pub answer: usize,
+}
+
+/// How many differing outputs a judgement keeps.
+const KEPT: usize = 64;
+
+impl Judgement {
+    fn passed(verdict: Verdict, message: impl Into<String>) -> Self {
+        Self { verdict, kind: None, class: None, message: message.into(), positions: vec![], answer: 0 }
+    }
+
+    pub fn failed(class: Class, kind: Option<Kind>, message: String) -> Self {
+        Self { kind, class: Some(class.clone()), ..Self::passed(class.verdict(), message) }
+    }
+
+    /// Whether the worker may have damaged itself: it gave a wrong shape, or nothing in place of an error.
+    pub fn spoils_worker(&self) -> bool {
+        self.verdict == Verdict::Wrong && self.kind == Some(Kind::Shape) || self.class == Some(Class::Silence)
+    }
+}
+
+pub fn show_shape(shape: &[i64]) -> String {
+    if shape.is_empty() { "a scalar".into() } else { abridge(&join(shape, "x"), 120) }
+}
+
+impl Subject {
+    pub fn new(case: Case) -> Self {
+        let oracle = Oracle::new(&case);
+        Self { profile: Profile::new(&case, oracle.as_ref().ok()), case, oracle }
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.oracle.as_ref().is_ok_and(|oracle| oracle.plan.is_large())
+    }
+
+    pub fn judge(&self, outcome: &Outcome, tolerance: Tolerance) -> Judgement {
+        match outcome {
+            Outcome::Unsupported(why) => Judgement::passed(Verdict::Unsupported, gist(why)),
+            Outcome::Crashed { how, log } => {
+                let rule = self.oracle.as_ref().err().copied();
+                let on = rule.map_or(String::new(), |rule| format!(" on an invalid node ({rule})"));
+                let last_words = log.lines().last().map_or(String::new(), |line| format!(": {}", abridge(line, 200)));
+                Judgement::failed(Class::Crash(how.clone(), rule), None, format!("{how}{on}{last_words}"))
+            }
+            Outcome::Hung { seconds } => Judgement::failed(Class::Hang, None, format!("no answer in {seconds} s")),
+            Outcome::Refused(text) => self.judge_refusal(text),
+            Outcome::Answered(answers) => {
+                let judge = |(answer, one)| Judgement { answer, ..self.judge_answer(one, tolerance) };
+                let worst = answers.iter().enumerate().map(judge).min_by_key(|judgement| judgement.verdict);
+                worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"))
+            }
+        }
+    }
+
+    fn judge_refusal(&self, text: &str) -> Judgement {
+        let (validation, gist) = (Some(Kind::Validation), gist(text));
+        match &self.oracle {
+            Err(rule) => Judgement::passed(Verdict::Agrees, format!("refuses an invalid node ({rule}): {gist}")),
+            Ok(oracle) if oracle.plan.is_empty() => {
+                Judgement::passed(Verdict::Agrees, format!("refuses an empty tensor: {gist}"))
+            }
+            Ok(oracle) if oracle.has_undefined() => {
+                let message = format!("refuses a {}: {gist}", Reading::EmptyWindow);
+                Judgement::failed(Class::Unclear { reading: Reading::EmptyWindow, refused: true }, validation, message)
+            }
+            Ok(_) => Judgement::failed(Class::Refusal(refusal::normalise(&gist)), validation, gist),
+        }
+    }
+
+    fn judge_answer(&self, answer: &Answer, tolerance: Tolerance) -> Judgement {
+        let shape = || show_shape(&answer.shape);
+        let oracle = match &self.oracle {
+            Ok(oracle) => oracle,
+            Err(rule) => {
+                let silent = volume(&answer.shape) == 0 && volume(&self.case.x) > 0 && *rule != Rule::NegativeOutput;
+                let class = if silent { Class::Silence } else { Class::Invalid(*rule) };
+                return Judgement::failed(class, Some(Kind::Validation), format!("returns {} for {rule}", shape()));
+            }
+        };
+        if let Some(judgement) = self.judge_shape(oracle, answer) {
+            return judgement;
+        }
+        match self.judge_elements(oracle, answer, tolerance) {
+            judgement if judgement.class.is_none() && oracle.has_undefined() && !oracle.plan.is_empty() => {
+                let message = format!("returns {} although it has a {}", shape(), Reading::EmptyWindow);
+                Judgement::failed(unclear(Reading::EmptyWindow), Some(Kind::Validation), message)
+            }
+            judgement => judgement,
+        }
+    }
+
+    fn judge_shape(&self, oracle: &Oracle, answer: &Answer) -> Option<Judgement> {
+        let plan = &oracle.plan;
+        let differs =
+            |name: &str, shape: &[i64]| format!("{name} {}, expected {}", show_shape(shape), show_shape(&plan.shape));
+        let shape = Some(Kind::Shape);
+        if answer.shape == plan.shape {
+            let indices = answer.indices_shape.as_deref().unwrap_or(&[]);
+            let class = if plan.is_empty() { unclear(Reading::EmptyTensor) } else { Class::Wrong };
+            let wrong = self.case.node.indices && indices != plan.shape;
+            return wrong.then(|| Judgement::failed(class, shape, differs("Indices of shape", indices)));
+        }
+        // Ambiguous only if every axis that differs does so by a named reading.
+        let comparable = answer.shape.len() == plan.shape.len() && answer.shape[..2] == plan.shape[..2];
+        let differing = plan.axes.iter().zip(answer.shape.iter().skip(2)).filter(|(axis, out)| axis.out != **out);
+        let readings: Option<Vec<_>> = differing.map(|(axis, &out)| axis.reading_with(out, self.case.opset)).collect();
+        let reading = match readings {
+            Some(readings) if comparable => readings.first().copied(),
+            _ if plan.is_empty() => Some(Reading::EmptyTensor),
+            _ => None,
+        };
+        Some(Judgement::failed(reading.map_or(Class::Wrong, unclear), shape, differs("shape", &answer.shape)))
+    }
+
+    fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
+        let slack = if tolerance == Tolerance::Transforms { oracle.transform_tolerance() } else { 0.0 };
+        let (mut wrong, mut departures, mut judged) = (Vec::new(), Vec::new(), 0);
+        for (nth, &actual) in answer.values.iter().enumerate() {
+            let position = answer.position(nth);
+            let expected @ Expected::Value { value, reading, .. } = oracle.at(position) else { continue };
+            judged += 1;
+            let slack = if tolerance == Tolerance::Suite { 1e-7 + 1e-3 * value.abs() } else { slack };
+            let close = value.is_finite() && (value - actual).abs() <= slack
+                || slack == f64::INFINITY && tolerance != Tolerance::Suite;
+            let kind = if !expected.allows(actual) && !close {
+                Kind::Value
+            } else if self.case.node.indices && !oracle.allows_index(position, value, answer.indices[nth]) {
+                Kind::Index
+            } else {
+                continue;
+            };
+            if reading.is_some() { &mut departures } else { &mut wrong }.push((nth, kind, value, reading));
+        }
+        let differences = if wrong.is_empty() { departures } else { wrong };
+        let Some(&(nth, kind, value, reading)) = differences.first() else {
+            return match judged == 0 && !answer.values.is_empty() && !oracle.has_undefined() {
+                true => Judgement::passed(Verdict::Unsupported, "no output can be judged in this type"),
+                false => Judgement::passed(Verdict::Agrees, ""),
+            };
+        };
+        let (position, dtype) = (answer.position(nth), self.case.dtype);
+        let (name, actual, expected) = match kind {
+            Kind::Value => ("y", dtype.show(answer.values[nth]), dtype.show(value)),
+            _ => ("indices", answer.indices[nth].to_string(), oracle.index_at(position).unwrap_or(-1).to_string()),
+        };
+        let at = join(unravel(position, &oracle.plan.shape), ",");
+        let (count, total) = (differences.len(), answer.values.len());
+        let probed = if answer.positions.is_some() { " probed" } else { "" };
+        let message =
+            format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
+        let positions = differences.iter().take(KEPT).map(|difference| answer.position(difference.0)).collect();
+        Judgement { positions, ..Judgement::failed(reading.map_or(Class::Wrong, unclear), Some(kind), message) }
+    }
+}
+
+fn unclear(reading: Reading) -> Class {
+    Class::Unclear { reading, refused: false }
+}

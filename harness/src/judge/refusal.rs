@@ -1,0 +1,37 @@
+//! Reduces a runtime's error to what it says about the node.
+
+use convict_core::abridge;
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
+fn patterns<const N: usize>(pairs: [(&str, &'static str); N]) -> [(Regex, &'static str); N] {
+    pairs.map(|(pattern, replacement)| (Regex::new(pattern).expect("a fixed pattern"), replacement))
+}
+
+fn rewrite(text: &str, patterns: &[(Regex, &str)]) -> String {
+    let replace = |text: String, (pattern, with): &(Regex, &str)| pattern.replace_all(&text, *with).into_owned();
+    patterns.iter().fold(text.to_owned(), replace).trim().to_owned()
+}
+
+/// One line: the error without its call stack, source paths and function signatures.
+pub fn gist(text: &str) -> String {
+    static NOISE: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+        patterns([
+            (r"^.*\.(cc|cpp|h|hpp):\d+ (.*\)( const)?( \[with [^\]]*\])? )?", ""),
+            (r" at \S+:\d+:$", ":"),
+            (r"[\s\x00-\x1f\x7f]+", " "),
+        ])
+    });
+    let says_something = |line: &&str| !line.is_empty() && !line.starts_with("Exception from ");
+    let lines: Vec<&str> = text.lines().map(str::trim).filter(says_something).collect();
+    let last = lines.last().copied().unwrap_or("");
+    abridge(&rewrite(&abridge(last, 2000), &*NOISE), 300)
+}
+
+/// A [`gist`] without what varies between cases that are refused for one reason.
+pub fn normalise(gist: &str) -> String {
+    static VARIABLE: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+        patterns([(r"case\d+_", ""), (r"-?\b\d+(\.\d+)?", "N"), (r"N( ?[,x] ?N)+", "N"), (r"\s+", " ")])
+    });
+    rewrite(gist, &*VARIABLE)
+}

@@ -1,0 +1,153 @@
+//! A finding in words, for every kind of report to lay out.
+
+use crate::explain;
+use crate::judge::{Subject, Verdict, show_shape};
+use crate::store::{Behaviour, Finding};
+use convict_core::oracle::Oracle;
+use convict_core::{DType, abridge, join, unravel};
+use serde::Serialize;
+
+/// How many outputs are listed on one line.
+const LISTED: usize = 12;
+
+#[derive(Serialize)]
+pub struct Story {
+    pub title: String,
+    pub facts: Vec<(&'static str, String)>,
+    pub worked: Vec<String>,
+    /// What is expected, and then what each backend does.
+    pub results: Vec<Line>,
+    pub specification: String,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    pub who: String,
+    pub verdict: String,
+    pub what: String,
+}
+
+impl Story {
+    pub fn new(finding: &Finding) -> Self {
+        let Finding { backend, version, op, case, .. } = finding;
+        let did = match finding.verdict {
+            _ if finding.then.is_some() => "fails in the next model after",
+            Verdict::Crashes => "crashes on",
+            Verdict::Hangs => "hangs on",
+            Verdict::RefusesValid => "refuses a valid",
+            Verdict::AcceptsInvalid => "accepts an invalid",
+            Verdict::Ambiguous => "reads the specification differently for",
+            _ => "gives a wrong result for",
+        };
+        let verdict = join([finding.verdict.name()].into_iter().chain(finding.kind.map(|kind| kind.name())), ", ");
+        let mut facts = vec![
+            ("verdict", verdict),
+            ("status", format!("{}, {} hits", finding.status, finding.hits)),
+            ("trigger", finding.trigger.join(", ")),
+            ("what", finding.message.clone()),
+            ("also on", finding.also.join(", ")),
+            ("remarks", Self::remarks(finding).join("; ")),
+            ("case", abridge(&case.to_string(), 2000)),
+            ("then", join(&finding.then, "")),
+            ("passes", abridge(&join(&finding.control, ""), 2000)),
+            ("note", finding.note.clone()),
+            ("upstream", finding.link.clone()),
+        ];
+        facts.retain(|(_, value)| !value.is_empty());
+
+        let subject = Subject::new(finding.then.as_ref().unwrap_or(case).clone());
+        let expected = match &subject.oracle {
+            Ok(oracle) => expected(oracle, finding, subject.case.dtype, subject.case.node.indices),
+            Err(rule) => format!("an error: {rule}"),
+        };
+        let mut results = vec![Line { who: "expected".into(), verdict: String::new(), what: expected }];
+        results.extend(finding.behaviour.iter().map(|behaviour| Line {
+            who: format!("{} {}", behaviour.backend, behaviour.version),
+            verdict: behaviour.verdict.to_string(),
+            what: actual(behaviour, finding),
+        }));
+        Self {
+            title: format!("{backend} {version} {did} {op}"),
+            facts,
+            worked: if finding.then.is_some() {
+                vec![]
+            } else {
+                explain::worked(&subject, Self::position(finding, &subject))
+            },
+            results,
+            specification: op.specification(case.opset),
+        }
+    }
+
+    /// The output to look at: the first that differs, or else the first without a value.
+    pub fn position(finding: &Finding, subject: &Subject) -> Option<i64> {
+        let oracle = subject.oracle.as_ref().ok()?;
+        let undefined = || (0..oracle.plan.outputs().min(4096)).find(|&at| oracle.plan.window(at).len() == 0);
+        finding.position.filter(|at| (0..oracle.plan.outputs()).contains(at)).or_else(undefined)
+    }
+
+    /// Short things that a reader should know even from a list.
+    pub fn remarks(finding: &Finding) -> Vec<String> {
+        let flags = [
+            (finding.needs_optimiser, "needs the optimiser"),
+            (finding.flaky, "flaky"),
+            (finding.unfinished, "not minimal"),
+        ];
+        let mut remarks: Vec<String> =
+            flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
+        remarks.extend(finding.boundary.iter().map(ToString::to_string));
+        let other_release = |other: &&Behaviour| other.backend == finding.backend && other.version != finding.version;
+        let numbers = |version: &str| version.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>();
+        for other in finding.behaviour.iter().filter(other_release).filter(|other| other.verdict == Verdict::Agrees) {
+            remarks.push(match numbers(&other.version).zip(numbers(&finding.version)) {
+                Some((passes, fails)) if passes > fails => format!("fixed in {}", other.version),
+                Some(_) => format!("introduced in {}, not in {}", finding.version, other.version),
+                None => format!("not in {}", other.version),
+            });
+        }
+        remarks
+    }
+}
+
+fn outputs(shape: &[i64], values: &[String], indices: &[i64]) -> String {
+    let more = if convict_core::volume(shape) > LISTED as i64 { ", …" } else { "" };
+    let mut text = format!("{}: [{}{more}]", show_shape(shape), join(values.iter().take(LISTED), ", "));
+    if !indices.is_empty() {
+        text += &format!(", indices [{}{more}]", join(indices.iter().take(LISTED), ", "));
+    }
+    text
+}
+
+fn one_output(shape: &[i64], position: i64, value: &str, index: Option<i64>) -> String {
+    let index = index.map_or(String::new(), |index| format!(", index {index}"));
+    format!("{}: y[{}] = {value}{index}", show_shape(shape), join(unravel(position, shape), ","))
+}
+
+/// The finding's position, if it is too far in for a list of the first outputs to show it.
+fn far_position(finding: &Finding) -> Option<i64> {
+    let large = convict_core::oracle::Plan::new(&finding.case).is_ok_and(|plan| plan.is_large());
+    finding.position.filter(|&position| large || position >= LISTED as i64)
+}
+
+fn expected(oracle: &Oracle, finding: &Finding, dtype: DType, indexed: bool) -> String {
+    let value = |position| oracle.at(position).value().map_or("undefined".into(), |value| dtype.show(value));
+    let index = |position| indexed.then(|| oracle.index_at(position).unwrap_or(-1));
+    if let Some(position) = far_position(finding).filter(|&position| position < oracle.plan.outputs()) {
+        return one_output(&oracle.plan.shape, position, &value(position), index(position));
+    }
+    let first = 0..oracle.plan.outputs().min(LISTED as i64);
+    outputs(
+        &oracle.plan.shape,
+        &first.clone().map(value).collect::<Vec<_>>(),
+        &first.filter_map(index).collect::<Vec<_>>(),
+    )
+}
+
+fn actual(behaviour: &Behaviour, finding: &Finding) -> String {
+    match (&behaviour.shape, far_position(finding).zip(behaviour.value.as_ref())) {
+        (None, _) => behaviour.message.clone(),
+        (Some(shape), Some((position, value))) => one_output(shape, position, value, behaviour.index),
+        (Some(shape), None) if behaviour.values.is_empty() => show_shape(shape),
+        (Some(shape), None) => outputs(shape, &behaviour.values, &behaviour.indices),
+    }
+}

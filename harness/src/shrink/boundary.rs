@@ -1,0 +1,148 @@
+//! Shrinks the huge numbers of a large case to the point where it starts to fail.
+
+use super::Shrinker;
+use super::candidates::HUGE;
+use crate::edit::{Edit, Slide};
+use crate::features::{Features, Quantity, Threshold, Unit, of_size};
+use anyhow::Result;
+use convict_core::Case;
+use convict_core::oracle::Plan;
+use serde::{Deserialize, Serialize};
+
+/// A huge number of a case, and how to build the case with another value for it.
+struct Knob<'a> {
+    value: i64,
+    set: Box<dyn Fn(i64) -> Case + 'a>,
+}
+
+/// The number that makes an axis long, and the axis with another value for it and its windows in step.
+fn driver(slide: Slide, windows: i64) -> (i64, impl Fn(i64) -> Slide) {
+    let (by_dilation, by_stride) = (slide.dilation >= HUGE && slide.kernel > 1, slide.stride >= HUGE && windows > 1);
+    let value = if by_dilation {
+        slide.dilation
+    } else if by_stride {
+        slide.stride
+    } else {
+        slide.size
+    };
+    let set = move |new: i64| match () {
+        () if by_dilation => Slide { dilation: new, size: slide.size - (slide.kernel - 1) * (value - new), ..slide },
+        () if by_stride => Slide { stride: new, size: slide.size - (windows - 1) * (value - new), ..slide },
+        () => Slide { size: new, stride: slide.stride.min(new), ..slide },
+    };
+    (value, set)
+}
+
+/// Makes every huge number of a large case small.
+pub fn miniature(case: &mut Case, plan: &Plan) {
+    case.x[0] = case.x[0].min(3);
+    for (nth, axis) in plan.axes.iter().enumerate() {
+        let slide = case.slide(nth);
+        let (value, set) = driver(slide, axis.out);
+        let small = if value == slide.size { slide.span() + 3 } else { slide.kernel + 1 };
+        case.set_slide(nth, set(value.min(small)));
+    }
+}
+
+/// All the long axes together, which keeps a square square, and then each number alone.
+fn knobs<'a>(case: &'a Case, plan: &'a Plan) -> Vec<Knob<'a>> {
+    let driver = |axis: usize| driver(case.slide(axis), plan.axes[axis].out);
+    let long: Vec<usize> = (0..case.rank()).filter(|&axis| driver(axis).0 >= HUGE).collect();
+    let of_axes = |axes: Vec<usize>| Knob {
+        value: driver(axes[0]).0,
+        set: Box::new(move |value| case.with(|new| axes.iter().for_each(|&a| new.set_slide(a, driver(a).1(value))))),
+    };
+    let alike = long.len() > 1 && long.iter().all(|&axis| driver(axis).0 == driver(long[0]).0);
+    let mut knobs: Vec<Knob> =
+        if alike { vec![of_axes(long)] } else { long.iter().map(|&a| of_axes(vec![a])).collect() };
+    if case.x[0] >= HUGE {
+        knobs.push(Knob { value: case.x[0], set: Box::new(|batch| case.with(|case| case.x[0] = batch)) });
+    }
+    knobs
+}
+
+fn thresholds(case: &Case) -> Option<Features> {
+    Plan::new(case).ok().map(|plan| of_size(case, &plan))
+}
+
+impl Shrinker<'_> {
+    pub(super) fn find_boundaries(&mut self) -> Result<()> {
+        let start = self.case.clone();
+        let Ok(plan) = Plan::new(&start) else { return Ok(()) };
+        for knob in knobs(&start, &plan) {
+            self.turn_down(&knob)?;
+            if self.case != start {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Bisects. The values at which some size crosses a boundary cost no run to find, and are tried first.
+    fn turn_down(&mut self, knob: &Knob) -> Result<()> {
+        let (mut passes, mut fails) = (0, knob.value);
+        let mut guesses = vec![fails - 1];
+        let mut above = fails;
+        while above > 1 && thresholds(&(knob.set)(above)).is_some_and(|passed| !passed.is_empty()) {
+            let passed = thresholds(&(knob.set)(above));
+            above = crate::least(0, above, |value| thresholds(&(knob.set)(value)) == passed) - 1;
+            guesses.extend([above, above + 1, above + 2]);
+        }
+        // A case that is already at its boundary costs one run.
+        let mut next = Some(fails - 1);
+        while fails - passes > 1 {
+            guesses.retain(|guess| (passes + 1..fails).contains(guess));
+            guesses.sort_unstable();
+            let value =
+                next.take().or(guesses.get(guesses.len() / 2).copied()).unwrap_or(passes + (fails - passes) / 2);
+            if self.attempt((knob.set)(value))? { fails = value } else { passes = value }
+        }
+        Ok(())
+    }
+}
+
+/// The size at which a large case starts to fail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Boundary {
+    pub quantity: Quantity,
+    pub unit: Unit,
+    pub right_at: i64,
+    pub wrong_at: i64,
+    /// The power of two that it lies at, if there is one.
+    pub bits: Option<u32>,
+}
+
+impl Boundary {
+    /// `None` unless `failing` is large and some size of `passing` is smaller.
+    pub fn between(passing: &Case, failing: &Case) -> Option<Self> {
+        let (below, above) = (Plan::new(passing).ok()?, Plan::new(failing).ok().filter(Plan::is_large)?);
+        let across = |threshold: Threshold| {
+            let (right_at, wrong_at) = (threshold.measure(passing, &below), threshold.measure(failing, &above));
+            // A kernel overflows in an offset, which trails the size by a row or so.
+            let near = |size: i64| (size - (1 << threshold.bits)).abs() <= (1 << threshold.bits) / 32;
+            let bits = (near(right_at) && near(wrong_at)).then_some(threshold.bits);
+            (0 < right_at && right_at < wrong_at).then_some(Self {
+                quantity: threshold.quantity,
+                unit: threshold.unit,
+                right_at,
+                wrong_at,
+                bits,
+            })
+        };
+        // The range of the indices is the size of the input, which is the plainer name for it.
+        let all =
+            Threshold::all().filter(|t| t.quantity != Quantity::Indices || t.unit == Unit::Bytes).filter_map(across);
+        all.min_by_key(|boundary| (boundary.bits.is_none(), boundary.quantity == Quantity::Indices))
+    }
+
+    pub fn threshold(&self) -> Option<Threshold> {
+        self.bits.map(|bits| Threshold { quantity: self.quantity, unit: self.unit, bits })
+    }
+}
+
+impl std::fmt::Display for Boundary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [right, wrong] = [self.right_at, self.wrong_at].map(|size| indicatif::HumanCount(size as u64));
+        write!(f, "right at {right}, wrong at {wrong} {} of {}", self.unit, self.quantity)
+    }
+}

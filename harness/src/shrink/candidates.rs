@@ -1,0 +1,194 @@
+//! The simpler cases that a shrink tries, in order.
+
+use crate::edit::{Edit, Slide};
+use crate::features::{Feature, of_axis};
+use convict_core::oracle::Plan;
+use convict_core::schema::LATEST;
+use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Recipe};
+
+/// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
+pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
+
+/// Each pass is repeated for as long as one of its candidates fails.
+pub const PASSES: [fn(&Case) -> Vec<Case>; 8] = [data, axes, counts, presentation, flags, dtype, opset, numbers];
+
+/// From here up, a number is left to the search for a boundary.
+pub const HUGE: i64 = 200;
+
+/// Everything that seldom matters at once, for each axis alone. One run usually replaces a dozen.
+pub fn leaps(case: &Case) -> Vec<Case> {
+    let Ok(plan) = Plan::new(case) else { return vec![] };
+    let plain = case.with(|case| {
+        plain_presentation(case);
+        case.x[0] = 1;
+        case.set_channels(1, 1, 1);
+        (case.node.bias, case.dtype, case.opset) = (None, DType::F32, LATEST);
+        case.data = Data::CANONICAL;
+    });
+    if plan.is_large() {
+        // A bug that has nothing to do with size shows in a small node too, and is far cheaper to shrink there.
+        return vec![case.with(|case| super::boundary::miniature(case, &plan))];
+    }
+    let mut order: Vec<usize> = (0..case.rank()).collect();
+    order.sort_by_key(|&axis| std::cmp::Reverse(of_axis(&plan.axes[axis]).essential().len()));
+    let alone = |keep: usize| {
+        plain.with(|case| (0..case.rank()).rev().filter(|&a| a != keep).for_each(|a| case.remove_axis(a)))
+    };
+    order.into_iter().map(alone).chain([plain.clone(), case.with(plain_presentation)]).collect()
+}
+
+fn plain_presentation(case: &mut Case) {
+    case.drop_redundant_attrs();
+    (case.dynamic, case.channels_last, case.isa) = (Dynamic::None, false, Isa::Native);
+    [&mut case.node.weights, &mut case.node.bias].into_iter().flatten().for_each(|operand| operand.fed = false);
+}
+
+fn data(case: &Case) -> Vec<Case> {
+    if Plan::new(case).is_ok_and(|plan| plan.is_large()) {
+        // Dense data would cost gigabytes.
+        let Data::Recipe(recipe, _) = case.data else { return vec![] };
+        return vec![case.with(|case| case.data = Data::Recipe(recipe, 0))];
+    }
+    let mut recipes = vec![(Recipe::Ramp, 0), (Recipe::Falling, 0), (Recipe::Negative, 0)];
+    match case.data {
+        Data::Recipe(recipe, _) => recipes.push((recipe, 0)),
+        Data::Literal(_) => recipes.extend(Recipe::ALL.iter().map(|&recipe| (recipe, 0))),
+    }
+    recipes.into_iter().map(|(recipe, seed)| case.with(|case| case.data = Data::Recipe(recipe, seed))).collect()
+}
+
+fn axes(case: &Case) -> Vec<Case> {
+    let rank = case.rank();
+    let removed = (0..rank).filter(|_| rank > 1).map(|axis| case.with(|case| case.remove_axis(axis)));
+    removed.chain((0..rank).map(|axis| case.with(|case| case.set_slide(axis, Slide::PLAIN)))).collect()
+}
+
+/// Smaller values for a count: the least first, then the widths of vectors, then the nearest.
+fn below(count: i64, least: i64) -> Vec<i64> {
+    let mut values = vec![least, least + 1];
+    if count < HUGE {
+        values.extend([4, 8, 16, 17, count / 2, count - 1]);
+    }
+    values.retain(|value| (least..count).contains(value));
+    values
+}
+
+fn counts(case: &Case) -> Vec<Case> {
+    let [batch, all_channels, ..] = case.x[..] else { return vec![] };
+    let groups = case.node.group().max(1);
+    let (channels, filters) = (all_channels / groups, case.filters() / groups);
+    let set = |groups, channels, filters| case.with(|case| case.set_channels(groups, channels, filters));
+    let mut candidates = vec![set(1, 1, 1), set(1, channels, filters), set(1, all_channels, case.filters())];
+    candidates.extend(below(batch, 1).into_iter().map(|batch| case.with(|case| case.x[0] = batch)));
+    candidates.extend(below(groups, 2).into_iter().map(|groups| set(groups, channels, filters)));
+    candidates.extend(below(channels, 1).into_iter().map(|channels| set(groups, channels, filters)));
+    if case.node.weights.is_some() {
+        candidates.extend(below(filters, 1).into_iter().map(|filters| set(groups, channels, filters)));
+    }
+    if Plan::new(case).is_err() {
+        // The rule that is broken may be the very one that `set_channels` mends, so break it again each way.
+        for base in [set(1, 1, 1), set(2, 1, 1)] {
+            candidates.push(base.with(|small| small.node.bias.iter_mut().for_each(|bias| bias.shape[0] += 1)));
+            candidates.push(base.with(|small| small.node.bias.iter_mut().for_each(|bias| bias.shape.push(1))));
+            candidates.push(base.with(|small| small.x[1] += 1));
+            candidates.push(base.with(|small| small.node.set(Attr::Group, case.node.group())));
+            let widen = |small: &mut Case| {
+                small.node.weights.iter_mut().flat_map(|w| w.shape.first_mut()).for_each(|m| *m += 1)
+            };
+            candidates.push(base.with(widen));
+        }
+    }
+    candidates
+}
+
+fn presentation(case: &Case) -> Vec<Case> {
+    let edits: [fn(&mut Case); 9] = [
+        plain_presentation,
+        Case::drop_redundant_attrs,
+        |case| case.channels_last = false,
+        |case| case.isa = Isa::Native,
+        |case| case.isa = case.isa.min(Isa::Avx2),
+        |case| case.dynamic = Dynamic::None,
+        |case| case.dynamic = case.dynamic.min(Dynamic::Batch),
+        |case| case.node.weights.iter_mut().for_each(|weights| weights.fed = false),
+        |case| case.node.bias.iter_mut().for_each(|bias| bias.fed = false),
+    ];
+    edits.into_iter().map(|edit| case.with(edit)).collect()
+}
+
+fn flags(case: &Case) -> Vec<Case> {
+    let without = |attr: Attr| case.with(|case| drop(case.node.attrs.remove(&attr)));
+    let mut candidates = vec![
+        without(Attr::StorageOrder).with(|case| case.node.indices = false),
+        case.with(|case| case.node.bias = None),
+    ];
+    if let Ok(plan) = Plan::new(case) {
+        // The same geometry with the pads spelt out, which leaves ceil_mode nothing to do.
+        candidates.push(without(Attr::AutoPad).with(|explicit| {
+            if case.node.auto_pad() != "NOTSET" {
+                explicit.node.attrs.remove(&Attr::CeilMode);
+            }
+            plan.axes.iter().enumerate().for_each(|(nth, axis)| explicit.set_slide(nth, Slide::of(axis)));
+        }));
+    }
+    candidates.extend(case.node.attrs.keys().copied().map(without));
+    if case.node.auto_pad() == "SAME_LOWER" {
+        candidates.push(case.with(|case| case.node.set(Attr::AutoPad, "SAME_UPPER")));
+    }
+    candidates
+}
+
+fn dtype(case: &Case) -> Vec<Case> {
+    [DType::F32, DType::F16, DType::U8].map(|dtype| case.with(|case| case.dtype = dtype)).into()
+}
+
+/// The newest version that still fails.
+fn opset(case: &Case) -> Vec<Case> {
+    case.op().schema().versions.iter().rev().map(|&opset| case.with(|case| case.opset = opset)).collect()
+}
+
+fn numbers(case: &Case) -> Vec<Case> {
+    let plan = Plan::new(case);
+    let mut candidates = Vec::new();
+    for axis in 0..case.rank() {
+        let slide = case.slide(axis);
+        let Slide { size, kernel, stride, dilation, pad_begin, pad_end } = slide;
+        let mut slides = Vec::new();
+        // Fewer windows, with the last one where it was.
+        let windows = plan.as_ref().map_or(1, |plan| plan.axes[axis].out);
+        slides.extend(
+            below(windows, 1).into_iter().take(2).map(|n| Slide { size: size - (windows - n) * stride, ..slide }),
+        );
+        slides.extend([Slide { pad_begin: 0, pad_end: 0, ..slide }]);
+        // A smaller reach, with the input cut by as much, so that the windows end where they did.
+        let refit = |new: Slide| {
+            let [old, reach] =
+                [slide, new].map(|s| ((windows - 1) * s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
+            Slide { size: (size - old + reach).max(1), ..new }
+        };
+        let smaller = (below(dilation, 1).into_iter().map(|dilation| Slide { dilation, ..slide }))
+            .chain(below(stride, 1).into_iter().map(|stride| Slide { stride, ..slide }))
+            .chain(below(kernel, 1).into_iter().map(|kernel| Slide { kernel, ..slide }))
+            .chain(below(pad_begin, 0).into_iter().map(|pad_begin| Slide { pad_begin, ..slide }))
+            .chain(below(pad_end, 0).into_iter().map(|pad_end| Slide { pad_end, ..slide }));
+        slides.extend(smaller.map(refit));
+        if pad_begin == pad_end {
+            slides.extend(
+                below(pad_end, 1).into_iter().map(|pad| refit(Slide { pad_begin: pad, pad_end: pad, ..slide })),
+            );
+        }
+        slides.extend(below(size, 1).into_iter().map(|size| Slide { size, ..slide }));
+        let sized = slides.into_iter().filter(|new| new.size > 0 || new.size == size);
+        candidates.extend(sized.map(|slide| case.with(|case| case.set_slide(axis, slide))));
+    }
+    candidates
+}
+
+/// The same node as a MaxPool, for a cause that both pools share.
+pub fn other_operator(case: &Case) -> Vec<Case> {
+    let as_max_pool = |case: &mut Case| {
+        case.node.op = Op::MaxPool;
+        case.node.attrs.remove(&Attr::CountIncludePad);
+    };
+    if case.op() == Op::AveragePool { vec![case.with(as_max_pool)] } else { vec![] }
+}

@@ -1,0 +1,148 @@
+//! Greedy structural shrinking.
+//!
+//! A candidate is strictly simpler than the case and adds no feature, and its kernel, stride and dilation never
+//! grow. Otherwise a shrink slides into another bug.
+
+mod boundary;
+mod candidates;
+mod geometry;
+
+pub use boundary::Boundary;
+
+use crate::edit::Edit;
+use crate::features::{Features, Profile};
+use crate::judge::Class;
+use anyhow::Result;
+use convict_core::oracle::{Plan, Rule};
+use convict_core::{Case, Data, Recipe};
+use std::collections::HashSet;
+
+/// What a candidate did.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trial {
+    FailsTheSameWay,
+    Agrees,
+    Other,
+}
+
+/// Orders cases from simple to complicated.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Complexity {
+    features: usize,
+    op: convict_core::Op,
+    rank: usize,
+    numbers: i64,
+    data: (Recipe, u32),
+    opset: i64,
+}
+
+impl Complexity {
+    pub fn of(case: &Case) -> Self {
+        Self::new(case, Profile::of(case).all)
+    }
+
+    fn new(case: &Case, features: Features) -> Self {
+        let slides = (0..case.rank()).map(|axis| geometry::weight(&case.slide(axis))).sum::<i64>();
+        let extents = case.tensors().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
+        Self {
+            features: features.len(),
+            op: case.op(),
+            rank: case.x.len(),
+            numbers: slides + extents + case.node.attrs.len() as i64,
+            data: if let Data::Recipe(recipe, seed) = case.data {
+                (recipe, seed)
+            } else {
+                (Recipe::Subnormal, u32::MAX)
+            },
+            opset: (case.opset - convict_core::schema::LATEST).abs(),
+        }
+    }
+}
+
+pub struct Shrinker<'a> {
+    /// The simplest case so far that fails.
+    pub case: Case,
+    /// Every candidate that agreed.
+    passing: Vec<Case>,
+    features: Features,
+    rule: Option<Rule>,
+    /// The class is a cause by itself, so there is no other bug to slide into.
+    keyed: bool,
+    tried: HashSet<Case>,
+    run: &'a mut dyn FnMut(&Case) -> Result<Trial>,
+}
+
+impl<'a> Shrinker<'a> {
+    pub fn new(case: Case, class: &Class, run: &'a mut dyn FnMut(&Case) -> Result<Trial>) -> Self {
+        let (features, rule) = (Profile::of(&case).all, Plan::new(&case).err());
+        Self { case, passing: vec![], features, rule, keyed: class.key().is_some(), tried: HashSet::new(), run }
+    }
+
+    /// Shrinks until no candidate fails. After an error, `case` is still the best so far.
+    pub fn shrink(&mut self) -> Result<()> {
+        self.first_of(candidates::leaps(&self.case))?;
+        loop {
+            let before = self.case.clone();
+            for pass in candidates::PASSES {
+                while self.first_of(pass(&self.case))? {}
+            }
+            if self.keyed {
+                self.first_of(candidates::other_operator(&self.case))?;
+            }
+            if self.case == before {
+                self.first_of(geometry::alternatives(&self.case, self.keyed))?;
+            }
+            if self.case == before {
+                self.find_boundaries()?;
+            }
+            if self.case == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The passing case that is most like the minimal one.
+    pub fn control(&self) -> Option<Case> {
+        let words = |case: &Case| case.to_string().split(' ').map(String::from).collect::<HashSet<_>>();
+        let (own, numbers) = (words(&self.case), Complexity::new(&self.case, self.features).numbers);
+        let large = Plan::new(&self.case).is_ok_and(|plan| plan.is_large());
+        let distance = |case: &&Case| {
+            let apart = (Complexity::new(case, self.features).numbers - numbers).abs();
+            let differing = words(case).symmetric_difference(&own).count();
+            // Beside a large case, the same node just under the boundary says the most.
+            let same_form = Profile::of(case).all.without_thresholds() == self.features.without_thresholds();
+            (large && !same_form, if large { apart } else { 0 }, differing, apart)
+        };
+        self.passing.iter().min_by_key(distance).cloned()
+    }
+
+    fn first_of(&mut self, candidates: Vec<Case>) -> Result<bool> {
+        for candidate in candidates {
+            if self.attempt(candidate)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Takes `candidate` if it is simpler and fails the same way.
+    fn attempt(&mut self, candidate: Case) -> Result<bool> {
+        if candidate == self.case || candidate.check_limits().is_err() || Plan::new(&candidate).err() != self.rule {
+            return Ok(false);
+        }
+        let features = Profile::of(&candidate).all;
+        let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
+        let adds_nothing =
+            self.keyed || (self.features | candidates::FREE.iter().copied().collect()).includes(features);
+        if !simpler || !adds_nothing || !self.tried.insert(candidate.clone()) {
+            return Ok(false);
+        }
+        let trial = (self.run)(&candidate)?;
+        match trial {
+            Trial::FailsTheSameWay => (self.case, self.features) = (candidate, features),
+            Trial::Agrees => self.passing.push(candidate),
+            Trial::Other => {}
+        }
+        Ok(trial == Trial::FailsTheSameWay)
+    }
+}

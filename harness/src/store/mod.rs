@@ -1,0 +1,194 @@
+//! What convict keeps on disk: `findings.json` and the known list.
+
+mod file;
+mod finding;
+mod known;
+mod run;
+
+pub use file::{read_text, write_atomically};
+pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status, Variant};
+pub use known::{Entry, Known, accept};
+pub use run::{Counts, Run, Shard, Tally, distinct};
+
+use crate::judge::Verdict;
+use anyhow::{Context, Result, bail, ensure};
+use convict_core::abridge;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub const FORMAT: u32 = 1;
+
+/// The contents of `findings.json`.
+///
+/// Runs and sightings are the facts, and every total is derived from them. So merging is a union: its order does
+/// not matter, and nothing is counted twice.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Store {
+    pub format: u32,
+    pub backends: Vec<Tally>,
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub runs: Vec<Run>,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { format: FORMAT, backends: vec![], findings: vec![], runs: vec![] }
+    }
+}
+
+fn path(folder: &Path) -> PathBuf {
+    folder.join("findings.json")
+}
+
+/// Refuses a format that a later release wrote.
+fn check_format(found: i64, known: u32) -> Result<()> {
+    ensure!(found <= known.into(), "it has format {found}, and this convict reads up to {known}; use a newer convict");
+    ensure!(found >= 1, "it has format {found}, which no convict wrote");
+    Ok(())
+}
+
+impl Store {
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: i64,
+        }
+        check_format(serde_json::from_str::<Header>(text).context("it is damaged")?.format, FORMAT)?;
+        serde_json::from_str(text).context("it is damaged")
+    }
+
+    /// The store in `folder`, if there is one.
+    pub fn load(folder: &Path) -> Result<Option<Self>> {
+        let path = path(folder);
+        let read = || Self::parse(&read_text(&path)?).with_context(|| format!("cannot read {}", path.display()));
+        path.exists().then(read).transpose()
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        let missing =
+            || format!("{} does not exist; run `convict fuzz` first, or pass --reports", path(folder).display());
+        Self::load(folder)?.with_context(missing)
+    }
+
+    /// Changes the store in `folder` under a lock, and replaces its file in one step.
+    pub fn update(folder: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let _lock = file::lock_folder(folder)?;
+        let mut store = Self::load(folder)?.unwrap_or_default();
+        change(&mut store);
+        store.derive();
+        write_atomically(&path(folder), (serde_json::to_string_pretty(&store)? + "\n").as_bytes())?;
+        Ok(store)
+    }
+
+    /// One run by itself.
+    pub fn of_run(run: Run, findings: Vec<Finding>) -> Self {
+        let mut store = Self { runs: vec![run], findings, ..Self::default() };
+        store.derive();
+        store
+    }
+
+    /// Adds `other`. Where both have a run, the record that has got further stands.
+    pub fn merge(&mut self, mut other: Self) {
+        for run in std::mem::take(&mut other.runs) {
+            let further = self.runs.iter().all(|own| own.id != run.id || own.progress() <= run.progress());
+            if further { &mut *self } else { &mut other }.forget(&run.id);
+            self.runs.extend(further.then_some(run));
+        }
+        self.findings.extend(other.findings);
+        self.derive();
+    }
+
+    fn forget(&mut self, run: &str) {
+        self.runs.retain(|own| own.id != run);
+        self.findings.retain_mut(|finding| {
+            let had_any = !finding.sightings.is_empty();
+            finding.sightings.retain(|sighting| sighting.run != run);
+            !had_any || !finding.sightings.is_empty()
+        });
+    }
+
+    /// The finding whose id, or a variant's, is `id` or the only one to start with it.
+    pub fn find(&self, id: &str) -> Result<&Finding> {
+        let id = id.trim().to_ascii_lowercase();
+        let exact = self.findings.iter().find(|f| f.id == id || f.variants.iter().any(|variant| variant.id == id));
+        let starting: Vec<&Finding> = self.findings.iter().filter(|finding| finding.id.starts_with(&id)).collect();
+        match (exact, &starting[..]) {
+            (Some(finding), _) | (None, &[finding]) => Ok(finding),
+            (None, []) => bail!("there is no finding `{}`; `convict show` lists them", abridge(&id, 60)),
+            (None, several) => bail!("{} findings start with `{id}`", several.len()),
+        }
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.findings.iter().filter(|finding| finding.status == status).count()
+    }
+
+    /// Joins the records of each finding, and works out every total again.
+    fn derive(&mut self) {
+        self.runs.sort_by(|a, b| a.id.cmp(&b.id));
+        let mut by_id: BTreeMap<String, Finding> = BTreeMap::new();
+        for finding in std::mem::take(&mut self.findings) {
+            match by_id.get_mut(&finding.id) {
+                Some(first) => first.merge(finding),
+                None => drop(by_id.insert(finding.id.clone(), finding)),
+            }
+        }
+        // What one run or setting saw by itself, another may have folded.
+        for id in by_id.keys().cloned().collect::<Vec<_>>() {
+            let has_it = |parent: &&Finding| parent.id != id && parent.variants.iter().any(|variant| variant.id == id);
+            if let Some(parent) = by_id.values().find(has_it).map(|parent| parent.id.clone())
+                && let Some(child) = by_id.remove(&id)
+            {
+                by_id.entry(parent).and_modify(|parent| parent.merge(child));
+            }
+        }
+        self.findings = by_id.into_values().collect();
+        self.findings.iter_mut().for_each(|finding| summarise(finding, &self.runs));
+        self.findings
+            .sort_by_cached_key(|f| (f.status == Status::Fixed, f.verdict, f.backend.clone(), f.op, f.trigger.clone()));
+        if !self.runs.is_empty() {
+            self.backends = run::totals(&self.runs);
+        }
+    }
+}
+
+/// Fills in what follows from a finding's sightings and behaviour.
+fn summarise(finding: &mut Finding, runs: &[Run]) {
+    let Some(latest) = finding.sightings.iter().map(|sighting| &sighting.run).max() else { return };
+    finding.status =
+        finding.sightings.iter().filter(|s| s.run == *latest).map(|s| s.status).min().unwrap_or(Status::New);
+
+    // Reruns of one stream count once, and so do the settings of a runtime, which all saw the same cases.
+    let mut by_run: BTreeMap<_, u64> = BTreeMap::new();
+    for Sighting { run, backend, version, hits, .. } in &finding.sightings {
+        *by_run.entry((run, backend, version)).or_default() += hits;
+    }
+    let mut by_stream: BTreeMap<&str, u64> = BTreeMap::new();
+    for ((id, ..), hits) in by_run {
+        let most = by_stream.entry(runs.iter().find(|run| run.id == *id).map_or(id, |run| &run.stream)).or_default();
+        *most = hits.max(*most);
+    }
+    finding.hits = by_stream.values().sum();
+
+    let runtime = |label: &str| label.replace(":opt=off", "");
+    let siblings = || {
+        finding
+            .behaviour
+            .iter()
+            .filter(|b| runtime(&b.backend) == runtime(&finding.backend) && b.version == finding.version)
+    };
+    let failing = siblings().filter(|sibling| sibling.verdict == finding.verdict).map(|sibling| &sibling.backend);
+    let seen =
+        finding.sightings.iter().filter(|sighting| sighting.status != Status::Fixed).map(|sighting| &sighting.backend);
+    let mut labels: Vec<String> = seen.chain(failing).chain([&finding.backend]).cloned().collect();
+    labels.sort();
+    labels.dedup();
+    let passes_unoptimised =
+        siblings().any(|sibling| sibling.backend.ends_with(":opt=off") && sibling.verdict == Verdict::Agrees);
+    finding.needs_optimiser = passes_unoptimised;
+    finding.backend = labels.remove(0);
+    finding.also = labels;
+}

@@ -1,0 +1,141 @@
+//! The record of one run, and totals over several.
+
+use crate::generate::Tier;
+use crate::judge::Verdict;
+use anyhow::{Context, ensure};
+use convict_core::Op;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub type Counts = BTreeMap<Verdict, u64>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    /// Unique, and in order of starting time.
+    pub id: String,
+    /// Runs with the same stream judged the same cases, as far as each got.
+    pub stream: String,
+    /// Absent under cargo-fuzz.
+    pub seed: Option<u64>,
+    pub tier: Tier,
+    pub ops: Vec<Op>,
+    pub shard: Shard,
+    pub seconds: f64,
+    /// It came to its end, and was neither interrupted nor killed.
+    pub finished: bool,
+    pub cpu: String,
+    pub os: String,
+    pub backends: Vec<Tally>,
+}
+
+/// Every `of`th case, starting with number `index - 1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u64,
+    pub of: u64,
+}
+
+/// What one backend did with the generated cases.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub backend: String,
+    pub version: String,
+    pub verdicts: Counts,
+    /// The verdicts by operator and feature. In the totals they are left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub features: BTreeMap<Op, BTreeMap<String, Counts>>,
+    /// For the large tier: how many judged cases lay just under and just over each threshold.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub thresholds: BTreeMap<String, [u64; 2]>,
+    /// The kernels that the runtime said it ran.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub kernels: BTreeSet<String>,
+    /// How many shrinks took each number of runs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shrink_runs: BTreeMap<usize, u64>,
+    /// Failures that happened once and never again.
+    pub unconfirmed: u64,
+    /// Thread time spent running generated cases, and spent shrinking and confirming.
+    pub run_seconds: f64,
+    pub triage_seconds: f64,
+}
+
+impl Tally {
+    pub fn cases(&self) -> u64 {
+        self.verdicts.values().sum()
+    }
+
+    pub fn judged(&self) -> u64 {
+        self.cases() - self.verdicts.get(&Verdict::Unsupported).unwrap_or(&0)
+    }
+}
+
+impl Run {
+    pub(super) fn progress(&self) -> (u64, bool) {
+        (self.backends.iter().map(Tally::cases).sum(), self.finished)
+    }
+}
+
+/// For each stream and backend, the tally that got furthest.
+pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
+    let mut furthest: Vec<(&str, &Tally)> = Vec::new();
+    for (run, tally) in runs.iter().flat_map(|run| run.backends.iter().map(move |tally| (run, tally))) {
+        let same = |(stream, other): &&mut (&str, &Tally)| {
+            *stream == run.stream && (&other.backend, &other.version) == (&tally.backend, &tally.version)
+        };
+        match furthest.iter_mut().find(same) {
+            Some((_, other)) => *other = std::cmp::max_by_key(*other, tally, |tally| tally.cases()),
+            None => furthest.push((&run.stream, tally)),
+        }
+    }
+    furthest.into_iter().map(|(_, tally)| tally).collect()
+}
+
+pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
+    let mut totals: Vec<Tally> = Vec::new();
+    for Tally { backend, version, verdicts, unconfirmed, run_seconds, triage_seconds, .. } in distinct(runs) {
+        let nth = totals
+            .iter()
+            .position(|total| (&total.backend, &total.version) == (backend, version))
+            .unwrap_or_else(|| {
+                let verdicts = Verdict::ALL.iter().map(|&verdict| (verdict, 0)).collect();
+                totals.push(Tally { backend: backend.clone(), version: version.clone(), verdicts, ..Tally::default() });
+                totals.len() - 1
+            });
+        let total = &mut totals[nth];
+        verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
+        total.unconfirmed += unconfirmed;
+        total.run_seconds += run_seconds;
+        total.triage_seconds += triage_seconds;
+    }
+    totals
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 1, of: 1 };
+
+    /// The number in the whole stream of this shard's case `nth`.
+    pub fn case(self, nth: u64) -> u64 {
+        nth.saturating_mul(self.of).saturating_add(self.index - 1)
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = anyhow::Error;
+
+    /// Shards count from 1, and `0/N` is another name for `N/N`, so that a job array may count from either.
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let numbers =
+            text.split_once('/').and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
+        let (index, of): (u64, u64) = numbers.context("expected I/N, such as 2/8")?;
+        ensure!((1..=1 << 20).contains(&of) && index <= of, "I/N needs N from 1 to 2^20, and I no larger than N");
+        Ok(Self { index: if index == 0 { of } else { index }, of })
+    }
+}
+
+impl std::fmt::Display for Shard {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.index, self.of)
+    }
+}

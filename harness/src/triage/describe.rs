@@ -1,0 +1,61 @@
+//! Writes a group out as a finding.
+
+use super::Bench;
+use super::examine::aftermath;
+use super::group::Group;
+use crate::backend::{Backend, Checked};
+use crate::explain;
+use crate::judge::Subject;
+use crate::store::{Behaviour, Entry, Finding, Status};
+use anyhow::Result;
+
+fn outline(backend: &Backend, group: &Group) -> Finding {
+    let id = group.trigger.id(&backend.spec.accused(), &group.class, &group.case);
+    let trigger = group.trigger.words.clone();
+    Finding {
+        then: group.then.clone(),
+        ..Finding::new(id, backend, group.class.verdict(), trigger, group.case.clone())
+    }
+}
+
+/// With what every backend of the run does on the minimal case. `checked` is what the accused did.
+pub fn finding(bench: &mut Bench, group: &Group, checked: &Checked) -> Result<Finding> {
+    let (accused, subject) = (bench.lease.backend, Subject::new(group.case.clone()));
+    let position = checked.judgement.positions.first().copied().filter(|_| group.then.is_none());
+    let mut behaviour = Vec::new();
+    for backend in bench.backends {
+        let other = match &group.then {
+            _ if std::ptr::eq(backend, accused) => None,
+            Some(then) => Some(aftermath(&mut backend.lease(), &group.case, then)?),
+            None => Some(backend.lease().check(&subject)?),
+        };
+        behaviour.push(Behaviour::new(backend, group.case.dtype, other.as_ref().unwrap_or(checked), position));
+    }
+    let kind = checked.judgement.kind;
+    let explicable = checked.answer().filter(|_| group.then.is_none() && kind != Some(crate::judge::Kind::Validation));
+    Ok(Finding {
+        kind,
+        position,
+        behaviour,
+        message: checked.judgement.message.clone(),
+        rule: explain::rule(&subject, &group.class, kind),
+        misreadings: explicable.map(|answer| explain::misreadings(&subject, answer)).unwrap_or_default(),
+        ..outline(accused, group)
+    })
+}
+
+/// For a failure whose shrink was interrupted.
+pub fn unfinished(backend: &Backend, group: &Group) -> Finding {
+    Finding {
+        message: "interrupted before it was minimal and confirmed".into(),
+        unfinished: true,
+        ..outline(backend, group)
+    }
+}
+
+pub fn fixed(backend: &Backend, entry: &Entry) -> Finding {
+    let mut finding = Finding::new(String::new(), backend, entry.verdict, entry.trigger.clone(), entry.case.clone());
+    (finding.then, finding.message) = (entry.then.clone(), "its minimal case now passes".into());
+    entry.annotate(&mut finding, Status::Fixed);
+    finding
+}

@@ -1,0 +1,111 @@
+//! The runs that triage makes on one backend: shrinking, confirming, and looking for a failure's history.
+
+use crate::backend::{Checked, Lease};
+use crate::judge::{Class, Subject, Verdict};
+use crate::shrink::{Shrinker, Trial};
+use anyhow::Result;
+use convict_core::{Attr, Case, Node, Op};
+use std::collections::HashMap;
+
+/// Shrinks converge on the same few small cases, so most of their runs are repeats.
+const CACHED: usize = 50_000;
+
+#[derive(Default)]
+pub struct Examiner {
+    cache: HashMap<Case, (Verdict, Option<Class>)>,
+}
+
+pub struct Minimal {
+    pub case: Case,
+    /// The most similar case that passes.
+    pub control: Option<Case>,
+    /// How many candidates were really run.
+    pub runs: usize,
+    /// Why the shrink stopped early, if it did.
+    pub cut_short: Option<anyhow::Error>,
+}
+
+/// A case that every backend gets right, to see what an earlier one did to the worker.
+pub fn bystander(like: &Case) -> Case {
+    let mut node = Node::new(Op::MaxPool);
+    node.set(Attr::KernelShape, vec![2]);
+    Case { isa: like.isa, opset: 12, ..Case::new(node, vec![1, 1, 3]) }
+}
+
+/// The class of what `then` does after `case`, as a failure of `case`.
+pub fn aftermath(lease: &mut Lease, case: &Case, then: &Case) -> Result<Checked> {
+    let mut checked = lease.check_after(&[case], &Subject::new(Case { isa: case.isa, ..then.clone() }))?;
+    checked.judgement.class = checked.judgement.class.map(|class| Class::Aftermath(class.into()));
+    Ok(checked)
+}
+
+/// Runs a failure in a fresh worker: `case` alone, or `case` and `then`.
+pub fn replay(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Checked> {
+    match then {
+        Some(then) => aftermath(lease, case, then),
+        None => lease.check_after(&[], &Subject::new(case.clone())),
+    }
+}
+
+impl Examiner {
+    /// Shrinks `case`, which fails as `class`: by itself, or in what it does to `then`.
+    pub fn minimise(&mut self, lease: &mut Lease, case: &Case, then: Option<&Case>, class: &Class) -> Minimal {
+        if self.cache.len() > CACHED {
+            self.cache.clear();
+        }
+        let mut runs = 0;
+        let mut run = |candidate: &Case| {
+            let (verdict, found) = match (then, self.cache.get(candidate)) {
+                (None, Some(cached)) => cached.clone(),
+                (None, None) => {
+                    runs += 1;
+                    let judgement = lease.check(&Subject::new(candidate.clone()))?.judgement;
+                    self.cache.entry(candidate.clone()).or_insert((judgement.verdict, judgement.class)).clone()
+                }
+                (Some(then), _) => {
+                    runs += 1;
+                    let judgement = aftermath(lease, candidate, then)?.judgement;
+                    (judgement.verdict, judgement.class)
+                }
+            };
+            Ok(match verdict {
+                _ if found.as_ref() == Some(class) => Trial::FailsTheSameWay,
+                Verdict::Agrees => Trial::Agrees,
+                _ => Trial::Other,
+            })
+        };
+        let mut shrinker = Shrinker::new(case.clone(), class, &mut run);
+        let cut_short = shrinker.shrink().err();
+        let (control, case) = (shrinker.control(), shrinker.case);
+        Minimal { case, control, runs, cut_short }
+    }
+
+    /// Drops what is remembered of a case whose result turned out not to repeat.
+    pub fn forget(&mut self, case: &Case) {
+        self.cache.remove(case);
+    }
+}
+
+/// Which of the cases `earlier` makes `victim` fail as `class`, if one of them does.
+pub fn culprit<'a>(
+    lease: &mut Lease,
+    mut earlier: &[&'a Case],
+    victim: &Subject,
+    class: &Class,
+) -> Result<Option<&'a Case>> {
+    let mut fails_after = |earlier: &[&Case]| -> Result<bool> {
+        Ok(!earlier.is_empty() && lease.check_after(earlier, victim)?.judgement.class.as_ref() == Some(class))
+    };
+    if !fails_after(earlier)? {
+        return Ok(None);
+    }
+    while earlier.len() > 1 {
+        let (first, last) = earlier.split_at(earlier.len() / 2);
+        earlier = match () {
+            () if fails_after(last)? => last,
+            () if fails_after(first)? => first,
+            () => return Ok(None),
+        };
+    }
+    Ok(earlier.first().copied())
+}

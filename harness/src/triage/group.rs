@@ -1,0 +1,110 @@
+//! Failures with one trigger, and how such groups fold into findings.
+
+use crate::features::{Feature, Features, Profile};
+use crate::judge::Class;
+use crate::shrink::{Boundary, Complexity};
+use crate::store::{Finding, Variant};
+use convict_core::Case;
+use convict_core::oracle::Plan;
+
+#[derive(Clone, PartialEq)]
+pub struct Trigger {
+    /// Empty for a class that is a cause by itself.
+    pub features: Features,
+    pub words: Vec<String>,
+}
+
+impl Trigger {
+    pub fn of(case: &Case, class: &Class, boundary: Option<&Boundary>) -> Self {
+        if let Some(words) = class.key() {
+            return Self { features: Features::default(), words };
+        }
+        let mut features = Profile::of(case).all.without_thresholds().essential();
+        let large = Plan::new(case).is_ok_and(|plan| plan.is_large());
+        let threshold = boundary.and_then(Boundary::threshold);
+        if large {
+            // These are only what makes a huge node cheap.
+            let means = [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::Dynamic];
+            features = (features - means.into_iter().collect()) | threshold.into_iter().collect();
+        }
+        let mut words = features.names();
+        if large && threshold.is_none() {
+            words.insert(0, "large tensor".into());
+        }
+        if words.is_empty() {
+            words.push("any node".into());
+        }
+        Self { features, words }
+    }
+
+    /// A trigger as a known list states it.
+    pub fn named(words: &[String]) -> Self {
+        let features = Features::named(words);
+        Self { features, words: if features.len() == words.len() { features.names() } else { words.to_vec() } }
+    }
+
+    /// The id of a finding. It covers the runtime, the verdict and the trigger, and never a version.
+    pub fn id(&self, accused: &str, class: &Class, case: &Case) -> String {
+        let (verdict, op) = (class.verdict(), if class.key().is_some() { "" } else { case.op().name() });
+        let digest = crate::digest(&format!("{accused}\n{verdict}\n{op}\n{}", self.words.join("\n")));
+        let first = |text: &str, ends: char| text.split(ends).next().unwrap_or("").to_owned();
+        format!("{}-{}-{digest}", first(accused, ':'), first(verdict.name(), '-'))
+    }
+}
+
+pub struct Group {
+    pub class: Class,
+    pub trigger: Trigger,
+    pub case: Case,
+    pub then: Option<Case>,
+    /// The entry of the known list that it came from.
+    pub known: Option<usize>,
+    pub hits: u64,
+    /// Written out at its first hit. `hits`, `status` and `variants` are filled in by [`fold`].
+    pub finding: Option<Finding>,
+}
+
+impl Group {
+    /// Whether `self` is a special case of `parent`.
+    fn folds_under(&self, parent: &Self) -> bool {
+        if self.known.is_some() || self.class != parent.class || self.class.key().is_some() {
+            return false;
+        }
+        let (Some(own), Some(other)) = (&self.finding, &parent.finding) else { return false };
+        let subset =
+            parent.trigger.features.len() >= 2 && self.trigger.features.widened().includes(parent.trigger.features);
+        let alike = own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading));
+        let unexplained = own.misreadings.is_empty() && other.misreadings.is_empty();
+        // A known finding must not hide a new bug nearby, so it takes in only what a shared misreading ties to it.
+        self.case.op() == parent.case.op() && subset && (alike || unexplained && parent.known.is_none())
+    }
+}
+
+/// Each root group with its finding, in which the others are variants.
+pub fn fold(groups: &[Group]) -> Vec<(&Group, Finding)> {
+    let mut order: Vec<&Group> = groups.iter().filter(|group| group.finding.is_some()).collect();
+    order.sort_by_cached_key(|g| {
+        (g.known.is_none(), g.trigger.features.len(), Complexity::of(&g.case), g.trigger.words.clone())
+    });
+    let mut families: Vec<(Vec<&Group>, Finding)> = Vec::new();
+    for group in order {
+        let Some(own) = &group.finding else { continue };
+        let related = |members: &[&Group]| {
+            group.known.is_some() && members[0].known == group.known
+                || members.iter().any(|member| group.folds_under(member))
+        };
+        match families.iter_mut().find(|(members, _)| related(members)) {
+            Some((members, finding)) => {
+                members.push(group);
+                finding.hits += group.hits;
+                finding.variants.push(Variant {
+                    id: own.id.clone(),
+                    trigger: own.trigger.clone(),
+                    case: own.case.clone(),
+                });
+            }
+            None => families.push((vec![group], Finding { hits: group.hits, ..own.clone() })),
+        }
+    }
+    families.into_iter().map(|(members, finding)| (members[0], finding)).collect()
+}
