@@ -126,7 +126,7 @@ impl Lease<'_> {
     fn check_once(&mut self, subject: &Subject) -> Result<Checked> {
         let outcome = self.supervisor().run(&subject.case)?;
         let judgement = self.backend.judge(subject, &outcome);
-        if judgement.spoils_worker() {
+        if judgement.spoils_worker {
             self.supervisor().distrust(&subject.case);
         }
         Ok(Checked { outcome, judgement, haunted: None })

@@ -106,8 +106,11 @@ impl Edit for Case {
 
     fn remove_axis(&mut self, axis: usize) {
         let (rank, op) = (self.rank(), self.op());
-        let remove =
-            |list: &mut Vec<i64>, at: usize| drop((!list.is_empty()).then(|| list.remove(at.min(list.len() - 1))));
+        let remove = |list: &mut Vec<i64>, at: usize| {
+            if !list.is_empty() {
+                list.remove(at.min(list.len() - 1));
+            }
+        };
         remove(&mut self.x, 2 + axis);
         self.node.weights.iter_mut().for_each(|weights| remove(&mut weights.shape, 2 + axis));
         self.node.attrs.retain(|&attr, value| {

@@ -14,6 +14,7 @@ pub mod generate;
 pub mod inputs;
 pub mod judge;
 pub mod libfuzzer;
+pub mod parsers;
 mod report;
 pub mod shrink;
 pub mod store;

@@ -4,7 +4,7 @@ use super::{load, onednn_environment};
 use crate::protocol::Description;
 use crate::registry::{Project, Runtime};
 use crate::setup::{self, Package, Wheel};
-use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
+use crate::worker::{Backend, Buffer, Failure, Job, Output, POISON, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Result, anyhow, ensure};
 use convict_core::oracle::Plan;
@@ -19,6 +19,8 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[],
     package: Some(&Package {
         pinned: PINNED,
+        // The crate refuses earlier ones, whose element types are numbered differently.
+        oldest: "2025.1.0",
         cpu: &[Wheel {
             distribution: "openvino",
             version: PINNED,
@@ -81,10 +83,19 @@ impl Backend for OpenVino {
         let compiled = self.core.compile_model(&model, DeviceType::CPU)?;
         // Declared before the request, which borrows them, so that they are dropped after it.
         let mut buffers = Vec::new();
-        // A request allocates its own static inputs too, and poisoning a large one would make it resident.
-        let large = jobs[0].probes.is_some();
-        let mut request =
-            if large { compiled.create_infer_request() } else { poisoning(|| compiled.create_infer_request()) }?;
+        // It allocates room for the inputs too, used or not, and poison would make that resident. So beside a huge
+        // input, a large output is poisoned here and lent to it.
+        let huge = cost::input_bytes(cases[0]) > 64 << 20;
+        let mut request = poisoning(!huge, || compiled.create_infer_request())?;
+        if let Some(plan) = Plan::new(cases[0]).ok().filter(|plan| huge && plan.outputs() > 1 << 20) {
+            let mut buffer = Buffer::zeroed(plan.outputs() as usize * cases[0].dtype.bytes())?;
+            buffer.use_huge_pages();
+            buffer.fill(POISON);
+            let lent = lend(cases[0].dtype, &plan.shape, &mut buffer)?;
+            buffers.push(buffer);
+            // If it expects another shape, its own output will show that.
+            let _ = request.set_tensor("y", &lent);
+        }
         for (nth, job) in jobs.iter().enumerate() {
             for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
                 let mut buffer = job.input(slot)?;
@@ -93,7 +104,7 @@ impl Backend for OpenVino {
                 request.set_tensor(&(onnx::prefix(nth, jobs.len()) + tensor.name), &lent)?;
             }
         }
-        poisoning(|| request.infer())?;
+        poisoning(!huge, || request.infer())?;
         jobs.iter().enumerate().map(|(nth, job)| answer(&request, job, &onnx::prefix(nth, jobs.len()))).collect()
     }
 }

@@ -25,6 +25,8 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[Setting { key: "opt", read: |value| choice(value, &["on", "off"]) }, DEVICE],
     package: Some(&Package {
         pinned: PINNED,
+        // Before it, the wheel has no C library.
+        oldest: "1.19.0",
         cpu: &[Wheel {
             distribution: "onnxruntime",
             version: PINNED,
@@ -129,7 +131,7 @@ impl Backend for Ort {
         }
         let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
         let inputs = inputs.collect::<ort::Result<Vec<_>>>()?;
-        let outputs = poisoning(|| session.run(inputs))?;
+        let outputs = poisoning(true, || session.run(inputs))?;
         let answer = |(nth, job): (usize, &Job)| {
             let prefix = onnx::prefix(nth, jobs.len());
             let y = output(&outputs, &format!("{prefix}y"), job.case.dtype.bytes())?;

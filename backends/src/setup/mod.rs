@@ -6,7 +6,7 @@
 mod pip;
 mod wheel;
 
-pub use pip::releases;
+pub use pip::{releases, version_key};
 pub(crate) use wheel::Wheel;
 
 use crate::{Release, Spec};
@@ -18,6 +18,8 @@ use std::process::Command;
 /// A runtime as its makers publish it.
 pub struct Package {
     pub pinned: &'static str,
+    /// Earlier releases are known not to load.
+    pub oldest: &'static str,
     /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
     pub(crate) cpu: &'static [Wheel],
     pub(crate) cuda: &'static [Wheel],

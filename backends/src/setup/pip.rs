@@ -57,7 +57,12 @@ pub fn releases(spec: &Spec) -> Result<Vec<String>> {
         error = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     }
     ensure!(!versions.is_empty(), "pip lists no release of {distribution}:\n{error}");
-    versions.sort_by_key(|version| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>());
+    versions.sort_by_key(|version| version_key(version));
     versions.dedup();
     Ok(versions)
+}
+
+/// Sorts versions by their numbers.
+pub fn version_key(version: &str) -> Vec<u64> {
+    version.split('.').map(|part| part.parse().unwrap_or(0)).collect()
 }

@@ -98,7 +98,7 @@ impl Job {
         let indices_shape = indices.map(|indices| indices.shape.to_vec());
         let mut answer = Answer { shape: y.shape.to_vec(), indices_shape, positions, ..Answer::default() };
         answer.values = (0..count).map(|nth| dtype.read(y.bytes, answer.position(nth) as usize)).collect();
-        if let Some(indices) = indices.filter(|indices| indices.shape == y.shape) {
+        if let Some(indices) = indices.filter(|indices| volume(indices.shape) == volume(y.shape)) {
             let all = indices.bytes.as_chunks().0;
             answer.indices = (0..count).map(|nth| i64::from_le_bytes(all[answer.position(nth) as usize])).collect();
         }

@@ -79,6 +79,9 @@ pub fn serve(spec: &Spec) -> Result<()> {
         // Rust's handler for stack overflows would report a runtime's as an abort of its own.
         libc::signal(libc::SIGSEGV, libc::SIG_DFL);
         libc::signal(libc::SIGBUS, libc::SIG_DFL);
+        // Compiling a model allocates and frees many megabytes, which glibc would hand back and fault in each time.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
         ENVIRONMENT.iter().for_each(|(key, value)| std::env::set_var(key, value));
         File::from_raw_fd(0)
     };
@@ -99,10 +102,10 @@ pub fn serve(spec: &Spec) -> Result<()> {
 
 /// Runs `work` while glibc fills every new allocation with [`POISON`]. This reaches the output buffers of runtimes
 /// that allocate their own, and makes reads of uninitialised memory repeatable.
-pub(crate) fn poisoning<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn poisoning<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
     // SAFETY: mallopt only sets a parameter of the allocator.
     let set = |byte: u8| unsafe { libc::mallopt(libc::M_PERTURB, byte.into()) };
-    set(!POISON);
+    set(if wanted { !POISON } else { 0 });
     let result = work();
     set(0);
     result

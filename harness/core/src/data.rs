@@ -143,6 +143,11 @@ pub struct Formula {
 }
 
 impl Formula {
+    /// The formula of tensor `slot` of [`Case::tensors`], if the data is a recipe.
+    pub fn of(case: &Case, slot: usize) -> Option<Self> {
+        let Data::Recipe(recipe, seed) = case.data else { return None };
+        Some(Self::new(case, recipe, seed, slot, volume(case.tensors()[slot].shape)))
+    }
     fn new(case: &Case, recipe: Recipe, seed: u32, slot: usize, len: i64) -> Self {
         use Recipe::*;
         // One seed in four puts the non-finite values in the weights.

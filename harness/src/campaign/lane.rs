@@ -3,6 +3,7 @@
 use super::{Campaign, Ran, Refusals};
 use crate::backend::Backend;
 use crate::features::{Feature, Threshold};
+use crate::generate::Tier;
 use crate::judge::{Subject, Verdict};
 use crate::lock;
 use crate::store::{Finding, Tally};
@@ -61,11 +62,12 @@ impl Lane {
             let findings = triage.findings(backend, &campaign.known);
             let counts = &mut *lock(&self.counts);
             counts.findings = findings;
-            (counts.tally.shrink_runs, counts.tally.unconfirmed) = (triage.shrink_runs.clone(), triage.unconfirmed);
+            (counts.tally.shrink_runs, counts.tally.unconfirmed) =
+                (triage.shrink_runs.clone(), triage.unconfirmed.clone());
         };
         let mut file_all = || {
             if first {
-                triage.replay_known(&mut bench, |case, any_operator| campaign.covers(case, any_operator))?;
+                triage.replay_known(&mut bench, campaign.generator.tier == Tier::Large)?;
             }
             triage.observe(ran);
             for (place, judgement) in ran.judgements.iter().enumerate().take_while(|_| !stop()) {

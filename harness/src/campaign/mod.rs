@@ -11,7 +11,7 @@ pub use packing::{Ran, Refusals};
 pub use schedule::Schedule;
 
 use crate::backend::Backend;
-use crate::generate::{Generator, Tier};
+use crate::generate::Generator;
 use crate::judge::Subject;
 use crate::lock;
 use crate::store::{Known, Run, Shard, Sighting, Store};
@@ -69,12 +69,6 @@ impl Campaign {
             Ok(ran)
         };
         self.lanes.iter().enumerate().map(one).collect()
-    }
-
-    /// Whether a known finding's case is one that this run could come across.
-    fn covers(&self, case: &Case, any_operator: bool) -> bool {
-        let large = convict_core::oracle::Plan::new(case).is_ok_and(|plan| plan.is_large());
-        (any_operator || self.generator.ops.contains(&case.op())) && (!large || self.generator.tier == Tier::Large)
     }
 
     /// This run so far, by itself.

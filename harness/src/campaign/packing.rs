@@ -141,21 +141,24 @@ impl Packer<'_, '_> {
         let backend = self.lease.backend;
         let cases: Vec<_> = members.iter().map(|&nth| &self.ran.subjects[nth].case).collect();
         let culprit = match self.lease.supervisor().run_together(&cases)? {
-            // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-            Reply::Each(outcomes) if backend.description.pack > 0 && outcomes.iter().any(is_blank) => {
-                self.lease.supervisor().distrust(cases[0]);
-                None
-            }
             Reply::Each(outcomes) => {
                 let judge = |(&nth, outcome)| backend.judge(&self.ran.subjects[nth], outcome);
                 let judgements: Vec<Judgement> = members.iter().zip(&outcomes).map(judge).collect();
-                if judgements.iter().any(Judgement::spoils_worker) {
+                // An error in a dynamic model may show only as empty outputs, the other nodes' included.
+                let spoilt =
+                    backend.description.pack > 0 && cases[0].dynamic != Dynamic::None && outcomes.iter().any(is_blank);
+                if judgements.iter().any(|judgement| judgement.spoils_worker) {
                     self.lease.supervisor().distrust(cases[0]);
                 }
-                for ((nth, outcome), judgement) in members.into_iter().zip(&outcomes).zip(judgements) {
-                    self.record(nth, outcome, judgement);
+                for ((nth, outcome), judgement) in
+                    std::mem::take(&mut members).into_iter().zip(&outcomes).zip(judgements)
+                {
+                    match spoilt && judgement.class.is_some() {
+                        true => members.push(nth),
+                        false => self.record(nth, outcome, judgement),
+                    }
                 }
-                return Ok(());
+                None
             }
             Reply::Whole(Outcome::Refused(text) | Outcome::Unsupported(text)) => {
                 (0..members.len()).find(|&place| text.contains(&convict_core::onnx::prefix(place, members.len())))

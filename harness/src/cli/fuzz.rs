@@ -2,23 +2,19 @@
 
 use super::{Common, Found, interrupt, print, progress, values};
 use crate::campaign::{Campaign, Schedule, Stream};
-use crate::generate::{Generator, Tier};
+use crate::generate::Tier;
 use crate::report;
 use crate::store::{Known, Shard, Status};
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
-use convict_core::{Op, join};
+use convict_core::join;
 use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The operators to generate, with commas between. Default: all
-    #[arg(long, value_delimiter = ',', value_parser = values::parse::<Op>)]
-    ops: Vec<Op>,
-    /// small, or large for sizes around 2^24, 2^31 and 2^32
-    #[arg(long, default_value = "small", value_parser = values::parse::<Tier>)]
-    tier: Tier,
+    #[command(flatten)]
+    scope: super::generate::Scope,
     /// Stop after this long. Default: 60s, unless --cases is given
     #[arg(long, value_parser = values::duration)]
     time: Option<Duration>,
@@ -46,21 +42,20 @@ pub struct Arguments {
 const LARGE_JOB: u64 = 4 << 30;
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
-    let Arguments { tier, cases, .. } = *arguments;
-    let ops = Op::ALL.iter().copied().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
+    let (generator, cases) = (arguments.scope.generator(), arguments.cases);
     let time = arguments.time.or(cases.is_none().then_some(Duration::from_secs(60)));
     let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) % 1_000_000_000;
     let seed =
         arguments.seed.unwrap_or_else(|| if cases.is_some() || arguments.shard.is_some() { 0 } else { random() });
     let shard = arguments.shard.unwrap_or(Shard::WHOLE);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let room = common.limits(1)?.memory / if tier == Tier::Large { LARGE_JOB } else { LARGE_JOB / 4 };
+    let room = common.limits(1)?.memory / if generator.tier == Tier::Large { LARGE_JOB } else { LARGE_JOB / 4 };
     let jobs = arguments.jobs.unwrap_or(cores.min(room as usize).max(1));
 
     let known = Known::load(arguments.known.as_deref())?;
     interrupt::catch()?;
     let stream = Stream { seed: Some(seed), shard, repeatable: cases.is_some() };
-    let campaign = Campaign::new(common.select(jobs)?, Generator { ops, tier }, known, common.reports.clone(), stream)?;
+    let campaign = Campaign::new(common.select(jobs)?, generator, known, common.reports.clone(), stream)?;
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
     let goal = join(limits.iter().flatten(), " or ");

@@ -2,8 +2,12 @@
 
 mod accept;
 mod backends;
+mod bisect;
+mod export;
 mod fuzz;
+mod generate;
 mod interrupt;
+mod merge;
 mod progress;
 mod run;
 mod selftest;
@@ -65,8 +69,16 @@ enum Command {
     Show(show::Arguments),
     /// Add findings to the known list
     Accept(accept::Arguments),
+    /// Write findings as a model, a script that needs no convict, and a draft bug report
+    Export(export::Arguments),
+    /// Find the releases that introduced and fixed a failure
+    Bisect(bisect::Arguments),
+    /// Combine the findings of several runs or shards
+    Merge(merge::Arguments),
     /// Fuzz blind against faults planted in convict's own kernels
     Selftest(selftest::Arguments),
+    /// Print the cases that `fuzz --cases` would run
+    Generate(generate::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -137,6 +149,10 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments, &common),
         Command::Show(arguments) => show::run(&arguments, &common),
         Command::Accept(arguments) => accept::run(&arguments, &common),
+        Command::Export(arguments) => export::run(&arguments, &common),
+        Command::Bisect(arguments) => bisect::run(&arguments, &common),
+        Command::Merge(arguments) => merge::run(&arguments, &common),
+        Command::Generate(arguments) => generate::run(&arguments),
         Command::Selftest(arguments) => selftest::run(&arguments, &common),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -22,13 +22,23 @@ fn explicit(axis: &Axis, pad_begin: i64, pad_end: i64, ceil_mode: bool) -> Axis 
     Axis::new(axis.size, axis.kernel, axis.stride, axis.dilation, Padding::Explicit(pad_begin, pad_end), ceil_mode)
 }
 
-fn same_without_dilation(axis: &Axis, ceil_mode: bool) -> Axis {
-    let undilated = Slide { dilation: 1, ..Slide::of(axis) }.axis(axis);
-    if axis.is_same() {
-        explicit(&Axis { dilation: axis.dilation, ..undilated }, undilated.pad_begin, undilated.pad_end, ceil_mode)
-    } else {
-        *axis
-    }
+/// As if `auto_pad` were given, or as if it were not. The other kind of axis is left as it is.
+fn where_automatic(automatic: bool, axis: &Axis, varied: Axis) -> Axis {
+    if matches!(axis.padding, Padding::Explicit(..)) == automatic { *axis } else { varied }
+}
+
+/// The pads for an undilated kernel, which may be negative, around a dilated one.
+fn same_without_dilation(axis: &Axis, clamped: bool) -> Axis {
+    let total = ((axis.out - 1) * axis.stride + axis.kernel - axis.size).max(if clamped { 0 } else { i64::MIN });
+    let begin = if axis.padding == Padding::SameLower { (total + 1) / 2 } else { total / 2 };
+    let varied = explicit(axis, begin, total - begin, axis.ceil_mode);
+    // C's division, which rounds a negative quotient up.
+    let out = varied.out.max((axis.size + total - axis.span()) / axis.stride + 1 - i64::from(varied.dropped));
+    if axis.is_same() && axis.dilation > 1 { Axis { out, ..varied } } else { *axis }
+}
+
+fn ceil_over_auto_pad(axis: &Axis) -> Axis {
+    where_automatic(true, axis, explicit(axis, axis.pad_begin, axis.pad_end, axis.ceil_mode))
 }
 
 fn kept(axis: &Axis) -> Axis {
@@ -44,23 +54,29 @@ fn only(op: Op, case: &Case, right: f64, value: f64) -> f64 {
     if case.op() == op { value } else { right }
 }
 
+const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
+
 const MISREADINGS: &[(&str, Variation)] = &[
     ("the dilation is ignored", Variation::Axis(|a| Slide { dilation: 1, ..Slide::of(a) }.axis(a))),
     ("the dilation is ignored inside the window", Variation::Axis(|a| Axis { dilation: 1, ..*a })),
-    ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, a.ceil_mode))),
+    ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, true))),
+    ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, false))),
     ("the begin pad is lost", Variation::Axis(|a| Axis { pad_begin: 0, ..*a })),
     (
         "the begin and end pads are swapped",
         Variation::Axis(|a| Axis { pad_begin: a.pad_end, pad_end: a.pad_begin, ..*a }),
     ),
-    ("the begin pad is used at both ends", Variation::Axis(|a| explicit(a, a.pad_begin, a.pad_begin, a.ceil_mode))),
-    ("the pads are ignored", Variation::Axis(|a| explicit(a, 0, 0, a.ceil_mode))),
+    (
+        "the begin pad is used at both ends",
+        Variation::Axis(|a| where_automatic(false, a, explicit(a, a.pad_begin, a.pad_begin, a.ceil_mode))),
+    ),
+    ("the pads are ignored", Variation::Axis(|a| where_automatic(false, a, explicit(a, 0, 0, a.ceil_mode)))),
     ("ceil_mode is ignored", Variation::Node(|case| without(case, Attr::CeilMode))),
     ("the window that starts past the input is kept", Variation::Axis(kept)),
-    ("ceil_mode is applied on top of auto_pad", Variation::Axis(|a| explicit(a, a.pad_begin, a.pad_end, a.ceil_mode))),
+    ("ceil_mode is applied on top of auto_pad", Variation::Axis(ceil_over_auto_pad)),
     (
-        "ceil_mode is applied on top of auto_pad, keeping every window",
-        Variation::Axis(|a| kept(&explicit(a, a.pad_begin, a.pad_end, a.ceil_mode))),
+        "ceil_mode is applied on top of auto_pad",
+        Variation::Axis(|a| where_automatic(true, a, kept(&ceil_over_auto_pad(a)))),
     ),
     ("the overhang past the end pad is counted", Variation::Axis(|a| Axis { pad_end: a.pad_end + a.stride, ..*a })),
     ("the end pad is not counted", Variation::Axis(|a| Axis { pad_end: 0, ..*a })),
@@ -98,7 +114,7 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("the index wraps at 32 bits", Variation::Index(|_, _, right| (right as i32).into())),
     ("the index wraps at 32 unsigned bits", Variation::Index(|_, _, right| (right as u32).into())),
     ("the index passes through a float32", Variation::Index(|_, _, right| right as f32 as i64)),
-    ("the Indices tensor is transposed instead of renumbered", Variation::Index(transposed)),
+    (TRANSPOSED, Variation::Index(transposed)),
 ];
 
 fn clamped_start(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
@@ -126,10 +142,6 @@ fn transposed(oracle: &Oracle, position: i64, right: i64) -> i64 {
 /// The misreadings that give exactly `answer`, which must differ from the oracle's.
 pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
-    if volume(&answer.shape) == 0 {
-        let swallowed = (!oracle.plan.is_empty()).then(|| "an error is swallowed, and the output is left empty".into());
-        return swallowed.into_iter().collect();
-    }
     let reproduces = |variation: &Variation| match variation {
         Variation::Node(change) => {
             let varied = case.with(change);
@@ -142,8 +154,20 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         }
         _ => gives(case, oracle, variation, answer),
     };
-    let mut found: Vec<String> =
-        MISREADINGS.iter().filter(|(_, variation)| reproduces(variation)).map(|(name, _)| (*name).into()).collect();
+    // If the elements are right as they stand and only the shape of Indices is off, every variation that changes
+    // nothing here would pass for an explanation.
+    let misshapen = answer.indices_shape.as_ref().is_some_and(|shape| *shape != answer.shape);
+    let reversed = answer.indices_shape.as_deref().unwrap_or(&[]).iter().skip(2).rev().eq(answer.shape.iter().skip(2));
+    let possible = |name: &str| !misshapen || reversed && name == TRANSPOSED;
+    let mut found: Vec<String> = MISREADINGS
+        .iter()
+        .filter(|(name, variation)| possible(name) && reproduces(variation))
+        .map(|(name, _)| (*name).into())
+        .collect();
+    found.dedup();
+    if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.plan.shape.first() {
+        found.push("an error is swallowed, and the output is left empty".into());
+    }
     let poison = case.dtype.read(&[POISON; 8], 0);
     let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);
     if answer.shape == oracle.plan.shape
@@ -156,9 +180,11 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
 }
 
 fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -> bool {
+    let compared = std::cell::Cell::new(oracle.plan.shape != Plan::new(case).map_or(vec![], |plan| plan.shape));
     let matches = |(nth, &actual): (usize, &f64)| {
         let position = answer.position(nth);
         let Expected::Value { value, tolerance, reading } = oracle.at(position) else { return true };
+        compared.set(true);
         let index = answer.indices.get(nth).copied();
         match variation {
             // Where the value is off, so may the index be.
@@ -178,5 +204,5 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
             }
         }
     };
-    oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches)
+    oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches) && compared.get()
 }

@@ -4,4 +4,4 @@ mod misreading;
 mod worked;
 
 pub use misreading::misreadings;
-pub use worked::{Tap, rule, taps, worked};
+pub use worked::{rule, taps, worked};

@@ -1,1 +1,95 @@
+//! A finding as files that a maintainer can use without convict.
 
+mod script;
+
+use crate::judge::Verdict;
+use crate::report::story::Story;
+use crate::report::templates::render;
+use crate::store::{Finding, Store};
+use anyhow::{Context, Result, ensure};
+use convict_backends::Spec;
+use convict_core::data::Source;
+use convict_core::onnx::{self, proto};
+use convict_core::oracle::Oracle;
+use convict_core::{Case, volume};
+use minijinja::context;
+use std::path::{Path, PathBuf};
+
+/// Larger tensors are not written out. The script builds them.
+const LARGEST_TENSOR: i64 = 1 << 20;
+
+/// Writes `to/<id>/`, and returns that folder.
+pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    ensure!(!finding.id.is_empty() && finding.id.chars().all(plain), "`{}` cannot be a folder's name", finding.id);
+    let spec: Spec = finding.backend.parse()?;
+    let script = script::render(finding, &spec)?;
+    let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
+    let report = context! {
+        finding,
+        story => Story::new(finding),
+        question => finding.verdict == Verdict::Ambiguous,
+        project => format!("{:?}", spec.runtime.project),
+        package => spec.runtime.package.map(|package| package.distribution(&spec)),
+        gpu => spec.on_gpu(),
+        optimiser => spec.option("opt").is_none(),
+        environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
+        cpu => run.map_or("unknown", |run| &run.cpu),
+        os => run.map_or("Linux", |run| &run.os),
+        script => script.lines().collect::<Vec<_>>(),
+        convict => env!("CARGO_PKG_VERSION"),
+    };
+    let mut files = backend_test(&finding.case);
+    files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
+    files.push(("report.md".into(), render("report.md", &report)?.into_bytes()));
+    files.push(("repro.py".into(), script.into_bytes()));
+
+    let folder = to.join(&finding.id);
+    write(&folder, files)?;
+    Ok(folder)
+}
+
+pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+    // The folder may hold another case, with more tensors.
+    for stale in ["input_0", "input_1", "input_2", "output_0", "output_1"] {
+        let _ = std::fs::remove_file(folder.join(format!("test_data_set_0/{stale}.pb")));
+    }
+    for (name, bytes) in files {
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder))
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// The case in the layout of ONNX's backend tests. The outputs are there only if every one has a right value.
+pub fn backend_test(case: &Case) -> Vec<(String, Vec<u8>)> {
+    let mut files = vec![("model.onnx".to_owned(), onnx::model(&[case]))];
+    let tensors = case.tensors();
+    if tensors.iter().any(|tensor| volume(tensor.shape) > LARGEST_TENSOR) {
+        return files;
+    }
+    let mut add = |file: String, name, data_type, shape: &[i64], bytes| {
+        files.push((format!("test_data_set_0/{file}.pb"), onnx::tensor(name, data_type, shape, bytes)));
+    };
+    for (nth, (tensor, source)) in tensors.iter().zip(Source::all(case)).filter(|(tensor, _)| tensor.fed).enumerate() {
+        add(
+            format!("input_{nth}"),
+            tensor.name,
+            case.dtype.onnx(),
+            tensor.shape,
+            source.encode(case.dtype, volume(tensor.shape)),
+        );
+    }
+    if let Some(oracle) = Oracle::new(case).ok().filter(|oracle| !oracle.plan.is_large())
+        && let Some(values) = (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect::<Option<Vec<_>>>()
+    {
+        add("output_0".into(), "y", case.dtype.onnx(), &oracle.plan.shape, case.dtype.encode(&values));
+        if case.node.indices {
+            let indices = (0..oracle.plan.outputs()).flat_map(|at| oracle.index_at(at).unwrap_or(-1).to_le_bytes());
+            add("output_1".into(), "indices", proto::INT64, &oracle.plan.shape, indices.collect());
+        }
+    }
+    files
+}

@@ -8,7 +8,7 @@ pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::Profile;
 use convict_core::oracle::{Expected, Oracle, Reading, Rule};
-use convict_core::{Answer, Case, Outcome, abridge, join, unravel, volume};
+use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, unravel, volume};
 
 /// A case with everything that judging it needs.
 pub struct Subject {
@@ -39,6 +39,8 @@ pub struct Judgement {
     pub positions: Vec<i64>,
     /// Which of the outcome's answers this is about.
     pub answer: usize,
+    /// The worker may have damaged itself: it gave a wrong shape, or an empty tensor, which can be a swallowed error.
+    pub spoils_worker: bool,
 }
 
 /// How many differing outputs a judgement keeps.
@@ -46,16 +48,19 @@ const KEPT: usize = 64;
 
 impl Judgement {
     fn passed(verdict: Verdict, message: impl Into<String>) -> Self {
-        Self { verdict, kind: None, class: None, message: message.into(), positions: vec![], answer: 0 }
+        Self {
+            verdict,
+            kind: None,
+            class: None,
+            message: message.into(),
+            positions: vec![],
+            answer: 0,
+            spoils_worker: false,
+        }
     }
 
     pub fn failed(class: Class, kind: Option<Kind>, message: String) -> Self {
         Self { kind, class: Some(class.clone()), ..Self::passed(class.verdict(), message) }
-    }
-
-    /// Whether the worker may have damaged itself: it gave a wrong shape, or nothing in place of an error.
-    pub fn spoils_worker(&self) -> bool {
-        self.verdict == Verdict::Wrong && self.kind == Some(Kind::Shape) || self.class == Some(Class::Silence)
     }
 }
 
@@ -85,7 +90,13 @@ impl Subject {
             Outcome::Hung { seconds } => Judgement::failed(Class::Hang, None, format!("no answer in {seconds} s")),
             Outcome::Refused(text) => self.judge_refusal(text),
             Outcome::Answered(answers) => {
-                let judge = |(answer, one)| Judgement { answer, ..self.judge_answer(one, tolerance) };
+                let judge = |(answer, one): (usize, &Answer)| {
+                    let judgement = self.judge_answer(one, tolerance);
+                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.kind == Some(Kind::Shape);
+                    let blank =
+                        volume(&one.shape) == 0 && (judgement.class.is_some() || self.case.dynamic != Dynamic::None);
+                    Judgement { answer, spoils_worker: misshapen || blank, ..judgement }
+                };
                 let worst = answers.iter().enumerate().map(judge).min_by_key(|judgement| judgement.verdict);
                 worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"))
             }
@@ -189,6 +200,7 @@ impl Subject {
         let message =
             format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
         let positions = differences.iter().take(KEPT).map(|difference| answer.position(difference.0)).collect();
+        let reading = reading.or(oracle.plan.is_empty().then_some(Reading::EmptyTensor));
         Judgement { positions, ..Judgement::failed(reading.map_or(Class::Wrong, unclear), Some(kind), message) }
     }
 }

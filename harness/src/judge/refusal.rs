@@ -15,15 +15,19 @@ fn rewrite(text: &str, patterns: &[(Regex, &str)]) -> String {
 
 /// One line: the error without its call stack, source paths and function signatures.
 pub fn gist(text: &str) -> String {
-    static NOISE: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+    static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
         patterns([
+            (r"^.*Status Message: ", ""),
+            (r"^.* was false\. (\w)", "$1"),
             (r"^.*\.(cc|cpp|h|hpp):\d+ (.*\)( const)?( \[with [^\]]*\])? )?", ""),
             (r" at \S+:\d+:$", ":"),
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
     });
     let says_something = |line: &&str| !line.is_empty() && !line.starts_with("Exception from ");
-    let lines: Vec<&str> = text.lines().map(str::trim).filter(says_something).collect();
+    // A stack of errors has the cause last, unless a summary follows it.
+    let lines: Vec<&str> =
+        text.lines().map(str::trim).take_while(|line| *line != "Summary:").filter(says_something).collect();
     let last = lines.last().copied().unwrap_or("");
     abridge(&rewrite(&abridge(last, 2000), &*NOISE), 300)
 }

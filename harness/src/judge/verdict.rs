@@ -53,6 +53,10 @@ pub enum Class {
 }
 
 impl Class {
+    /// This failure, blamed on the model before. What kind of node the victim was is then beside the point.
+    pub fn in_the_next_model(self) -> Self {
+        Self::Aftermath(Box::new(if let Self::Crash(how, _) = self { Self::Crash(how, None) } else { self }))
+    }
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Wrong => Verdict::Wrong,

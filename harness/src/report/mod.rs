@@ -1,12 +1,49 @@
 //! The store, for people and for CI.
 
+mod matrix;
+mod picture;
 pub mod story;
+pub mod templates;
 pub mod text;
 
-use crate::store::Store;
+use crate::judge::Verdict;
+use crate::store::{Finding, Status, Store, write_atomically};
 use anyhow::Result;
+use minijinja::context;
+use picture::Picture;
+use serde::Serialize;
 use std::path::Path;
+use story::Story;
 
-pub fn write(_store: &Store, _folder: &Path) -> Result<()> {
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    finding: &'a Finding,
+    story: Story,
+    remarks: Vec<String>,
+    picture: Option<Picture>,
+}
+
+/// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
+pub fn write(store: &Store, folder: &Path) -> Result<()> {
+    let entry = |finding| Entry {
+        finding,
+        story: Story::new(finding),
+        remarks: Story::remarks(finding),
+        picture: Picture::of(finding),
+    };
+    let context = context! {
+        findings => store.findings.iter().map(entry).collect::<Vec<_>>(),
+        backends => store.backends,
+        runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
+        verdicts => Verdict::ALL,
+        matrix => matrix::of(store),
+        new => store.count(Status::New),
+        known => store.count(Status::Known),
+        fixed => store.count(Status::Fixed),
+    };
+    for name in ["report.html", "summary.md", "junit.xml"] {
+        write_atomically(&folder.join(name), templates::render(name, &context)?.as_bytes())?;
+    }
     Ok(())
 }

@@ -18,6 +18,7 @@ pub struct Story {
     /// What is expected, and then what each backend does.
     pub results: Vec<Line>,
     pub specification: String,
+    pub boundary: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +77,7 @@ impl Story {
             },
             results,
             specification: op.specification(case.opset),
+            boundary: finding.boundary.as_ref().map(ToString::to_string),
         }
     }
 

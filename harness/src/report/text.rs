@@ -9,7 +9,9 @@ use std::path::Path;
 
 /// Text from a runtime or a file, without anything that a terminal would obey.
 pub fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.chars()
+        .map(|c| if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}') { ' ' } else { c })
+        .collect()
 }
 
 /// Columns two spaces apart. Those that hold only numbers are aligned to the right.

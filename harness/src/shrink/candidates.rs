@@ -47,7 +47,8 @@ fn data(case: &Case) -> Vec<Case> {
     if Plan::new(case).is_ok_and(|plan| plan.is_large()) {
         // Dense data would cost gigabytes.
         let Data::Recipe(recipe, _) = case.data else { return vec![] };
-        return vec![case.with(|case| case.data = Data::Recipe(recipe, 0))];
+        let recipes = [if recipe == Recipe::Sparse { recipe } else { Recipe::Ramp }, recipe];
+        return recipes.map(|recipe| case.with(|case| case.data = Data::Recipe(recipe, 0))).into();
     }
     let mut recipes = vec![(Recipe::Ramp, 0), (Recipe::Falling, 0), (Recipe::Negative, 0)];
     match case.data {
@@ -113,7 +114,13 @@ fn presentation(case: &Case) -> Vec<Case> {
         |case| case.node.weights.iter_mut().for_each(|weights| weights.fed = false),
         |case| case.node.bias.iter_mut().for_each(|bias| bias.fed = false),
     ];
-    edits.into_iter().map(|edit| case.with(edit)).collect()
+    // A runtime may copy an input of static shape, which would put a large case over the memory cap.
+    let least = if Plan::new(case).is_ok_and(|plan| plan.is_large()) {
+        case.dynamic.min(Dynamic::Batch)
+    } else {
+        Dynamic::None
+    };
+    edits.into_iter().map(|edit| case.with(edit).with(|case| case.dynamic = case.dynamic.max(least))).collect()
 }
 
 fn flags(case: &Case) -> Vec<Case> {

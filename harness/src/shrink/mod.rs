@@ -28,6 +28,8 @@ pub enum Trial {
 /// Orders cases from simple to complicated.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Complexity {
+    /// Maintainers close reports about invalid or empty models, so any other case is the better one.
+    pub degenerate: bool,
     features: usize,
     op: convict_core::Op,
     rank: usize,
@@ -45,6 +47,7 @@ impl Complexity {
         let slides = (0..case.rank()).map(|axis| geometry::weight(&case.slide(axis))).sum::<i64>();
         let extents = case.tensors().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
         Self {
+            degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
             features: features.len(),
             op: case.op(),
             rank: case.x.len(),
@@ -104,13 +107,14 @@ impl<'a> Shrinker<'a> {
     /// The passing case that is most like the minimal one.
     pub fn control(&self) -> Option<Case> {
         let words = |case: &Case| case.to_string().split(' ').map(String::from).collect::<HashSet<_>>();
-        let (own, numbers) = (words(&self.case), Complexity::new(&self.case, self.features).numbers);
-        let large = Plan::new(&self.case).is_ok_and(|plan| plan.is_large());
+        let size = |case: &Case| Plan::new(case).map_or(0, |plan| plan.inputs() + plan.outputs());
+        let (own, large) = (words(&self.case), Plan::new(&self.case).is_ok_and(|plan| plan.is_large()));
         let distance = |case: &&Case| {
-            let apart = (Complexity::new(case, self.features).numbers - numbers).abs();
-            let differing = words(case).symmetric_difference(&own).count();
+            let (apart, differing) =
+                ((size(case) - size(&self.case)).abs(), words(case).symmetric_difference(&own).count());
             // Beside a large case, the same node just under the boundary says the most.
-            let same_form = Profile::of(case).all.without_thresholds() == self.features.without_thresholds();
+            let same_form =
+                Profile::of(case).all.without_thresholds() == self.features.without_thresholds() && apart > 0;
             (large && !same_form, if large { apart } else { 0 }, differing, apart)
         };
         self.passing.iter().min_by_key(distance).cloned()

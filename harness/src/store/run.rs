@@ -54,8 +54,9 @@ pub struct Tally {
     /// How many shrinks took each number of runs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shrink_runs: BTreeMap<usize, u64>,
-    /// Failures that happened once and never again.
-    pub unconfirmed: u64,
+    /// Some of the cases that failed once, and never again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<convict_core::Case>,
     /// Thread time spent running generated cases, and spent shrinking and confirming.
     pub run_seconds: f64,
     pub triage_seconds: f64,
@@ -94,7 +95,7 @@ pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
     let mut totals: Vec<Tally> = Vec::new();
-    for Tally { backend, version, verdicts, unconfirmed, run_seconds, triage_seconds, .. } in distinct(runs) {
+    for Tally { backend, version, verdicts, run_seconds, triage_seconds, .. } in distinct(runs) {
         let nth = totals
             .iter()
             .position(|total| (&total.backend, &total.version) == (backend, version))
@@ -105,7 +106,7 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
             });
         let total = &mut totals[nth];
         verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
-        total.unconfirmed += unconfirmed;
+
         total.run_seconds += run_seconds;
         total.triage_seconds += triage_seconds;
     }

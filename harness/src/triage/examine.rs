@@ -19,6 +19,8 @@ pub struct Minimal {
     pub case: Case,
     /// The most similar case that passes.
     pub control: Option<Case>,
+    /// A candidate made from the minimal case that is `wrong`, if there is one.
+    pub wrong_nearby: Option<Case>,
     /// How many candidates were really run.
     pub runs: usize,
     /// Why the shrink stopped early, if it did.
@@ -35,7 +37,7 @@ pub fn bystander(like: &Case) -> Case {
 /// The class of what `then` does after `case`, as a failure of `case`.
 pub fn aftermath(lease: &mut Lease, case: &Case, then: &Case) -> Result<Checked> {
     let mut checked = lease.check_after(&[case], &Subject::new(Case { isa: case.isa, ..then.clone() }))?;
-    checked.judgement.class = checked.judgement.class.map(|class| Class::Aftermath(class.into()));
+    checked.judgement.class = checked.judgement.class.map(Class::in_the_next_model);
     Ok(checked)
 }
 
@@ -53,7 +55,7 @@ impl Examiner {
         if self.cache.len() > CACHED {
             self.cache.clear();
         }
-        let mut runs = 0;
+        let (mut runs, mut wrong_nearby) = (0, None);
         let mut run = |candidate: &Case| {
             let (verdict, found) = match (then, self.cache.get(candidate)) {
                 (None, Some(cached)) => cached.clone(),
@@ -68,16 +70,19 @@ impl Examiner {
                     (judgement.verdict, judgement.class)
                 }
             };
-            Ok(match verdict {
-                _ if found.as_ref() == Some(class) => Trial::FailsTheSameWay,
-                Verdict::Agrees => Trial::Agrees,
-                _ => Trial::Other,
-            })
+            if found.as_ref() == Some(class) {
+                wrong_nearby = None;
+                return Ok(Trial::FailsTheSameWay);
+            }
+            if verdict == Verdict::Wrong {
+                wrong_nearby = Some(candidate.clone());
+            }
+            Ok(if verdict == Verdict::Agrees { Trial::Agrees } else { Trial::Other })
         };
         let mut shrinker = Shrinker::new(case.clone(), class, &mut run);
         let cut_short = shrinker.shrink().err();
         let (control, case) = (shrinker.control(), shrinker.case);
-        Minimal { case, control, runs, cut_short }
+        Minimal { case, control, wrong_nearby, runs, cut_short }
     }
 
     /// Drops what is remembered of a case whose result turned out not to repeat.

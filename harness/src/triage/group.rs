@@ -65,18 +65,23 @@ pub struct Group {
 }
 
 impl Group {
-    /// Whether `self` is a special case of `parent`.
+    /// Whether `self` has the same cause as `parent`, as far as can be told from outside.
     fn folds_under(&self, parent: &Self) -> bool {
         if self.known.is_some() || self.class != parent.class || self.class.key().is_some() {
             return false;
         }
         let (Some(own), Some(other)) = (&self.finding, &parent.finding) else { return false };
-        let subset =
-            parent.trigger.features.len() >= 2 && self.trigger.features.widened().includes(parent.trigger.features);
-        let alike = own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading));
-        let unexplained = own.misreadings.is_empty() && other.misreadings.is_empty();
+        let (narrow, wide) = (self.trigger.features.widened(), parent.trigger.features.widened());
+        // Runtimes share most of their code between the pools, and little between those and Conv.
+        let kin = self.case.op().schema().weighted == parent.case.op().schema().weighted;
+        let subset = kin && narrow.includes(wide);
+        if own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading)) {
+            let overlap = (narrow & wide).len() * 2 >= (narrow | wide).len();
+            return subset && !wide.is_empty() || overlap && kin;
+        }
         // A known finding must not hide a new bug nearby, so it takes in only what a shared misreading ties to it.
-        self.case.op() == parent.case.op() && subset && (alike || unexplained && parent.known.is_none())
+        let contradicts = !own.misreadings.is_empty();
+        subset && parent.trigger.features.len() >= 2 && !contradicts && parent.known.is_none()
     }
 }
 
@@ -84,7 +89,7 @@ impl Group {
 pub fn fold(groups: &[Group]) -> Vec<(&Group, Finding)> {
     let mut order: Vec<&Group> = groups.iter().filter(|group| group.finding.is_some()).collect();
     order.sort_by_cached_key(|g| {
-        (g.known.is_none(), g.trigger.features.len(), Complexity::of(&g.case), g.trigger.words.clone())
+        (g.known.is_none(), g.trigger.features.widened().len(), Complexity::of(&g.case), g.trigger.words.clone())
     });
     let mut families: Vec<(Vec<&Group>, Finding)> = Vec::new();
     for group in order {

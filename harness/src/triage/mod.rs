@@ -15,11 +15,14 @@ use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
 use convict_core::Case;
+use convict_core::oracle::{Plan, Reading};
 use gate::{Gates, Record};
 use group::{Group, Trigger};
 
 /// How many earlier cases may be to blame for a failure that does not repeat alone.
 const HISTORY: usize = 32;
+/// How many cases that failed only once are kept.
+const UNCONFIRMED: usize = 20;
 /// Fresh workers in which a minimal case must fail every time, or be marked flaky.
 const CONFIRMATIONS: usize = 2;
 /// Fresh workers in which a failure that did not repeat gets another chance.
@@ -34,8 +37,8 @@ pub struct Triage {
     fixed: Vec<usize>,
     /// How many shrinks took each number of runs.
     pub shrink_runs: std::collections::BTreeMap<usize, u64>,
-    /// Failures that happened once and never again.
-    pub unconfirmed: u64,
+    /// Cases that failed once, and never again.
+    pub unconfirmed: Vec<Case>,
 }
 
 /// What triage works with.
@@ -47,13 +50,11 @@ pub struct Bench<'a, 'b> {
 }
 
 impl Triage {
-    /// Reruns the known findings of this runtime that `in_scope` accepts. Only those that still fail can absorb.
-    pub fn replay_known(&mut self, bench: &mut Bench, in_scope: impl Fn(&Case, bool) -> bool) -> Result<()> {
+    /// Reruns the known findings of this runtime, the `large` ones only if asked. Only those that still fail can absorb.
+    pub fn replay_known(&mut self, bench: &mut Bench, large: bool) -> Result<()> {
         let spec = &bench.lease.backend.spec;
         for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
-            let keyed =
-                !matches!(entry.verdict, Verdict::Wrong | Verdict::Crashes | Verdict::Hangs) || entry.then.is_some();
-            if !in_scope(&entry.case, keyed) {
+            if Plan::new(&entry.case).is_ok_and(|plan| plan.is_large()) && !large {
                 continue;
             }
             let judgement = match &entry.then {
@@ -134,10 +135,10 @@ impl Triage {
         let earlier = ran.order[sent.saturating_sub(HISTORY)..sent].iter().map(|&other| &ran.subjects[other].case);
         let earlier: Vec<&Case> = earlier.filter(|case| case.isa == victim.case.isa).collect();
         let Some(culprit) = examine::culprit(bench.lease, &earlier, victim, class)? else {
-            self.unconfirmed += 1;
+            self.unconfirmed.extend((self.unconfirmed.len() < UNCONFIRMED).then(|| victim.case.clone()));
             return Ok(false);
         };
-        let class = Class::Aftermath(class.clone().into());
+        let class = class.clone().in_the_next_model();
         let bystander = examine::bystander(culprit);
         let any_will_do =
             examine::aftermath(bench.lease, culprit, &bystander)?.judgement.class.as_ref() == Some(&class);
@@ -145,7 +146,10 @@ impl Triage {
     }
 
     fn file_aftermath(&mut self, bench: &mut Bench, case: &Case, then: &Case, class: &Class) -> Result<bool> {
-        match self.by_key(class) {
+        let improves = |group: &Group| {
+            group.known.is_none() && Complexity::of(&group.case).degenerate && !Complexity::of(case).degenerate
+        };
+        match self.by_key(class).filter(|&group| !improves(&self.groups[group])) {
             Some(group) => self.hit(bench, group),
             None => self.investigate(bench, case, Some(then), class),
         }
@@ -155,6 +159,13 @@ impl Triage {
     fn investigate(&mut self, bench: &mut Bench, case: &Case, then: Option<&Case>, class: &Class) -> Result<bool> {
         let minimal = self.examiner.minimise(bench.lease, case, then, class);
         *self.shrink_runs.entry(minimal.runs).or_default() += 1;
+        // A reading about values covers whatever else is wrong in those windows. If the case is still wrong without
+        // what the reading is about, it is that other bug.
+        if let (Class::Unclear { reading: Reading::NegativeSamePad | Reading::Subnormal, .. }, Some(wrong)) =
+            (class, &minimal.wrong_nearby)
+        {
+            return self.investigate(bench, wrong, None, &Class::Wrong);
+        }
         let boundary = minimal.control.as_ref().and_then(|control| Boundary::between(control, &minimal.case));
         let trigger = Trigger::of(&minimal.case, class, boundary.as_ref());
         let then = then.map(|then| Case { isa: minimal.case.isa, ..then.clone() });
@@ -170,9 +181,8 @@ impl Triage {
         }
 
         let twin = self.groups.iter().position(|other| {
-            other.class == group.class
-                && other.trigger.words == group.trigger.words
-                && other.case.op() == group.case.op()
+            let same_op = other.case.op() == group.case.op() || class.key().is_some();
+            other.class == group.class && other.trigger.words == group.trigger.words && same_op
         });
         if let Some(twin) = twin {
             self.add_gates(twin, &group);

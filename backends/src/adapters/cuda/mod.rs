@@ -57,6 +57,7 @@ pub static GPU: Runtime = Runtime {
     name: "cuda",
     package: Some(&Package {
         pinned: NVRTC.version,
+        oldest: "13.0.0",
         cpu: &[NVRTC],
         cuda: &[],
         library: ("nvidia/cu13/lib", "libnvrtc.so"),

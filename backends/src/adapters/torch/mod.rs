@@ -30,6 +30,8 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[DEVICE],
     package: Some(&Package {
         pinned: TORCH.version,
+        // Earlier ones lack symbols that the bridge links, or need CUDA 12.
+        oldest: "2.13.0",
         // The published CPU library links these two, although it needs no driver.
         cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
         cuda: &[
@@ -161,7 +163,7 @@ impl Backend for Torch {
         };
         let mut pending = Pending { job, result: Err(Failure::Unsupported("the bridge did not reply".into())) };
         // SAFETY: the views point into `buffers`, and `receive` gets the `Pending` that it expects.
-        poisoning(|| unsafe { (self.entry)(&call, (&raw mut pending).cast(), receive) });
+        poisoning(true, || unsafe { (self.entry)(&call, (&raw mut pending).cast(), receive) });
         pending.result.map(|answer| vec![vec![answer]])
     }
 }

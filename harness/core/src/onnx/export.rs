@@ -39,7 +39,7 @@ fn raw_tensor(name: String, data_type: i32, shape: &[i64], bytes: Vec<u8>) -> pr
 }
 
 /// The lowest that fits, or old releases refuse the model. Before 4, initializers had to be inputs too.
-fn ir_version(opset: i64) -> i64 {
+pub fn ir_version(opset: i64) -> i64 {
     match opset {
         ..=9 => 4,
         10 => 5,

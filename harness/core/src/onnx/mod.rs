@@ -4,5 +4,5 @@ mod export;
 mod import;
 pub mod proto;
 
-pub use export::{model, prefix, tensor};
+pub use export::{ir_version, model, prefix, tensor};
 pub use import::{Imported, Unsupported, case_from, read_model, read_tensor};

@@ -1,0 +1,56 @@
+//! `convict merge`
+
+use super::{Common, Found, print};
+use crate::report;
+use crate::store::{Run, Status, Store};
+use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Folders that hold a findings.json. The result goes to --reports
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    let (mut merged, mut problems) = (Store::default(), Vec::new());
+    let folders: BTreeSet<&PathBuf> = arguments.folders.iter().collect();
+    for folder in folders {
+        match Store::load(folder) {
+            Ok(Some(store)) => merged.merge(store),
+            Ok(None) => problems.push(format!("{} has no findings.json", folder.display())),
+            Err(error) => problems.push(format!("{error:#}")),
+        }
+    }
+    // What the sound shards found is kept, whatever happened to the others.
+    if !merged.runs.is_empty() || !merged.findings.is_empty() {
+        merged = Store::update(&common.reports, |store| store.merge(merged))?;
+        report::write(&merged, &common.reports)?;
+        print(&report::text::summary(&merged, &common.reports))?;
+    }
+    problems.extend(missing_shards(&merged.runs));
+    for run in merged.runs.iter().filter(|run| !run.finished) {
+        eprintln!("warning: shard {} of run {} was stopped before its end", run.shard, run.id);
+    }
+    ensure!(problems.is_empty(), "the merge is incomplete:\n  {}", problems.join("\n  "));
+    ensure!(merged.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
+    Ok((merged.count(Status::New) > 0).into())
+}
+
+fn missing_shards(runs: &[Run]) -> BTreeSet<String> {
+    let family = |run: &Run| (run.seed, run.tier, run.ops.clone(), run.shard.of);
+    let missing = |run: &Run| {
+        let present: BTreeSet<u64> =
+            runs.iter().filter(|other| family(other) == family(run)).map(|other| other.shard.index).collect();
+        let absent = (1..=run.shard.of)
+            .filter(|index| !present.contains(index))
+            .take(20)
+            .map(|index| format!("{index}/{}", run.shard.of));
+        let absent = convict_core::join(absent, ", ");
+        (!absent.is_empty())
+            .then(|| format!("missing shard {absent} of the {} tier, seed {}", run.tier, run.seed.unwrap_or(0)))
+    };
+    runs.iter().filter_map(missing).collect()
+}

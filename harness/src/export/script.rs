@@ -1,0 +1,172 @@
+//! Fills in `repro.py`. The script works out the right answer by itself, as a second witness beside the oracle.
+
+use crate::edit::Edit;
+use crate::judge::{Kind, Verdict};
+use crate::report::templates;
+use crate::store::Finding;
+use anyhow::{Result, anyhow, bail};
+use convict_backends::{Project, Spec, torch_mapping};
+use convict_core::case::Value as AttrValue;
+use convict_core::data::{Formula, Source};
+use convict_core::oracle::{Expected, Oracle};
+use convict_core::{Attr, Case, DType, Dynamic, Recipe, join, onnx, unravel, volume};
+use minijinja::{Value, context};
+
+/// Tensors up to this many elements are written out as numbers.
+const LITERAL: i64 = 64;
+/// A slow Python loop checks up to this many terms.
+const MOST_TERMS: i64 = 200_000;
+
+/// The variables that the finding needs set.
+pub fn environment(case: &Case, spec: &Spec) -> Vec<(&'static str, &'static str)> {
+    let mut variables = (spec.runtime.isa_environment)(case.isa);
+    variables.extend(spec.on_gpu().then_some(("NVIDIA_TF32_OVERRIDE", "0")));
+    variables
+}
+
+pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
+    let (case, project) = (&finding.case, spec.runtime.project);
+    if project == Project::Convict {
+        return templates::render("replay.py", &context!(finding));
+    }
+    let oracle = Oracle::new(case).ok();
+    let refused = finding.own_behaviour().is_some_and(|own| own.shape.is_none());
+    // What counts as the bug being gone.
+    let wants = match (&oracle, finding.verdict) {
+        _ if finding.then.is_some() => "survival",
+        (None, _) => "error",
+        (Some(_), Verdict::Ambiguous) if finding.kind == Some(Kind::Validation) => {
+            if refused {
+                "answer"
+            } else {
+                "error"
+            }
+        }
+        (Some(oracle), _) if oracle.plan.is_empty() => "error or outputs",
+        (Some(oracle), Verdict::Crashes | Verdict::Hangs) if oracle.has_undefined() => "error or outputs",
+        (Some(_), _) => "outputs",
+    };
+    let torch = (project == Project::PyTorch)
+        .then(|| torch_mapping::arguments(case).map_err(|why| anyhow!(why)))
+        .transpose()?;
+    let slides: Vec<_> = (0..case.rank()).map(|axis| case.slide(axis)).collect();
+    let list = |field: fn(&crate::edit::Slide) -> i64| slides.iter().map(field).collect::<Vec<_>>();
+    let context = context! {
+        finding,
+        wants,
+        project => format!("{project:?}"),
+        package => spec.runtime.package.map(|package| package.distribution(spec)),
+        gpu => spec.on_gpu(),
+        optimiser => spec.option("opt").is_none(),
+        environment => environment(case, spec),
+        large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
+        model => model(case, "")?,
+        then => finding.then.as_ref().map(|then| model(then, "next_")).transpose()?,
+        torch => torch.map(|a| context!(kernel => a.kernel, stride => a.stride, padding => a.padding, dilation => a.dilation, ceil_mode => a.ceil_mode)),
+        kernel => list(|slide| slide.kernel),
+        strides => list(|slide| slide.stride),
+        dilations => list(|slide| slide.dilation),
+        pads_begin => list(|slide| slide.pad_begin),
+        pads_end => list(|slide| slide.pad_end),
+        auto_pad => case.node.auto_pad(),
+        ceil_mode => case.node.flag(Attr::CeilMode),
+        count_include_pad => case.node.flag(Attr::CountIncludePad),
+        column_major => case.node.flag(Attr::StorageOrder),
+        group => case.node.group(),
+        checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
+    };
+    templates::render("repro.py", &context)
+}
+
+/// Which outputs the script compares, and how closely. No positions means all of them.
+fn checks(finding: &Finding, oracle: &Oracle) -> Value {
+    let plan = &oracle.plan;
+    let tolerance = |position| match oracle.at(position) {
+        Expected::Value { tolerance, reading, .. } if reading.is_none() || finding.verdict == Verdict::Ambiguous => {
+            Some(tolerance)
+        }
+        _ => None,
+    };
+    let cheap = !plan.is_large() && plan.outputs() * plan.terms() <= MOST_TERMS;
+    let all = cheap && (0..plan.outputs()).all(|position| tolerance(position).is_some());
+    let differing = finding.own_behaviour().map_or(&[][..], |own| &own.differing);
+    let mut positions: Vec<i64> = if all {
+        (0..plan.outputs()).collect()
+    } else {
+        differing.iter().take(4).copied().chain([0, plan.outputs() - 1]).collect()
+    };
+    positions.retain(|&position| (0..plan.outputs()).contains(&position) && tolerance(position).is_some());
+    positions.sort_unstable();
+    positions.dedup();
+    // The script does not round its own result to the element type.
+    let rounding =
+        |position| oracle.at(position).value().filter(|v| v.is_finite()).map_or(0.0, |v| finding.case.dtype.ulp(v));
+    let widest = positions
+        .iter()
+        .filter_map(|&at| tolerance(at).filter(|&t| t > 0.0).map(|t| t + rounding(at)))
+        .fold(0.0, f64::max);
+    let positions =
+        (!all).then(|| positions.iter().map(|&position| unravel(position, &plan.shape)).collect::<Vec<_>>());
+    context!(positions, tolerance => format!("{widest:.2e}").replace("0.00e0", "0"))
+}
+
+fn model(case: &Case, prefix: &str) -> Result<Value> {
+    let attribute = |(attr, value): (&Attr, &AttrValue)| match value {
+        AttrValue::Int(number) => (attr.name(), Value::from(*number)),
+        AttrValue::Ints(numbers) => (attr.name(), Value::from(numbers.clone())),
+        AttrValue::Text(text) => (attr.name(), Value::from(text)),
+    };
+    let declared = |(axis, &extent): (usize, &i64)| match (axis, case.dynamic) {
+        (0, Dynamic::Batch | Dynamic::All) | (2.., Dynamic::All) => Value::from(format!("d{axis}")),
+        _ => Value::from(extent),
+    };
+    let mut tensors = Vec::new();
+    for (slot, (tensor, source)) in case.tensors().into_iter().zip(Source::all(case)).enumerate() {
+        let declared: Vec<Value> = tensor
+            .shape
+            .iter()
+            .enumerate()
+            .map(|(axis, e)| if slot == 0 { declared((axis, e)) } else { (*e).into() })
+            .collect();
+        let convict_core::case::Tensor { name, shape, fed } = tensor;
+        let elements = elements(case, slot, &source, volume(tensor.shape))?;
+        tensors.push(context!(name, shape, fed, declared, variable => format!("{prefix}{name}"), ..elements));
+    }
+    let onnx_type = match case.dtype {
+        DType::F32 => "FLOAT".into(),
+        DType::F64 => "DOUBLE".into(),
+        other => other.name().to_uppercase(),
+    };
+    Ok(context! {
+        prefix, tensors, onnx_type,
+        opset => case.opset,
+        dtype => case.dtype,
+        channels_last => case.channels_last,
+        indices => case.node.indices,
+        op => case.op(),
+        ir_version => onnx::ir_version(case.opset),
+        attributes => case.node.attrs.iter().map(attribute).collect::<Vec<_>>(),
+    })
+}
+
+/// How the script gets one tensor's elements.
+fn elements(case: &Case, slot: usize, source: &Source, len: i64) -> Result<Value> {
+    let show = |value: f64| case.dtype.show(value);
+    let lines = |items: Vec<String>, each: usize| items.chunks(each).map(|line| join(line, ", ")).collect::<Vec<_>>();
+    let formula = Formula::of(case, slot).filter(|_| len > LITERAL);
+    Ok(match (source, formula) {
+        (Source::Sparse(marks), _) => {
+            let shape = &case.x;
+            let mark = |(&at, &value)| format!("({}): {}", join(unravel(at, shape), ", "), show(value));
+            context!(how => "marks", lines => lines(marks.iter().map(mark).collect(), 4))
+        }
+        (_, Some(Formula { recipe: Recipe::Ramp, bound, .. })) => context!(how => "ramp", len, bound),
+        (_, Some(Formula { recipe: Recipe::Positive, bound, key, .. })) => context!(how => "random", len, bound, key),
+        (Source::Stored(values), _) => {
+            context!(how => "values", lines => lines(values.iter().map(|&v| show(v)).collect(), 16))
+        }
+        (Source::Computed(formula), _) => {
+            bail!("a script cannot build {len} elements of the recipe `{}`", formula.recipe)
+        }
+    })
+}

@@ -1,0 +1,87 @@
+//! The templates, set up so that whatever is put into one stays text.
+
+use crate::store::{Counts, Tally};
+use anyhow::Result;
+use minijinja::value::ViaDeserialize;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use std::fmt::Write;
+
+const TEMPLATES: [(&str, &str); 7] = [
+    ("report.html", include_str!("../../templates/report.html")),
+    ("report.css", include_str!("../../templates/report.css")),
+    ("summary.md", include_str!("../../templates/summary.md.j2")),
+    ("junit.xml", include_str!("../../templates/junit.xml")),
+    ("report.md", include_str!("../../templates/report.md.j2")),
+    ("repro.py", include_str!("../../templates/repro.py.j2")),
+    ("replay.py", include_str!("../../templates/replay.py.j2")),
+];
+
+/// Every value is put on one line, and then escaped for HTML, XML or Markdown by the template's extension.
+/// In a script it is safe in a comment, and anywhere else it goes through `literal`.
+pub fn render(name: &str, context: &Value) -> Result<String> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.set_trim_blocks(true);
+    environment.set_lstrip_blocks(true);
+    environment.set_keep_trailing_newline(true);
+    environment.set_auto_escape_callback(|name| match name.rsplit('.').next() {
+        Some("html" | "xml") => AutoEscape::Html,
+        Some("md") => AutoEscape::Custom("markdown"),
+        _ => AutoEscape::None,
+    });
+    environment.set_formatter(|output, state, value| {
+        let text = || super::text::plain(&value.to_string());
+        let written = match state.auto_escape() {
+            _ if value.is_safe() => write!(output, "{value}"),
+            AutoEscape::Html => text().chars().try_for_each(|c| match c {
+                '<' | '>' | '&' | '"' | '\'' => write!(output, "&#{};", u32::from(c)),
+                _ => output.write_char(c),
+            }),
+            AutoEscape::Custom(_) => output.write_str(&markdown(&text())),
+            _ => output.write_str(&text()),
+        };
+        Ok(written?)
+    });
+    // The built-in one would escape by rules of its own.
+    environment.add_filter("join", |items: Vec<Value>, separator: &str| convict_core::join(items, separator));
+    environment
+        .add_filter("fenced", |lines: Vec<String>, language: &str| Value::from_safe_string(fenced(&lines, language)));
+    environment.add_filter("literal", |value: Value| Value::from_safe_string(literal(&value)));
+    environment.add_test("containing", |text: &str, part: &str| text.contains(part));
+    environment.add_test("idle", |verdicts: ViaDeserialize<Counts>| {
+        Tally { verdicts: verdicts.0, ..Tally::default() }.judged() == 0
+    });
+    TEMPLATES.into_iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+    Ok(environment.get_template(name)?.render(context)?)
+}
+
+fn markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        let _ = match c {
+            '<' => escaped.write_str("&lt;"),
+            '>' => escaped.write_str("&gt;"),
+            '&' => escaped.write_str("&amp;"),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '@' => write!(escaped, "\\{c}"),
+            _ => escaped.write_char(c),
+        };
+    }
+    escaped
+}
+
+/// A code block that nothing inside it can close.
+fn fenced(lines: &[String], language: &str) -> String {
+    let body = convict_core::join(lines.iter().map(|line| super::text::plain(line)), "\n");
+    let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{body}\n{fence}")
+}
+
+/// Strings, numbers and lists of them, as Python reads them.
+fn literal(value: &Value) -> String {
+    match (value.as_str(), value.try_iter()) {
+        (Some(text), _) => serde_json::Value::from(text).to_string(),
+        (None, Ok(items)) => format!("[{}]", convict_core::join(items.map(|item| literal(&item)), ", ")),
+        (None, Err(_)) => value.to_string().replace("true", "True").replace("false", "False"),
+    }
+}
