@@ -29,8 +29,8 @@ pub struct Runtime {
     pub(crate) finish_setup: fn(&Spec) -> Result<()>,
     /// The variables that hold it to an instruction set. A worker serves one such environment.
     pub isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
-    /// The bytes that it is sure to touch for a large case, besides the case's own inputs.
-    pub(crate) footprint: fn(&Case, &Plan) -> u64,
+    /// The bytes that it is expected to touch for a large case, besides the case's own inputs.
+    pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
     /// Loads it. Called in a worker only.
     pub(crate) open: fn(&Spec) -> Result<Box<dyn Backend>>,
 }

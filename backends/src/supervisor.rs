@@ -106,7 +106,7 @@ impl Supervisor {
     }
 
     fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
-        let bytes = cost::resident_inputs(case).saturating_add((self.spec.runtime.footprint)(case, plan));
+        let bytes = cost::resident_inputs(case).saturating_add((self.spec.runtime.footprint)(&self.spec, case, plan));
         let estimate = cost::time(case, plan);
         if bytes > self.limits.memory {
             let (bytes, cap) = (cost::show_bytes(bytes), cost::show_bytes(self.limits.memory));

@@ -43,9 +43,16 @@ pub static RUNTIME: Runtime = Runtime {
     open,
 };
 
-/// It copies an input of static shape.
-fn footprint(case: &Case, plan: &Plan) -> u64 {
-    cost::output_bytes(case, plan) + if case.dynamic == Dynamic::None { cost::input_bytes(case) } else { 0 }
+/// It copies an input of static shape. Its vector kernels also want float32, with channels in blocks of 8.
+fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
+    let vectorised = !case.node.indices;
+    let reordered = vectorised && plan.channels > 1;
+    let converted = case.dtype.bytes() == 2 || vectorised && case.dtype.bytes() == 1;
+    let channels = if reordered { (plan.channels as u64).next_multiple_of(8) } else { plan.channels as u64 };
+    let working_copy = if reordered || converted { 4 * channels * (plan.batch * plan.plane()) as u64 } else { 0 };
+    cost::output_bytes(case, plan)
+        + working_copy
+        + if case.dynamic == Dynamic::None { cost::input_bytes(case) } else { 0 }
 }
 
 struct OpenVino {

@@ -7,6 +7,7 @@ use crate::setup::{self, Package, Wheel};
 use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Context, Result, anyhow};
+use convict_core::oracle::Plan;
 use convict_core::{Answer, Attr, Case, DType, Node, Op, onnx, volume};
 use ort::environment::Environment;
 use ort::memory::MemoryInfo;
@@ -52,9 +53,17 @@ pub static RUNTIME: Runtime = Runtime {
     }),
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
-    footprint: cost::output_bytes,
+    footprint,
     open,
 };
+
+/// It computes float16 on float32 copies, and its optimiser copies 2-D tensors into blocks of 8 channels.
+fn footprint(spec: &Spec, case: &Case, plan: &Plan) -> u64 {
+    let blocked =
+        spec.option("opt").is_none() && case.dtype == DType::F32 && plan.axes.len() == 2 && plan.channels % 8 == 0;
+    let copied = case.dtype == DType::F16 || blocked && !case.node.indices;
+    cost::output_bytes(case, plan) + if copied { 4 * (plan.inputs() + plan.outputs()) as u64 } else { 0 }
+}
 
 struct Ort {
     environment: Environment,

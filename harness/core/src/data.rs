@@ -119,7 +119,7 @@ impl Source {
         match self {
             Self::Stored(values) => values.iter().any(|&value| test(value)),
             Self::Computed(formula) => (0..4096).any(|offset| test(formula.at(offset))),
-            Self::Sparse(marks) => marks.values().any(|&value| test(value)),
+            Self::Sparse(marks) => marks.values().any(|&value| test(value)) || test(0.0),
         }
     }
 

@@ -46,9 +46,9 @@ impl Refusals {
         }
     }
 
-    /// Whether some pair of the case's features has been refused at least `percent` of the time.
-    pub fn expects(&self, subject: &Subject, percent: u32) -> bool {
-        let often = |(refused, run): (u16, u16)| u32::from(refused) * 100 > percent * (u32::from(run) + 2);
+    /// Whether some pair of the case's features has been refused about 40% of the time or more.
+    fn expects(&self, subject: &Subject) -> bool {
+        let often = |(refused, run): (u16, u16)| u32::from(refused) * 100 > 40 * (u32::from(run) + 2);
         Self::pairs(subject.case.op(), subject.profile.all).any(|pair| often(self.counts[pair]))
     }
 }
@@ -109,8 +109,7 @@ impl Packer<'_, '_> {
     fn may_share(&self, nth: usize, in_one_model: bool) -> bool {
         let subject = &self.ran.subjects[nth];
         let ordinary = subject.oracle.as_ref().is_ok_and(|oracle| !oracle.plan.is_empty());
-        !subject.is_large()
-            && (!in_one_model || ordinary && nth % SOLO_SHARE > 0 && !self.refusals.expects(subject, 40))
+        !subject.is_large() && (!in_one_model || ordinary && nth % SOLO_SHARE > 0 && !self.refusals.expects(subject))
     }
 
     fn alone(&mut self, nth: usize) -> Result<()> {

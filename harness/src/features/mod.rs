@@ -277,7 +277,7 @@ fn of_data(case: &Case, sources: &[Source]) -> Features {
     let (x, dtype) = (&sources[0], case.dtype);
     let recipe = if let Data::Recipe(recipe, _) = case.data { Some(recipe) } else { None };
     let plain = when([(Negative, x.any(|v| v < 0.0)), (Ties, recipe == Some(Recipe::Ties))]);
-    if recipe.is_some_and(|recipe| recipe <= Recipe::Ties) {
+    if recipe.is_some_and(|recipe| recipe <= Recipe::Ties && recipe != Recipe::Sparse) {
         return plain;
     }
     plain

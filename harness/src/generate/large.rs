@@ -49,11 +49,11 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
     let mut bits = dice.weighted(&[(31, 6), (24, 2), (32, 2)]);
     let rank = dice.weighted(&[(2, 5), (1, 3), (3, 2)]).max(if quantity == Plane { 2 } else { 1 });
     let mut case = skeleton(op, rank);
-    if dice.percent(45) {
+    if dice.percent(35) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
     case.node.indices = quantity == Indices || op == Op::MaxPool && quantity != Output && dice.percent(20);
-    if quantity == Indices && unit == Unit::Bytes && dice.percent(60) {
+    if quantity == Indices && unit == Unit::Bytes && dice.percent(70) {
         unit = Unit::Elements;
     }
     // A huge output is counted in bytes, which for uint8 are its elements, and seldom goes to 4 GiB.
@@ -69,7 +69,7 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
         case.node.bias = Some(Operand::stored(vec![1]));
     }
     // OpenVINO copies an input of static shape.
-    case.dynamic = dice.weighted(&[(Dynamic::Batch, 6), (Dynamic::All, 2), (Dynamic::None, 2)]);
+    case.dynamic = dice.weighted(&[(Dynamic::Batch, 7), (Dynamic::All, 2), (Dynamic::None, 1)]);
     case.channels_last = dice.percent(30);
     let recipe = if quantity == Im2col { Recipe::Positive } else { Recipe::Sparse };
     case.data = Data::Recipe(recipe, dice.range(0..=255) as u32);
@@ -113,7 +113,7 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
     let one = dice.range(0..=rank as i64 - 1) as usize;
     let only = |grows: Grows, others: Grows| (0..rank).map(|axis| if axis == one { grows } else { others }).collect();
     // One channel is the cheapest: runtimes copy several into another layout.
-    if quantity == Input || dice.percent(12) && !dense_output {
+    if dice.percent(if quantity == Input { 60 } else { 10 }) && !dense_output {
         let (groups, channels, filters) =
             dice.pick(&[(1, 2, 1), (1, 3, 2), (2, 1, 1), (1, 4, 1), (2, 2, 1), (1, 8, 8)]);
         case.set_channels(groups, if case.node.weights.is_some() { channels } else { groups * channels }, filters);

@@ -1,7 +1,7 @@
 //! A finding in words, for every kind of report to lay out.
 
 use crate::explain;
-use crate::judge::{Subject, Verdict, show_shape};
+use crate::judge::{Kind, Subject, Verdict, show_shape};
 use crate::store::{Behaviour, Finding};
 use convict_core::oracle::Oracle;
 use convict_core::{DType, abridge, join, unravel};
@@ -98,6 +98,19 @@ impl Story {
         let mut remarks: Vec<String> =
             flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
         remarks.extend(finding.boundary.iter().map(ToString::to_string));
+        if (finding.verdict, finding.kind) == (Verdict::Ambiguous, Some(Kind::Validation)) {
+            for (did, answered) in [("refused", false), ("run", true)] {
+                let those = finding
+                    .behaviour
+                    .iter()
+                    .filter(|b| b.verdict == Verdict::Ambiguous && b.shape.is_some() == answered);
+                remarks.extend(
+                    Some(join(those.map(|b| &b.backend), ", "))
+                        .filter(|who| !who.is_empty())
+                        .map(|who| format!("{did} by {who}")),
+                );
+            }
+        }
         let other_release = |other: &&Behaviour| other.backend == finding.backend && other.version != finding.version;
         let numbers = |version: &str| version.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>();
         for other in finding.behaviour.iter().filter(other_release).filter(|other| other.verdict == Verdict::Agrees) {

@@ -113,7 +113,7 @@ pub struct Boundary {
 }
 
 impl Boundary {
-    /// `None` unless `failing` is large and some size of `passing` is smaller.
+    /// `None` unless `failing` is large and some size of `passing` is a little smaller.
     pub fn between(passing: &Case, failing: &Case) -> Option<Self> {
         let (below, above) = (Plan::new(passing).ok()?, Plan::new(failing).ok().filter(Plan::is_large)?);
         let across = |threshold: Threshold| {
@@ -121,7 +121,7 @@ impl Boundary {
             // A kernel overflows in an offset, which trails the size by a row or so.
             let near = |size: i64| (size - (1 << threshold.bits)).abs() <= (1 << threshold.bits) / 32;
             let bits = (near(right_at) && near(wrong_at)).then_some(threshold.bits);
-            (0 < right_at && right_at < wrong_at).then_some(Self {
+            (wrong_at / 2..wrong_at).contains(&right_at).then_some(Self {
                 quantity: threshold.quantity,
                 unit: threshold.unit,
                 right_at,

@@ -52,6 +52,8 @@ fn data(case: &Case) -> Vec<Case> {
     }
     let mut recipes = vec![(Recipe::Ramp, 0), (Recipe::Falling, 0), (Recipe::Negative, 0)];
     match case.data {
+        // Its zeros are uint8's lowest value.
+        Data::Recipe(Recipe::Sparse, _) => recipes.extend([(Recipe::Lowest, 0), (Recipe::Sparse, 0)]),
         Data::Recipe(recipe, _) => recipes.push((recipe, 0)),
         Data::Literal(_) => recipes.extend(Recipe::ALL.iter().map(|&recipe| (recipe, 0))),
     }

@@ -34,7 +34,8 @@ pub struct Complexity {
     op: convict_core::Op,
     rank: usize,
     numbers: i64,
-    data: (Recipe, u32),
+    /// Sparse and literal data come last.
+    data: (bool, Recipe, u32),
     opset: i64,
 }
 
@@ -52,10 +53,9 @@ impl Complexity {
             op: case.op(),
             rank: case.x.len(),
             numbers: slides + extents + case.node.attrs.len() as i64,
-            data: if let Data::Recipe(recipe, seed) = case.data {
-                (recipe, seed)
-            } else {
-                (Recipe::Subnormal, u32::MAX)
+            data: match case.data {
+                Data::Recipe(recipe, seed) => (recipe == Recipe::Sparse, recipe, seed),
+                Data::Literal(_) => (true, Recipe::Subnormal, u32::MAX),
             },
             opset: (case.opset - convict_core::schema::LATEST).abs(),
         }

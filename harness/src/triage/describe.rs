@@ -5,13 +5,22 @@ use super::examine::aftermath;
 use super::group::Group;
 use crate::backend::{Backend, Checked};
 use crate::explain;
-use crate::judge::Subject;
+use crate::features::{Feature, Profile};
+use crate::judge::{Class, Kind, Subject};
 use crate::store::{Behaviour, Entry, Finding, Status};
 use anyhow::Result;
+use convict_core::oracle::Reading;
 
 fn outline(backend: &Backend, group: &Group) -> Finding {
     let id = group.trigger.id(&backend.spec.accused(), &group.class, &group.case);
-    let trigger = group.trigger.words.clone();
+    let mut trigger = group.trigger.words.clone();
+    // The reading is the cause, but people know it by what empties the window.
+    if matches!(group.class, Class::Unclear { reading: Reading::EmptyWindow, .. }) {
+        let features = Profile::of(&group.case).all;
+        trigger.extend(
+            [Feature::PadGeKernel, Feature::Dilation].into_iter().find(|&f| features.has(f)).map(|f| f.to_string()),
+        );
+    }
     Finding {
         then: group.then.clone(),
         ..Finding::new(id, backend, group.class.verdict(), trigger, group.case.clone())
@@ -32,7 +41,7 @@ pub fn finding(bench: &mut Bench, group: &Group, checked: &Checked) -> Result<Fi
         behaviour.push(Behaviour::new(backend, group.case.dtype, other.as_ref().unwrap_or(checked), position));
     }
     let kind = checked.judgement.kind;
-    let explicable = checked.answer().filter(|_| group.then.is_none() && kind != Some(crate::judge::Kind::Validation));
+    let explicable = checked.answer().filter(|_| group.then.is_none() && kind != Some(Kind::Validation));
     Ok(Finding {
         kind,
         position,

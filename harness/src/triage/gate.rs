@@ -86,10 +86,4 @@ impl Gates {
         let fits = |gate: &&Gate| record.class.as_ref() == Some(&gate.class) && gate.is_open() && gate.matches(record);
         self.gates.iter().find(fits).map(|gate| gate.group)
     }
-
-    /// Whether a case is all but sure to fail in a way that is already understood.
-    pub fn predicts(&self, op: Op, profile: Profile) -> bool {
-        let record = Record { op, profile, verdict: Verdict::Agrees, class: None };
-        self.gates.iter().any(|gate| gate.is_open() && gate.matches(&record))
-    }
 }

@@ -24,7 +24,7 @@ impl Trigger {
         let threshold = boundary.and_then(Boundary::threshold);
         if large {
             // These are only what makes a huge node cheap.
-            let means = [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::Dynamic];
+            let means = [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::Dynamic, Feature::Lowest];
             features = (features - means.into_iter().collect()) | threshold.into_iter().collect();
         }
         let mut words = features.names();
@@ -76,7 +76,8 @@ impl Group {
         let kin = self.case.op().schema().weighted == parent.case.op().schema().weighted;
         let subset = kin && narrow.includes(wide);
         if own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading)) {
-            let overlap = (narrow & wide).len() * 2 >= (narrow | wide).len();
+            let same_boundary = (narrow & wide).thresholds().next().is_some();
+            let overlap = same_boundary || (narrow & wide).len() * 2 >= (narrow | wide).len();
             return subset && !wide.is_empty() || overlap && kin;
         }
         // A known finding must not hide a new bug nearby, so it takes in only what a shared misreading ties to it.

@@ -90,11 +90,6 @@ impl Triage {
         }
     }
 
-    /// Whether `subject` is all but sure to hit a finding that is already understood.
-    pub fn predicts(&self, subject: &Subject) -> bool {
-        self.gates.predicts(subject.case.op(), subject.profile)
-    }
-
     /// Files case `nth` of a batch. Returns the verdict that stands, and whether the findings have changed.
     pub fn place(
         &mut self,

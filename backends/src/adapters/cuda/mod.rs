@@ -41,7 +41,7 @@ pub static HOST: Runtime = Runtime {
     package: None,
     finish_setup: |spec| host::compile(&Faults::of(spec)?.source()?).map(drop),
     isa_environment: |_| vec![],
-    footprint: |_, _| 0,
+    footprint: |_, _, _| 0,
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
 };
 
@@ -63,7 +63,7 @@ pub static GPU: Runtime = Runtime {
         library: ("nvidia/cu13/lib", "libnvrtc.so"),
     }),
     finish_setup: |_| Ok(()),
-    footprint: cost::output_bytes,
+    footprint: |_, case, plan| cost::output_bytes(case, plan),
     ..HOST
 };
 

@@ -54,7 +54,7 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: bridge::build,
     isa_environment,
     // Its 2-D and 3-D max pools always compute indices.
-    footprint: |case, plan| {
+    footprint: |_, case, plan| {
         let hidden = case.op() == Op::MaxPool && !case.node.indices && plan.axes.len() > 1;
         cost::output_bytes(case, plan) + if hidden { 8 * plan.outputs() as u64 } else { 0 }
     },

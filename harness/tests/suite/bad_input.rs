@@ -1,0 +1,69 @@
+use crate::support::{Sandbox, case};
+use convict_core::onnx;
+
+#[test]
+fn mistyped_words_are_named() {
+    let sandbox = Sandbox::new();
+    for (words, argument, cause) in [
+        ("run", "MaxPol x=1x1x2", "MaxPool, AveragePool, Conv"),
+        ("run", "MaxPool x=1x1x2 kernel=2", "kernel_shape"),
+        ("run", "MaxPool x=1x1xtwo", "not a 64-bit integer"),
+        ("run", "MaxPool x=1x1x2 x=1x1x2", "given twice"),
+        ("run", "Conv x=1x1x2", "needs weights"),
+        ("run", "MaxPool x=1x1x2 kernel_shape=1 data=[1]", "has 2 elements"),
+        ("run", "MaxPool x=99999999999x99999999999x2 kernel_shape=1", "too large"),
+        ("run", "MaxPool x=1x1x2x2 kernel_shape=1,1 pads=99999999999,99999999999,0,0", "too large"),
+        ("run", "missing/model.onnx", "does not exist"),
+        ("run", "ort-wrong-00000000", "no finding"),
+        ("show", "anything", "convict fuzz"),
+        ("fuzz -b", "orf", "the names are"),
+        ("fuzz -b", "ort:opt=maybe", "on, off"),
+        ("fuzz -b", "cuda-host:fault=clamp", "clamp-start"),
+        ("fuzz -b", "ort@1.0.0", "convict setup ort@1.0.0"),
+        ("fuzz --time", "soon", "such as 90s"),
+        ("fuzz --memory", "lots", "such as 512M"),
+        ("fuzz --shard", "3/2", "I no larger than N"),
+        ("fuzz --ops", "Relu", "MaxPool"),
+        ("fuzz --known", "absent.toml", "absent.toml"),
+        ("fuzz -b cuda-host --cases", "0", "no case was judged"),
+        ("fuzz -b cuda-host --reports", "/proc/nowhere", "cannot create"),
+    ] {
+        sandbox.convict_with(words, &[argument]).expect_error(cause);
+    }
+}
+
+#[test]
+fn damaged_models_and_tensors_are_named() {
+    let sandbox = Sandbox::new();
+    let model = onnx::model(&[&case("MaxPool x=1x1x2 kernel_shape=1")]);
+    for (bytes, cause) in
+        [(&model[..model.len() / 2], "truncated"), (b"<html>".as_slice(), "not an ONNX model"), (b"", "no graph")]
+    {
+        sandbox.write("bad.onnx", bytes);
+        sandbox.convict("run -b cuda-host bad.onnx").expect_error(cause);
+    }
+    sandbox.write("test/model.onnx", &model);
+    sandbox.convict("run -b cuda-host test/model.onnx").expect(0);
+    for (shape, len, cause) in [
+        ([1, 1, 2], 4, "but 1 values"),
+        ([1, 1, 2], 7, "inside an element"),
+        ([1, 1, 3], 12, "shape that `x` declares"),
+    ] {
+        sandbox.write("test/test_data_set_0/input_0.pb", onnx::tensor("x", 1, &shape, vec![0; len]));
+        sandbox.convict("run -b cuda-host test").expect_error(cause);
+    }
+}
+
+#[test]
+fn a_library_that_is_not_the_runtime_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text.so", "no library");
+    let other = convict_backends::setup::home().unwrap().join("runtimes/torch-2.15.0/torch/lib/libc10.so");
+    for name in ["ort", "openvino", "torch"] {
+        let run =
+            |path: &str| sandbox.convict_with("run -b", &[&format!("{name}@{path}"), "MaxPool x=1x1x2 kernel_shape=1"]);
+        run("./text.so").expect_error("not a library");
+        run("./absent.so").expect_error("does not exist");
+        run(other.to_str().unwrap()).expect_error("libc10.so is not");
+    }
+}

@@ -1,0 +1,132 @@
+//! `convict fuzz` as a whole.
+
+use crate::support::{DEFAULTS, Sandbox, eventually, has_trigger, marked_processes, text};
+use serde_json::{Value, json};
+use std::process::Stdio;
+use std::sync::LazyLock;
+
+/// One run on all five backends, which several tests look at.
+pub static REAL: LazyLock<Sandbox> = LazyLock::new(|| {
+    let sandbox = Sandbox::new();
+    let backends = DEFAULTS.map(|spec| format!("-b {spec}")).join(" ");
+    let ran = sandbox.convict(&format!("fuzz --cases 5000 --seed 1 --known none --timeout 60s {backends}")).expect(1);
+    sandbox.write("stdout", ran.out);
+    sandbox
+});
+
+#[test]
+fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
+    let (store, findings) = (REAL.store("reports/latest"), REAL.findings("reports/latest"));
+    assert_eq!(store["format"], 1);
+    for (tally, spec) in store["backends"].as_array().unwrap().iter().zip(DEFAULTS) {
+        assert_eq!(tally["backend"], spec);
+        assert_eq!(
+            tally["verdicts"].as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum::<u64>(),
+            5000
+        );
+    }
+    let wrong = |backend: &str, line: &str| {
+        findings.iter().find(|f| f["backend"] == backend && f["verdict"] == "wrong" && f["case"] == line)
+    };
+    let same =
+        wrong("ort", "MaxPool opset=22 float32 x=1x1x3 kernel_shape=2 dilations=2 auto_pad=SAME_UPPER data=ramp")
+            .unwrap();
+    assert_eq!((&same["also"], &same["needs_optimiser"]), (&json!(["ort:opt=off"]), &json!(false)));
+    assert_eq!(same["misreadings"], json!(["SAME pads are worked out without the dilation"]));
+    assert!(
+        wrong("openvino", "MaxPool opset=22 float32 x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1 data=ramp").is_some()
+    );
+    assert!(findings.is_sorted_by_key(|finding| !["wrong", "crashes"].contains(&text(finding, "verdict"))));
+    let table = REAL.read("stdout");
+    assert!(findings.iter().all(|finding| table.contains(text(finding, "id"))) && table.contains("Next: "));
+}
+
+#[test]
+fn a_pad_as_wide_as_the_kernel_is_shown_as_refused_by_two_and_run_by_one() {
+    let findings = REAL.findings("reports/latest");
+    let is_it = |f: &&Value| {
+        f["backend"] == "openvino" && f["trigger"] == json!(["window with no input element", "pad >= kernel"])
+    };
+    let finding = findings.iter().find(is_it).unwrap();
+    assert_eq!((text(finding, "verdict"), text(finding, "kind")), ("ambiguous", "validation"));
+    let behaviour = finding["behaviour"].as_array().unwrap();
+    let did = |b: &Value| (text(b, "verdict") == "ambiguous", b["shape"].is_null());
+    assert_eq!(
+        behaviour.iter().map(did).collect::<Vec<_>>(),
+        [(true, true), (true, true), (true, false), (true, true), (true, false)]
+    );
+}
+
+#[test]
+fn openvino_s_late_crash_is_filed_against_the_model_that_caused_it() {
+    let findings = REAL.findings("reports/latest");
+    let finding = findings.iter().find(|finding| has_trigger(finding, "SIGSEGV in the next model")).unwrap();
+    assert!(finding["backend"] == "openvino" && text(finding, "case").contains("dynamic="));
+    REAL.convict_with("run -b openvino", &[text(finding, "then")]).expect(0);
+    assert_eq!(
+        REAL.convict_with("run --json -b openvino", &[text(finding, "id")]).expect(1).json()[0]["verdict"],
+        "crashes"
+    );
+}
+
+#[test]
+fn show_works_the_window_out_and_names_the_rule() {
+    let findings = REAL.findings("reports/latest");
+    let finding = findings.iter().find(|f| f["verdict"] == "wrong" && has_trigger(f, "count_include_pad")).unwrap();
+    let shown = REAL.convict_with("show", &[text(finding, "id")]).expect(0).out;
+    for part in [
+        "is past the end pad",
+        "the overhang past the end pad is counted",
+        "text is silent",
+        "onnx.ai/onnx/operators",
+        "passes",
+        "expected",
+        "torch 2.",
+    ] {
+        assert!(shown.contains(part), "`{part}` is not in:\n{shown}");
+    }
+    REAL.convict_with("run -b openvino", &[text(finding, "control")]).expect(0);
+}
+
+fn essentials(sandbox: &Sandbox, folder: &str) -> (Vec<Value>, Vec<Value>) {
+    let store = sandbox.store(folder);
+    let each = |key: &str, part: fn(&Value) -> Value| store[key].as_array().unwrap().iter().map(part).collect();
+    (each("backends", |tally| tally["verdicts"].clone()), each("findings", |f| json!([f["id"], f["case"], f["hits"]])))
+}
+
+#[test]
+fn the_number_of_jobs_and_packing_change_nothing() {
+    let sandbox = Sandbox::new();
+    for (folder, flags) in [("one", "--jobs 1"), ("three", "--jobs 3"), ("solo", "--solo")] {
+        sandbox.convict(&format!("fuzz --cases 2500 --seed 4 -b ort -b cuda-host:fault=clamp-start --known none --reports {folder} {flags}")).expect(1);
+    }
+    assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "three"));
+    assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "solo"));
+}
+
+#[test]
+fn two_releases_side_by_side_say_which_fixed_a_bug() {
+    let ran = Sandbox::new().convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 -b ort --known none").expect(1);
+    assert!(
+        ran.out.lines().any(|row| row.contains("count_include_pad") && row.contains("[fixed in 1.32.0]")),
+        "{}",
+        ran.out
+    );
+}
+
+#[test]
+fn ctrl_c_ends_with_a_summary_and_keeps_what_was_found() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("fuzz --time 1h -b ort --known none", &[]);
+    let child = command.env("MARK", sandbox.path("")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("it finds something", || {
+        sandbox.path("reports/latest/findings.json").exists() && !sandbox.findings("reports/latest").is_empty()
+    });
+    // SAFETY: it signals the child that this test started.
+    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    let summary = String::from_utf8(output.stdout).unwrap();
+    assert!(sandbox.findings("reports/latest").iter().all(|finding| summary.contains(text(finding, "id"))));
+    eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
+}

@@ -1,0 +1,94 @@
+//! The one-line form and ONNX, in and out.
+
+use crate::support::{case, checkout};
+use convict::generate::{Generator, Tier};
+use convict_core::data::Source;
+use convict_core::random::{bytes, mix};
+use convict_core::{Case, Op, onnx, volume};
+
+fn generated(tier: Tier, count: u64) -> impl Iterator<Item = Case> {
+    (0..count).map(move |nth| Generator { ops: Op::ALL.into(), tier }.nth(7, nth))
+}
+
+#[test]
+fn the_one_line_form_round_trips() {
+    let odd = [
+        "Conv opset=1 float16 x=scalar w=1x0 b=scalar pads=none auto_pad=%73AME%20 fed=b data=[0.5][][nan]",
+        "MaxPool opset=22 float64 x=1x1x4 kernel_shape=-1 auto_pad=% data=[-0,5e-324,1.7976931348623157e308,-inf]",
+    ];
+    odd.iter().for_each(|line| assert_eq!(case(line).to_string(), *line));
+    for generated in generated(Tier::Small, 20_000).chain(generated(Tier::Large, 500)) {
+        assert_eq!(case(&generated.to_string()), generated);
+    }
+}
+
+#[test]
+fn a_case_reads_the_same_as_people_type_it() {
+    let clean = case("MaxPool opset=12 float32 x=1x1x9 kernel_shape=2 pads=1,1 auto_pad=NOTSET indices data=ints:3");
+    for typed in [
+        "\u{feff} maxpool  OPSET = 12 Float32 X=1×1×9 kernel_shape=2 pads=1, 1 auto_pad=notset Indices data=INTS:3\r",
+        "MaxPool\tdata=ints:3 opset=12 x=1 x 1 x 9 kernel_shape=[2] pads=[1, 1] auto_pad=NOTSET indices",
+        "MaxPool opset=12 x = 1 × 1 × 9 kernel_shape=2 pads=1,1 auto_pad=NOTSET indices data=ints:3",
+    ] {
+        assert_eq!(case(typed), clean, "{typed}");
+    }
+}
+
+#[test]
+fn an_absent_attribute_differs_from_its_default() {
+    assert_ne!(case("MaxPool x=1x1x2 kernel_shape=1"), case("MaxPool x=1x1x2 kernel_shape=1 ceil_mode=0"));
+}
+
+#[test]
+fn a_model_reads_back_as_the_node_and_data_that_were_written() {
+    for original in generated(Tier::Small, 2000) {
+        let tensors = original.tensors();
+        let encode = |case: &Case, slot: usize| Source::all(case)[slot].encode(case.dtype, volume(tensors[slot].shape));
+        let input = |slot: usize| onnx::tensor("", original.dtype.onnx(), tensors[slot].shape, encode(&original, slot));
+        let fed = (0..tensors.len()).filter(|&slot| tensors[slot].fed);
+        let inputs: Vec<_> = fed.map(|slot| onnx::read_tensor(&input(slot)).unwrap()).collect();
+        let read = onnx::case_from(&onnx::read_model(&onnx::model(&[&original])).unwrap(), &inputs).unwrap().unwrap();
+        assert_eq!(
+            (&read.node, &read.x, read.opset, read.dtype),
+            (&original.node, &original.x, original.opset, original.dtype)
+        );
+        (0..tensors.len()).for_each(|slot| assert_eq!(encode(&read, slot), encode(&original, slot), "{original}"));
+    }
+}
+
+/// Stored cases name recipes, so this file's values must hold in every release.
+#[test]
+fn recipes_give_the_values_that_they_always_gave() {
+    for line in include_str!("fixtures/recipes.txt").lines() {
+        let (written, values) = line.split_once(" => ").unwrap();
+        assert_eq!(spell_out(&case(written)), values, "{written}");
+    }
+}
+
+fn spell_out(case: &Case) -> String {
+    let one = |(source, tensor): (Source, convict_core::case::Tensor)| match source {
+        Source::Sparse(marks) => format!("{marks:?}"),
+        _ => convict_core::join((0..volume(tensor.shape)).map(|at| case.dtype.show(source.at(at))), ","),
+    };
+    convict_core::join(Source::all(case).into_iter().zip(case.tensors()).map(one), " ")
+}
+
+#[test]
+fn no_damaged_input_makes_a_parser_panic() {
+    let mut samples: Vec<Vec<u8>> = generated(Tier::Small, 30).map(|case| case.to_string().into_bytes()).collect();
+    samples.extend(generated(Tier::Small, 30).map(|case| onnx::model(&[&case])).filter(|model| model.len() < 600));
+    for name in ["findings-1.json", "known-1.toml"] {
+        samples.push(std::fs::read(checkout("harness/tests/suite/fixtures").join(name)).unwrap());
+    }
+    for round in 0..20_000 {
+        let mut sample = samples[round % samples.len()].clone();
+        let (at, random) = (mix(1, round as u64) as usize % sample.len(), bytes::<2>(round as u64));
+        match random[0] % 4 {
+            0 => sample.truncate(at),
+            1 => sample[at] = random[1],
+            2 => sample[at] = b"0-9x,= ["[random[1] as usize % 8],
+            _ => drop(sample.splice(at..at, *b"99999999999")),
+        }
+        convict::parsers::read_as_everything(&sample);
+    }
+}

@@ -1,0 +1,37 @@
+//! One contract for every backend.
+
+use crate::support::{DEFAULTS, Sandbox, checkout, run, say, text};
+use std::process::Command;
+
+fn holds_for(spec: &str) {
+    let cases = checkout("corpus/contract.cases");
+    let lines = Sandbox::new().convict_with("run --json -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
+    let agreeing = lines.iter().filter(|line| line["verdict"] == "agrees").count();
+    assert!(agreeing + 2 >= lines.len() && agreeing >= 16, "{spec} declines too much: {lines:#?}");
+    for line in &lines {
+        assert_eq!(line["backend"], spec);
+        assert!(
+            !text(line, "version").is_empty()
+                && line["kind"].is_null()
+                && text(line, "case").starts_with(text(line, "op"))
+        );
+    }
+}
+
+#[test]
+fn every_default_backend_keeps_the_contract() {
+    DEFAULTS.into_iter().for_each(holds_for);
+}
+
+#[test]
+fn the_gpu_backends_keep_the_contract_or_say_that_there_is_no_gpu() {
+    let sandbox = Sandbox::new();
+    if sandbox.convict("backends -b cuda").status == 0 {
+        return holds_for("cuda");
+    }
+    say("the contract on a GPU, because there is none");
+    for spec in ["cuda", "ort:device=cuda", "torch:device=cuda"] {
+        sandbox.convict_with("run -b", &[spec, "MaxPool x=1x1x2 kernel_shape=2"]).expect_error("no GPU");
+    }
+    run(Command::new(checkout("scripts/gpu-check")).arg(crate::support::CONVICT)).expect_error("no GPU");
+}

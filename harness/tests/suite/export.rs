@@ -1,0 +1,94 @@
+//! Exported scripts, run against the real Python packages.
+
+use crate::campaign::REAL;
+use crate::support::{ONNX, Ran, Sandbox, checkout, has_trigger, python, run, text};
+use serde_json::Value;
+use std::path::Path;
+
+fn repro(folder: &Path, backend: &str, version: &str) -> Ran {
+    let mut command = match backend.split(':').next().unwrap() {
+        "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
+        "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
+        "torch" => python(&[&[&format!("torch=={version}")]]),
+        other => panic!("no Python package for {other}"),
+    };
+    run(command.arg(folder.join("repro.py")))
+}
+
+/// The script's own loop is the witness: it has to fail on the values, not on an error of its own.
+fn reproduces(folder: &Path, finding: &Value) {
+    let (backend, version) = (text(finding, "backend"), text(finding, "version"));
+    let folder = folder.join(text(finding, "id"));
+    let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true { 5 } else { 1 };
+    let ran = (0..tries).map(|_| repro(&folder, backend, version)).find(|ran| ran.status != 0);
+    let ran = ran.unwrap_or_else(|| panic!("{} does not reproduce", folder.display())).expect(1);
+    let sign = match text(finding, "verdict") {
+        "wrong" => "expected",
+        "crashes" => "killed by signal",
+        _ => "",
+    };
+    assert!(ran.out.contains(sign), "{}: {}", folder.display(), ran.out);
+}
+
+#[test]
+fn every_wrong_result_and_crash_of_the_published_report_reproduces_without_convict() {
+    let (sandbox, pinned) = (Sandbox::new(), checkout("reports/pinned"));
+    sandbox.convict_with("export --all --to out --reports", &[pinned.to_str().unwrap()]).expect(0);
+    let mut findings = sandbox.findings(pinned.to_str().unwrap());
+    findings.retain(|finding| ["wrong", "crashes"].contains(&text(finding, "verdict")));
+    // A finding can depend on the CPU's kernels, so those that this one does not have are not asked for.
+    let published = findings.len();
+    findings.retain(|f| {
+        sandbox
+            .convict_with("run -b", &[text(f, "backend"), text(f, "id"), "--reports", pinned.to_str().unwrap()])
+            .status
+            == 1
+    });
+    assert!(findings.len() * 2 > published, "only {} of {published} still fail", findings.len());
+    findings.iter().for_each(|finding| reproduces(&sandbox.path("out"), finding));
+}
+
+#[test]
+fn a_run_s_findings_reproduce_and_come_with_a_report_and_a_backend_test() {
+    REAL.convict("export --all --to out").expect(0);
+    let mut seen = std::collections::HashSet::new();
+    for finding in REAL.findings("reports/latest").iter().filter(|finding| finding["backend"] != "cuda-host") {
+        let (id, verdict) = (text(finding, "id"), text(finding, "verdict"));
+        if ["wrong", "crashes"].contains(&verdict) | seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
+            reproduces(&REAL.path("out"), finding);
+        }
+        let report = REAL.read(&format!("out/{id}/report.md"));
+        assert!(
+            report.contains("Drafted by a tool")
+                && report.contains(text(finding, "version"))
+                && report.contains(text(finding, "case"))
+        );
+        assert_eq!(report.starts_with("# Question"), verdict == "ambiguous");
+        if verdict == "wrong" && REAL.path(&format!("out/{id}/test_data_set_0/output_0.pb")).exists() {
+            REAL.convict_with("run -b cuda-host", &[&format!("out/{id}")]).expect(0);
+        }
+    }
+}
+
+#[test]
+fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
+    let sandbox = Sandbox::new();
+    sandbox.convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 --known none").expect(1);
+    let findings = sandbox.findings("reports/latest");
+    let finding = findings
+        .iter()
+        .find(|f| f["verdict"] == "wrong" && has_trigger(f, "count_include_pad") && has_trigger(f, "ceil overhang"))
+        .unwrap();
+    sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
+    let folder = sandbox.path("out").join(text(finding, "id"));
+    repro(&folder, "ort", "1.22.1").expect(1);
+    repro(&folder, "ort", "1.32.0").expect(0);
+    run(python(&[ONNX]).arg("-S").arg(folder.join("repro.py"))).expect(2);
+}
+
+#[test]
+fn bisect_names_the_release_with_the_fix() {
+    let line = "AveragePool opset=13 x=1x1x3 kernel_shape=2 strides=2 ceil_mode=1 count_include_pad=1";
+    let out = Sandbox::new().convict_with("bisect -b ort@1.18.1 -b ort@1.30.0", &[line]).expect(0).out;
+    assert!(out.contains("fixed in 1.FIXME") && out.contains("cannot load them: 1.18.1"), "{out}");
+}

@@ -1,0 +1,67 @@
+//! The real cargo-fuzz targets, on stable Rust.
+
+use crate::support::{CONVICT, Ran, Sandbox, checkout, run};
+use std::process::Command;
+
+fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &str)]) -> Ran {
+    let corpus = sandbox.path(target);
+    std::fs::create_dir_all(&corpus).unwrap();
+    let mut command = Command::new("cargo");
+    command.args(["fuzz", "run", "-s", "none", target]).arg(corpus).current_dir(checkout(""));
+    command.args([
+        "--",
+        "-seed=1",
+        &format!("-runs={runs}"),
+        &format!("-artifact_prefix={}/", sandbox.path("").display()),
+    ]);
+    run(command
+        .env("CONVICT_WORKER", CONVICT)
+        .env("CONVICT_REPORTS", sandbox.path("store"))
+        .envs(variables.iter().copied()))
+}
+
+#[test]
+fn each_target_judges_cases_on_all_five_backends() {
+    for (target, runs) in [("maxpool", 60), ("avgpool", 60), ("conv", 60), ("large_conv", 8)] {
+        let sandbox = Sandbox::new();
+        cargo_fuzz(&sandbox, target, runs, &[("CONVICT_KEEP_GOING", "1")]).expect(0);
+        let store = sandbox.store("store");
+        let agreeing =
+            store["backends"].as_array().unwrap().iter().map(|tally| tally["verdicts"]["agrees"].as_u64().unwrap());
+        assert!(agreeing.filter(|&count| count > u64::from(runs) / 5).count() >= 5, "{target}: {}", store["backends"]);
+        // The corpus holds one-line cases.
+        assert!(sandbox.convict_with("run --json -b cuda-host", &[target]).json().len() > 1);
+    }
+}
+
+#[test]
+fn a_new_finding_stops_the_run_with_an_artifact_that_replays_and_a_known_one_does_not() {
+    let sandbox = Sandbox::new();
+    let stopped =
+        cargo_fuzz(&sandbox, "maxpool", 5000, &[("CONVICT_BACKENDS", "ort"), ("CONVICT_KNOWN", "none")]).expect(1);
+    assert!(stopped.err.contains("convict: new finding") && stopped.err.contains("MaxPool opset="));
+    let mut names =
+        std::fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let artifact = names.find(|name| name.starts_with("crash-")).unwrap();
+    sandbox.convict_with("run -b ort", &[&artifact]).expect(1);
+
+    let replay = Sandbox::new();
+    replay.write("maxpool/input", sandbox.read(&artifact));
+    sandbox.convict("accept --all --reports store --known k.toml").expect(0);
+    cargo_fuzz(
+        &replay,
+        "maxpool",
+        0,
+        &[("CONVICT_BACKENDS", "ort"), ("CONVICT_KNOWN", sandbox.path("k.toml").to_str().unwrap())],
+    )
+    .expect(0);
+    assert_eq!(replay.findings("store")[0]["status"], "known");
+}
+
+#[test]
+fn raw_bytes_replay_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write("conv/crash-1", convict_core::random::bytes::<90>(3));
+    let lines = sandbox.convict("run --json -b cuda-host conv/crash-1").expect(0).json();
+    assert!(lines.len() == 1 && lines[0]["op"] == "Conv");
+}

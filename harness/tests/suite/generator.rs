@@ -1,0 +1,69 @@
+use crate::support::{ONNX, Sandbox, python, run, script};
+use convict::features::{Feature, Features, Profile, Quantity, Threshold};
+use convict::generate::{Generator, Tier};
+use convict_core::oracle::{Plan, Rule};
+use convict_core::{Case, DType, Op, onnx, random};
+use std::collections::HashSet;
+
+fn stream(tier: Tier, count: u64) -> Vec<Case> {
+    (0..count).map(|nth| Generator { ops: Op::ALL.into(), tier }.nth(1, nth)).collect()
+}
+
+#[test]
+fn any_bytes_give_a_case_and_the_same_bytes_the_same() {
+    for &tier in Tier::ALL {
+        let generator = Generator { ops: Op::ALL.into(), tier };
+        for seed in 0..3000 {
+            let bytes = &random::bytes::<200>(seed)[..seed as usize % 200];
+            let case = generator.decode(bytes);
+            case.check_limits().unwrap();
+            assert_eq!(case, generator.decode(bytes));
+            generator.mutate(&case, seed).check_limits().unwrap();
+        }
+    }
+}
+
+#[test]
+fn small_cases_reach_every_feature_rule_version_and_type() {
+    let cases = stream(Tier::Small, 60_000);
+    let reached = cases.iter().fold(Features::default(), |all, case| all | Profile::of(case).all);
+    assert_eq!(Feature::ALL.iter().filter(|&&feature| !reached.has(feature)).collect::<Vec<_>>(), [&Feature::Long; 0]);
+    let broken: Vec<Rule> = cases.iter().filter_map(|case| Plan::new(case).err()).collect();
+    assert!((2400..3600).contains(&broken.len()), "{} invalid", broken.len());
+    assert_eq!(broken.into_iter().collect::<HashSet<_>>(), Rule::ALL.iter().copied().collect());
+
+    let valid = cases.iter().filter(|case| Plan::new(case).is_ok());
+    let forms: HashSet<_> = valid.map(|case| (case.op(), case.op().version(case.opset), case.dtype)).collect();
+    for (&op, &dtype) in Op::ALL.iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype))) {
+        for &version in op.schema().versions {
+            assert_eq!(forms.contains(&(op, version, dtype)), op.has_type(dtype, version), "{op}-{version} {dtype}");
+        }
+    }
+}
+
+#[test]
+fn large_cases_land_on_both_sides_of_each_boundary_in_every_quantity() {
+    let cases = stream(Tier::Large, 6000);
+    let plans: Vec<Plan> =
+        cases.iter().map(|case| Plan::new(case).unwrap_or_else(|rule| panic!("{case}: {rule}"))).collect();
+    let is_dense = |t: &Threshold| t.quantity == Quantity::Output && t.bits > 24 && t.unit.name() == "elements";
+    for threshold in Threshold::all().filter(|threshold| !is_dense(threshold)) {
+        let boundary = 1i64 << threshold.bits;
+        let sizes: Vec<i64> = cases.iter().zip(&plans).map(|(case, plan)| threshold.measure(case, plan)).collect();
+        for side in [boundary - boundary / 64..boundary, boundary..boundary + boundary / 64] {
+            assert!(sizes.iter().any(|size| side.contains(size)), "nothing in {side:?} for {threshold}");
+        }
+    }
+}
+
+#[test]
+fn valid_models_pass_onnx_s_checker() {
+    let sandbox = Sandbox::new();
+    let valid = stream(Tier::Small, 2500).into_iter().filter(|case| Plan::new(case).is_ok());
+    valid
+        .take(2000)
+        .enumerate()
+        .for_each(|(nth, case)| sandbox.write(&format!("{nth}/model.onnx"), onnx::model(&[&case])));
+    let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
+    assert_eq!(checked.out.trim(), "2000 checked");
+}

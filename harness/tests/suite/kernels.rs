@@ -1,0 +1,58 @@
+//! convict's own CUDA kernels, and the faults that can be planted in them.
+
+use crate::support::{Sandbox, backend, text};
+use convict::campaign::{Ran, Refusals};
+use convict::generate::{Generator, Tier};
+use convict::judge::{Class, Subject, Verdict};
+use convict_backends::{compile_for_gpu, faults};
+use convict_core::Op;
+use convict_core::oracle::Reading;
+
+#[test]
+fn the_kernels_match_the_oracle_on_100_000_cases() {
+    let (host, generator) = (backend("cuda-host"), Generator { ops: Op::ALL.into(), tier: Tier::Small });
+    let mut agreed = 0;
+    for first in (0..100_000).step_by(1000) {
+        let mut ran = Ran::new((first..first + 1000).map(|nth| Subject::new(generator.nth(2, nth))).collect());
+        ran.run(&mut host.lease(), &mut Refusals::default(), true).unwrap();
+        for (subject, judgement) in
+            ran.subjects.iter().zip(ran.judgements.iter().map(|judgement| judgement.as_ref().unwrap()))
+        {
+            // With an undefined element, any answer is ambiguous. The defined ones have been compared all the same.
+            let undefined = Some(Class::Unclear { reading: Reading::EmptyWindow, refused: false });
+            let unjudgeable = judgement.message.starts_with("no output can be judged");
+            assert!(
+                judgement.verdict == Verdict::Agrees || judgement.class == undefined || unjudgeable,
+                "{}: {judgement:?}",
+                subject.case
+            );
+            agreed += usize::from(judgement.verdict == Verdict::Agrees);
+        }
+    }
+    assert!(agreed > 90_000, "{agreed}");
+}
+
+#[test]
+fn nvrtc_compiles_the_kernels_for_sm_90_with_and_without_faults() {
+    let plain = compile_for_gpu(&"cuda".parse().unwrap(), 90).unwrap();
+    assert!(plain.starts_with(b"\x7fELF") && plain.windows(21).any(|name| name == b"implicit_gemm_float32"));
+    let all = convict_core::join(faults::ALL.iter().map(|fault| fault.name), "+");
+    assert_ne!(compile_for_gpu(&format!("cuda:fault={all}").parse().unwrap(), 90).unwrap(), plain);
+}
+
+#[test]
+fn the_selftest_catches_every_fault_on_five_seeds_and_nothing_without_one() {
+    let hunts = Sandbox::new().convict("selftest --seeds 5 --json --memory 4G").expect(0).json();
+    assert_eq!(hunts.len(), (faults::ALL.len() + 2) * 5);
+    for hunt in hunts {
+        let fault = text(&hunt, "fault");
+        assert_eq!(hunt["caught"], fault != "none", "{hunt}");
+        if fault == "clamp-start" {
+            assert!(hunt["cases"].as_u64() <= Some(1000) && hunt["input_elements"].as_u64() <= Some(4), "{hunt}");
+        }
+        if ["int32-count", "int32-offset", "int32-narrow", "int32-divmod"].contains(&fault) {
+            let boundary = &hunt["boundary"];
+            assert!(boundary["quantity"] == "im2col matrix" && boundary["bits"].as_u64() >= Some(31), "{hunt}");
+        }
+    }
+}

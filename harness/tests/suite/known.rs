@@ -1,0 +1,73 @@
+use crate::support::{Sandbox, checkout, has_trigger, run, text};
+use crate::workers::misbehaving;
+
+const FUZZ: &str = "fuzz --cases 1500 --ops MaxPool -b cuda-host:fault=clamp-start";
+
+#[test]
+fn accepted_findings_are_known_and_what_people_wrote_is_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.convict(&format!("{FUZZ} --known none")).expect(1);
+    let id = text(&sandbox.findings("reports/latest")[0], "id").to_owned();
+    sandbox.convict_with("accept --known k.toml --note", &["lost \"phase\"", &id]).expect(0);
+    sandbox.write("k.toml", sandbox.read("k.toml").replace("link = \"\"", "# mine\nlink = \"https://example.org/1\""));
+    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect(1);
+
+    sandbox.convict("accept --all --known k.toml").expect(0);
+    assert!(sandbox.read("k.toml").contains("# mine") && sandbox.read("k.toml").matches(&id).count() == 1);
+    // As a Windows editor saves it.
+    sandbox.write(
+        "k.toml",
+        format!("\u{feff}\r\n{}", sandbox.read("k.toml").replace("1x1x", "1×1×").replace('\n', "\r\n")),
+    );
+    sandbox.convict(&format!("{FUZZ} --known k.toml --seed 9 --reports again")).expect(0);
+    let finding = &sandbox.findings("again")[0];
+    assert_eq!(
+        ["id", "status", "note", "link"].map(|key| text(finding, key)),
+        [&id, "known", "lost \"phase\"", "https://example.org/1"]
+    );
+}
+
+#[test]
+fn a_known_finding_whose_case_passes_is_fixed() {
+    let sandbox = Sandbox::new();
+    sandbox.convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 --known none").expect(1);
+    sandbox.convict("accept --all").expect(0);
+    sandbox.convict("fuzz --cases 100 --ops AveragePool -b ort --reports new");
+    let findings = sandbox.findings("new");
+    assert!(
+        findings
+            .iter()
+            .any(|f| f["status"] == "fixed" && f["verdict"] == "wrong" && has_trigger(f, "count_include_pad"))
+    );
+}
+
+#[test]
+fn the_shipped_list_covers_a_run_but_not_a_fault_beside_a_known_trigger() {
+    let sandbox = Sandbox::new();
+    let flags = "fuzz --cases 3000 --seed 1 -b ort";
+    sandbox.convict(flags).expect(0);
+    assert!(
+        sandbox
+            .findings("reports/latest")
+            .iter()
+            .any(|f| has_trigger(f, "SAME padding") && has_trigger(f, "dilated axis"))
+    );
+
+    run(&mut misbehaving(&sandbox, flags, &["--reports", "planted"], "tamper", "MaxPool SAME_ indices")).expect(1);
+    let findings = sandbox.findings("planted");
+    assert!(
+        findings.iter().any(|f| f["status"] == "new" && has_trigger(f, "SAME padding") && has_trigger(f, "Indices"))
+    );
+}
+
+#[test]
+fn format_1_opens_and_a_newer_one_is_refused() {
+    let sandbox = Sandbox::new();
+    let fixture = std::fs::read_to_string(checkout("harness/tests/suite/fixtures/known-1.toml")).unwrap();
+    sandbox.write("k.toml", &fixture);
+    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect(0);
+    sandbox.write("k.toml", fixture.replace("format = 1", "format = 2"));
+    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("use a newer convict");
+    sandbox.write("k.toml", fixture.replace("kernel_shape", "kernel"));
+    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("line");
+}

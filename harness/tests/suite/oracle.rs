@@ -1,0 +1,95 @@
+//! The oracle's readings and bounds, through the verdicts that they lead to.
+
+use crate::support::{Sandbox, case, shared, text};
+use convict::judge::{Subject, Tolerance, Verdict, Verdict::*};
+use convict_core::{Answer, Outcome};
+
+#[track_caller]
+fn answer(line: &str, outputs: &[f64], indices: &[i64]) -> Verdict {
+    let shape = vec![1, 1, outputs.len() as i64];
+    let indices_shape = (!indices.is_empty()).then(|| shape.clone());
+    let answer = Answer { shape, indices_shape, values: outputs.into(), indices: indices.into(), ..Answer::default() };
+    Subject::new(case(line)).judge(&Outcome::Answered(vec![answer]), Tolerance::Derived).verdict
+}
+
+fn refusal(line: &str) -> Verdict {
+    Subject::new(case(line)).judge(&Outcome::Refused("no".into()), Tolerance::Derived).verdict
+}
+
+#[test]
+fn keeping_the_window_past_the_input_is_wrong_only_from_opset_22() {
+    let node = "x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1";
+    assert_eq!(answer(&format!("MaxPool opset=22 {node}"), &[1.0], &[]), Agrees);
+    assert_eq!(answer(&format!("MaxPool opset=22 {node}"), &[1.0, 0.0], &[]), Wrong);
+    assert_eq!(answer(&format!("MaxPool opset=21 {node}"), &[1.0, 0.0], &[]), Ambiguous);
+    assert_eq!(answer(&format!("MaxPool opset=21 {node}"), &[1.0, 0.0, 0.0], &[]), Wrong);
+}
+
+#[test]
+fn same_has_a_settled_size_and_unsettled_values_when_its_pad_is_negative() {
+    let line = "AveragePool opset=11 x=1x1x3 kernel_shape=1 strides=3 auto_pad=SAME_UPPER";
+    assert_eq!([&[1.0][..], &[2.0], &[1.0, 1.0]].map(|y| answer(line, y, &[])), [Agrees, Ambiguous, Wrong]);
+    assert_eq!(refusal(line), RefusesValid);
+}
+
+#[test]
+fn an_empty_window_is_ambiguous_only_where_it_has_no_value() {
+    let pool = "MaxPool x=1x1x1 kernel_shape=1 pads=1,0";
+    assert_eq!(
+        [refusal(pool), answer(pool, &[7.0, 1.0], &[]), answer(pool, &[7.0, 2.0], &[])],
+        [Ambiguous, Ambiguous, Wrong]
+    );
+    let conv = "Conv x=1x1x1 w=1x1x1 b=1 pads=1,0 data=[2][3][5]";
+    assert_eq!(
+        [refusal(conv), answer(conv, &[5.0, 11.0], &[]), answer(conv, &[0.0, 11.0], &[])],
+        [RefusesValid, Agrees, Wrong]
+    );
+    assert_eq!(answer("AveragePool x=1x1x1 kernel_shape=1 pads=1,0 count_include_pad=1", &[0.0, 1.0], &[]), Agrees);
+}
+
+#[test]
+fn special_values_have_named_readings() {
+    assert_eq!(answer("MaxPool x=1x1x2 kernel_shape=2 data=[1,nan]", &[f64::NAN], &[]), Agrees);
+    assert_eq!(answer("MaxPool x=1x1x2 kernel_shape=2 data=[1,nan]", &[1.0], &[]), Ambiguous);
+    assert_eq!(answer("MaxPool x=1x1x1 kernel_shape=1 data=[1e-40]", &[0.0], &[]), Ambiguous);
+    assert_eq!(answer("Conv x=1x1x1 w=1x1x2 pads=1,0 data=[2][inf,3]", &[6.0], &[]), Ambiguous);
+    assert_eq!(answer("Conv x=1x1x2 w=1x1x2 data=[2,2][inf,3]", &[6.0], &[]), Wrong);
+    assert_eq!(answer("MaxPool x=1x1x1 kernel_shape=1 data=[0]", &[-0.0], &[]), Agrees);
+    // The terms overflow although their sum does not, so there is nothing to judge.
+    assert_eq!(answer("AveragePool x=1x1x2 kernel_shape=2 data=[3e38,-3e38]", &[f64::NAN], &[]), Unsupported);
+}
+
+#[test]
+fn rounding_is_bounded_by_the_data_and_not_by_a_setting() {
+    let ulps = |value: f32, count: u32| f64::from(f32::from_bits(value.to_bits() + count));
+    let average = "AveragePool x=1x1x3 kernel_shape=3 data=[1,2,4]";
+    assert_eq!([2, 3].map(|count| answer(average, &[ulps(7.0 / 3.0, count)], &[])), [Agrees, Wrong]);
+    assert_eq!(answer("Conv x=1x1x2 w=1x1x2 data=[1,2][3,4]", &[ulps(11.0, 1)], &[]), Wrong);
+    let real = "Conv x=1x1x2 w=1x1x2 data=[1.5,2.25][3,4]";
+    assert_eq!([2, 64].map(|count| answer(real, &[ulps(13.5, count)], &[])), [Agrees, Wrong]);
+}
+
+#[test]
+fn any_maximum_inside_the_window_may_be_indexed() {
+    let line = "MaxPool x=1x1x4 kernel_shape=3 strides=2 indices data=[5,1,5,5]";
+    assert_eq!([0, 2, 1, 3].map(|index| answer(line, &[5.0], &[index])), [Agrees, Agrees, Wrong, Wrong]);
+}
+
+#[test]
+fn an_output_size_of_zero_may_be_refused_and_a_negative_one_must_be() {
+    let (zero, negative) = ("MaxPool x=1x1x1 kernel_shape=2", "MaxPool x=1x1x1 kernel_shape=3");
+    assert_eq!([refusal(zero), answer(zero, &[], &[]), answer(zero, &[1.0], &[])], [Agrees, Agrees, Ambiguous]);
+    assert_eq!([refusal(negative), answer(negative, &[1.0], &[])], [Agrees, AcceptsInvalid]);
+}
+
+#[test]
+fn the_oracle_agrees_with_onnx_s_own_node_tests() {
+    let Some(folder) = shared("onnx-node-tests") else { return };
+    let lines = Sandbox::new().convict_with("run --json -b cuda-host", &[&folder]).expect(0).json();
+    let stored: Vec<_> = lines.iter().filter(|line| line["backend"] == "stored").collect();
+    let (ours, others): (Vec<&_>, Vec<&_>) =
+        stored.iter().partition(|line| ["MaxPool", "AveragePool", "Conv"].contains(&text(line, "op")));
+    assert_eq!((ours.len(), others.len()), (45, 25));
+    ours.iter().for_each(|line: &&serde_json::Value| assert_eq!(line["verdict"], "agrees", "{}", line["source"]));
+    others.iter().for_each(|line| assert_eq!(line["verdict"], "unsupported"));
+}

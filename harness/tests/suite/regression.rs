@@ -1,0 +1,80 @@
+//! Public bugs, each with its right answer and the verdict of the release that has it.
+
+use crate::support::{Sandbox, backend, case, checkout, judge, shared};
+use convict_core::oracle::Oracle;
+
+/// `right` is the output, and is empty where the right answer is an error or is undefined.
+fn check(name: &str, line: &str, right: &[f64], verdicts: &[(&str, &str)]) {
+    let corpus = std::fs::read_to_string(checkout("corpus/regression.cases")).unwrap();
+    assert!(corpus.lines().any(|stored| stored == case(line).to_string()), "{line} is not in the corpus");
+    let values =
+        |oracle: Oracle| (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect::<Option<Vec<_>>>();
+    assert_eq!(Oracle::new(&case(line)).ok().and_then(values).unwrap_or_default(), right);
+    let folder = shared("cases").map(|cases| format!("{cases}/{}", name.replace('_', "-")));
+    for (spec, verdict) in verdicts {
+        assert_eq!(judge(&backend(spec), line).verdict.name(), *verdict, "{spec}");
+        let Some(folder) = &folder else { continue };
+        let ran = Sandbox::new().convict_with("run --json -b", &[spec, folder]).expect(i32::from(*verdict != "agrees"));
+        let found: Vec<_> = ran.json().iter().map(|line| line["verdict"].clone()).collect();
+        assert_eq!(found, [*verdict, "agrees"][..1 + usize::from(!right.is_empty())], "{spec} and the stored outputs");
+    }
+}
+
+macro_rules! cases {
+    ($($name:ident: $line:literal, $right:expr, $verdicts:expr;)+) => {
+        $(#[test]
+        fn $name() {
+            check(stringify!($name), $line, &$right.map(|value: f32| f64::from(value)), &$verdicts);
+        })+
+    };
+}
+
+cases! {
+    founding_dilated_pad: "MaxPool opset=12 x=1x1x9 kernel_shape=2 strides=1 dilations=2 pads=1,1 indices data=[1,9,2,8,3,7,4,6,5]",
+        [9., 2., 9., 3., 8., 4., 7., 5., 6.],
+        [("ort", "agrees"), ("openvino", "agrees"), ("torch", "agrees"), ("cuda-host", "agrees"), ("cuda-host:fault=clamp-start", "wrong")];
+    founding_pad_ge_kernel: "MaxPool opset=13 x=1x1x8x8 kernel_shape=3,3 strides=1,1 pads=3,3,3,3 auto_pad=NOTSET",
+        [], [("ort", "ambiguous"), ("openvino", "ambiguous"), ("torch", "ambiguous")];
+    ort_pool_same_ignores_dilation: "MaxPool x=1x1x3 kernel_shape=2 dilations=2 auto_pad=SAME_UPPER",
+        [2., 3., 2.], [("ort", "wrong")];
+    ort_maxpool_neg_inf: "MaxPool x=1x1x3 kernel_shape=2 data=[-inf,-inf,1]",
+        [f32::NEG_INFINITY, 1.], [("ort", "wrong")];
+    ort_max_valid_ceil: "MaxPool opset=13 x=1x1x3 kernel_shape=2 strides=2 auto_pad=VALID ceil_mode=1",
+        [2.], [("ort", "ambiguous")];
+    ort_conv_same_dilation: "Conv opset=13 x=1x1x3 w=1x1x2 dilations=2 auto_pad=SAME_UPPER",
+        [4., 7., 2.], [("ort", "refuses-valid")];
+    ort_avg_ceil_divisor: "AveragePool opset=13 x=1x1x3 kernel_shape=2 strides=2 ceil_mode=1 count_include_pad=1",
+        [1.5, 3.], [("ort@1.22.1", "wrong"), ("ort", "agrees")];
+    ort_conv_zero_stride: "Conv opset=13 x=1x1x2 w=1x1x1 strides=0",
+        [], [("ort@1.22.1", "crashes"), ("ort", "agrees")];
+    ov_storage_order: "MaxPool x=1x1x2x3 kernel_shape=1,1 storage_order=1 indices",
+        [1., 2., 3., 4., 5., 6.], [("openvino", "wrong"), ("ort", "agrees")];
+    ov_maxpool_ceil_extra_window: "MaxPool x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1",
+        [1.], [("openvino", "wrong")];
+    ov_avgpool_ceil_divisor: "AveragePool x=1x1x4 kernel_shape=3 strides=2 pads=1,1 ceil_mode=1 count_include_pad=1 data=[6,6,6,6]",
+        [4., 6., 3.], [("openvino", "wrong")];
+    ov_dynamic_error_swallowed_then_segv: "MaxPool x=1x1x2 kernel_shape=3 strides=2 ceil_mode=1 dynamic=all",
+        [2.], [("openvino", "wrong")];
+    ov_ceil_kernel_gt_input_refused: "MaxPool x=1x1x2 kernel_shape=3 strides=2 ceil_mode=1",
+        [2.], [("openvino", "refuses-valid")];
+    ov_invalid_accepted: "Conv x=1x1x3 w=1x1x1 b=2 fed=w,b data=[1,2,3][1][10,20]",
+        [], [("openvino", "accepts-invalid")];
+    pt_max_dilated_pad_refused: "MaxPool opset=13 x=1x1x3x3 kernel_shape=3,3 dilations=2,2 pads=2,2,2,2",
+        [9., 8., 9., 6., 5., 6., 9., 8., 9.], [("torch", "refuses-valid")];
+}
+
+#[test]
+fn indices_are_numbered_as_the_specification_says() {
+    let indices = |line: &str| {
+        let oracle = Oracle::new(&case(line)).unwrap();
+        (0..oracle.plan.outputs()).map(|at| oracle.index_at(at).unwrap()).collect::<Vec<_>>()
+    };
+    let founding = "MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,1 indices data=[1,9,2,8,3,7,4,6,5]";
+    assert_eq!(indices(founding), [1, 2, 1, 4, 3, 6, 5, 8, 7]);
+    assert_eq!(
+        indices("MaxPool x=1x2x2x3 kernel_shape=1,1 storage_order=1 indices"),
+        [0, 2, 4, 1, 3, 5, 6, 8, 10, 7, 9, 11]
+    );
+    let clamped = judge(&backend("cuda-host:fault=clamp-start"), founding).message;
+    assert!(clamped.starts_with("y[0,0,0] is 1, expected 9"), "{clamped}");
+}

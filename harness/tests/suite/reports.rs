@@ -1,0 +1,74 @@
+use crate::campaign::REAL;
+use crate::support::{Sandbox, run, text};
+use crate::workers::misbehaving;
+use std::process::Command;
+
+/// The page's DOM after its script has run, in a real browser.
+fn rendered(sandbox: &Sandbox, address: &str) -> String {
+    let profile = tempfile::tempdir().unwrap();
+    let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
+    chromium.args([
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--dump-dom",
+    ]);
+    // SAFETY: geteuid only reads. As root, Chromium will not start inside its sandbox.
+    chromium.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
+    chromium.arg(format!("--user-data-dir={}", profile.path().display()));
+    run(chromium.arg(format!("file://{}{address}", sandbox.path("reports/latest/report.html").display()))).expect(0).out
+}
+
+fn has_browser() -> bool {
+    let found = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into())).arg("--version").output().is_ok();
+    assert!(found || std::env::var("CI").is_err(), "CI needs chromium");
+    if !found {
+        crate::support::say("the page in a browser: chromium is not on PATH, and CHROMIUM is not set");
+    }
+    found
+}
+
+#[test]
+fn the_page_marks_wrong_outputs_and_filters_in_a_browser() {
+    let (page, findings) = (REAL.read("reports/latest/report.html"), REAL.findings("reports/latest"));
+    assert!(page.contains("Conformance matrix") && page.contains("<td class=\"bad\">") && !page.contains("src="));
+    if has_browser() {
+        let wrong = findings.iter().filter(|finding| finding["verdict"] == "wrong").count();
+        let dom = rendered(&REAL, "?verdict=wrong");
+        assert!(dom.contains(&format!(">{wrong} shown<")));
+        assert_eq!(dom.matches("hidden=\"\"").count(), findings.len() - wrong);
+    }
+}
+
+#[test]
+fn a_runtime_s_text_stays_text_everywhere() {
+    let hostile = "</summary><script>document.title='owned'</script> ]]> | `a` ``` [x](y) \"\"\"; \u{1b}[2J & $(id)";
+    let sandbox = Sandbox::new();
+    let mut fuzz = misbehaving(&sandbox, "fuzz --cases 50 --ops Conv -b ort --known none", &[], "refuse", "Conv");
+    assert!(!run(fuzz.env("TEXT", hostile)).expect(1).out.contains('\u{1b}'));
+
+    let junit = sandbox.read("reports/latest/junit.xml");
+    let document = roxmltree::Document::parse(&junit).unwrap();
+    let failure = document.descendants().find(|node| node.has_tag_name("failure")).unwrap();
+    assert!(failure.attribute("message").unwrap().contains("<script>document.title='owned'</script> ]]>"));
+
+    let summary = sandbox.read("reports/latest/summary.md");
+    assert!(!summary.contains("<script") && summary.contains(r"\| \`a\` \`\`\` \[x\](y)"), "{summary}");
+    assert!(!sandbox.read("reports/latest/report.html").contains("<script>document"));
+    if has_browser() {
+        assert!(rendered(&sandbox, "").contains("<title>convict: "));
+    }
+
+    let id = text(&sandbox.findings("reports/latest")[0], "id").to_owned();
+    sandbox.convict("export --all --to out").expect(0);
+    let script = sandbox.read(&format!("out/{id}/repro.py"));
+    assert!(script.contains("owned") && script.lines().all(|line| !line.contains("owned") || line.starts_with('#')));
+    assert!(sandbox.read(&format!("out/{id}/report.md")).contains("````python"));
+}

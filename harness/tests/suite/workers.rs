@@ -1,0 +1,80 @@
+//! Whatever a worker does costs one case, and leaves no process behind.
+
+use crate::support::{CONVICT, Sandbox, eventually, marked_processes, run, script, text};
+use std::process::Command;
+
+/// Runs convict with a worker that does `how` on the cases whose lines hold every word of `when`.
+pub fn misbehaving(sandbox: &Sandbox, words: &str, more: &[&str], how: &str, when: &str) -> Command {
+    let mut command = sandbox.command(words, more);
+    command.env("CONVICT_WORKER", script("proxy_worker.py")).env("REAL_WORKER", CONVICT);
+    command.env("HOW", how).env("WHEN", when).env("MARK", sandbox.path(""));
+    command
+}
+
+const CASES: [&str; 3] =
+    ["MaxPool x=1x1x3 kernel_shape=2", "MaxPool x=1x1x4 kernel_shape=2", "MaxPool x=1x1x5 kernel_shape=2"];
+
+fn costs_one_case(how: &str, verdict: &str, message: &str) {
+    let sandbox = Sandbox::new();
+    let timeout = if how == "hang" { "3s" } else { "60s" };
+    let flags = format!("run --json -b ort --memory 600M --timeout {timeout}");
+    let lines = run(&mut misbehaving(&sandbox, &flags, &CASES, how, "x=1x1x4")).json();
+    assert_eq!(lines.iter().map(|line| text(line, "verdict")).collect::<Vec<_>>(), ["agrees", verdict, "agrees"]);
+    assert!(text(&lines[1], "message").contains(message), "{}", lines[1]);
+    eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
+}
+
+#[test]
+fn a_segfault() {
+    costs_one_case("segfault", "crashes", "SIGSEGV");
+}
+
+#[test]
+fn a_hang() {
+    costs_one_case("hang", "hangs", "no answer in 3 s");
+}
+
+#[test]
+fn exhausted_memory() {
+    costs_one_case("hog", "unsupported", "memory cap");
+}
+
+#[test]
+fn garbage_and_a_frame_that_lies() {
+    costs_one_case("garbage", "crashes", "does not start with CVT1");
+    costs_one_case("short", "crashes", "too short");
+}
+
+#[test]
+fn a_crash_in_a_shared_model_costs_only_the_cases_that_cause_it() {
+    let sandbox = Sandbox::new();
+    let when = "AveragePool float32 count_include_pad=1 channels_last";
+    let generated = sandbox.convict("generate --cases 400").expect(0).out;
+    let guilty = generated.lines().filter(|line| when.split(' ').all(|word| line.contains(word))).count();
+    run(&mut misbehaving(&sandbox, "fuzz --cases 400 -b ort:opt=off --known none", &[], "segfault", when)).expect(1);
+    assert!(guilty > 0);
+    assert_eq!(sandbox.store("reports/latest")["backends"][0]["verdicts"]["crashes"], guilty);
+}
+
+#[test]
+fn a_crash_one_case_late_is_not_blamed_on_the_next() {
+    let sandbox = Sandbox::new();
+    run(&mut misbehaving(&sandbox, "run -b ort", &CASES, "late", "x=1x1x3")).expect(0);
+
+    let flags = "fuzz --cases 300 --solo -b cuda-host --known none --ops Conv";
+    run(&mut misbehaving(&sandbox, flags, &[], "late", "Conv dilations=2 b=")).expect(1);
+    let findings = sandbox.findings("reports/latest");
+    assert_eq!(findings.len(), 1);
+    assert!(text(&findings[0], "case").contains("dilations=2") && text(&findings[0], "then").starts_with("MaxPool"));
+    assert_eq!(sandbox.store("reports/latest")["backends"][0]["verdicts"]["crashes"], 0);
+}
+
+#[test]
+fn a_hung_worker_dies_with_a_killed_parent() {
+    let sandbox = Sandbox::new();
+    let mut parent = misbehaving(&sandbox, "run -b ort --timeout 1h", &CASES, "hang", "x=1x1x3").spawn().unwrap();
+    eventually("the proxy and the worker run", || marked_processes(&sandbox.path("")) >= 3);
+    parent.kill().unwrap();
+    parent.wait().unwrap();
+    eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
+}
