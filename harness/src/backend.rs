@@ -126,7 +126,8 @@ impl Lease<'_> {
     fn check_once(&mut self, subject: &Subject) -> Result<Checked> {
         let outcome = self.supervisor().run(&subject.case)?;
         let judgement = self.backend.judge(subject, &outcome);
-        if judgement.spoils_worker {
+        // An overflow can leave a runtime in a state in which it refuses the cases after it.
+        if judgement.spoils_worker || judgement.class.is_some() && subject.is_large() {
             self.supervisor().distrust(&subject.case);
         }
         Ok(Checked { outcome, judgement, haunted: None })

@@ -4,7 +4,7 @@ use super::{load, onednn_environment};
 use crate::protocol::Description;
 use crate::registry::{Project, Runtime};
 use crate::setup::{self, Package, Wheel};
-use crate::worker::{Backend, Buffer, Failure, Job, Output, POISON, poisoning};
+use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Result, anyhow, ensure};
 use convict_core::oracle::Plan;
@@ -50,7 +50,8 @@ fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
     let converted = case.dtype.bytes() == 2 || vectorised && case.dtype.bytes() == 1;
     let channels = if reordered { (plan.channels as u64).next_multiple_of(8) } else { plan.channels as u64 };
     let working_copy = if reordered || converted { 4 * channels * (plan.batch * plan.plane()) as u64 } else { 0 };
-    cost::output_bytes(case, plan)
+    let outputs = if reordered || converted || vectorised && plan.filters > 1 { 2 } else { 1 };
+    outputs * cost::output_bytes(case, plan)
         + working_copy
         + if case.dynamic == Dynamic::None { cost::input_bytes(case) } else { 0 }
 }
@@ -90,19 +91,9 @@ impl Backend for OpenVino {
         let compiled = self.core.compile_model(&model, DeviceType::CPU)?;
         // Declared before the request, which borrows them, so that they are dropped after it.
         let mut buffers = Vec::new();
-        // It allocates room for the inputs too, used or not, and poison would make that resident. So beside a huge
-        // input, a large output is poisoned here and lent to it.
+        // It allocates room for the inputs too, used or not, and poison would make that resident.
         let huge = cost::input_bytes(cases[0]) > 64 << 20;
         let mut request = poisoning(!huge, || compiled.create_infer_request())?;
-        if let Some(plan) = Plan::new(cases[0]).ok().filter(|plan| huge && plan.outputs() > 1 << 20) {
-            let mut buffer = Buffer::zeroed(plan.outputs() as usize * cases[0].dtype.bytes())?;
-            buffer.use_huge_pages();
-            buffer.fill(POISON);
-            let lent = lend(cases[0].dtype, &plan.shape, &mut buffer)?;
-            buffers.push(buffer);
-            // If it expects another shape, its own output will show that.
-            let _ = request.set_tensor("y", &lent);
-        }
         for (nth, job) in jobs.iter().enumerate() {
             for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
                 let mut buffer = job.input(slot)?;

@@ -158,6 +158,8 @@ impl Formula {
             Sparse => Positive,
             Ramp | Positive | Real => recipe,
             _ if slot == 0 => recipe,
+            // A ramp repeats every 9 weights, so it would give every 3×3 filter the same ones.
+            _ if seed != 0 => Ints,
             _ => Ramp,
         };
         let (input, weight) = bounds(case);

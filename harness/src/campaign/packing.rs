@@ -109,7 +109,8 @@ impl Packer<'_, '_> {
     fn may_share(&self, nth: usize, in_one_model: bool) -> bool {
         let subject = &self.ran.subjects[nth];
         let ordinary = subject.oracle.as_ref().is_ok_and(|oracle| !oracle.plan.is_empty());
-        !subject.is_large() && (!in_one_model || ordinary && nth % SOLO_SHARE > 0 && !self.refusals.expects(subject))
+        !subject.is_large()
+            && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.expects(subject))
     }
 
     fn alone(&mut self, nth: usize) -> Result<()> {

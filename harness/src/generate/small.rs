@@ -159,7 +159,8 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
     // A kernel that does not fit has an output with ceil_mode only. Without, it is kept now and then: size 0.
     let short = span - (slide.size + slide.pad_begin + slide.pad_end);
     let rounds_up = case.node.flag(Attr::CeilMode) && case.node.auto_pad() == "NOTSET" && short < slide.stride;
-    if short > 0 && !case.node.auto_pad().starts_with("SAME") && !rounds_up && !(short == 1 && dice.percent(10)) {
+    let kept = short <= 0 || case.node.auto_pad().starts_with("SAME") || rounds_up || short == 1 && dice.percent(10);
+    if !kept {
         slide.size += short;
     }
     slide

@@ -13,6 +13,8 @@ const CACHED: usize = 50_000;
 #[derive(Default)]
 pub struct Examiner {
     cache: HashMap<Case, (Verdict, Option<Class>)>,
+    /// Every run gets a fresh worker.
+    wary: bool,
 }
 
 pub struct Minimal {
@@ -50,6 +52,10 @@ pub fn replay(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Che
 }
 
 impl Examiner {
+    /// For a failure whose shrink was led astray by what earlier candidates did to the worker.
+    pub fn wary() -> Self {
+        Self { wary: true, ..Self::default() }
+    }
     /// Shrinks `case`, which fails as `class`: by itself, or in what it does to `then`.
     pub fn minimise(&mut self, lease: &mut Lease, case: &Case, then: Option<&Case>, class: &Class) -> Minimal {
         if self.cache.len() > CACHED {
@@ -61,6 +67,9 @@ impl Examiner {
                 (None, Some(cached)) => cached.clone(),
                 (None, None) => {
                     runs += 1;
+                    if self.wary {
+                        lease.supervisor().distrust(candidate);
+                    }
                     let judgement = lease.check(&Subject::new(candidate.clone()))?.judgement;
                     self.cache.entry(candidate.clone()).or_insert((judgement.verdict, judgement.class)).clone()
                 }

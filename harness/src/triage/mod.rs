@@ -153,6 +153,25 @@ impl Triage {
     /// Shrinks a failure and files it. False if it will not happen again.
     fn investigate(&mut self, bench: &mut Bench, case: &Case, then: Option<&Case>, class: &Class) -> Result<bool> {
         let minimal = self.examiner.minimise(bench.lease, case, then, class);
+        if self.file(bench, minimal, case, then, class)? {
+            return Ok(true);
+        }
+        if replay(bench.lease, case, then)?.judgement.class.as_ref() != Some(class) {
+            return Ok(false);
+        }
+        let minimal = Examiner::wary().minimise(bench.lease, case, then, class);
+        self.file(bench, minimal, case, then, class)
+    }
+
+    /// Files what `case` shrank to. False if that does not fail in a fresh worker.
+    fn file(
+        &mut self,
+        bench: &mut Bench,
+        minimal: Minimal,
+        case: &Case,
+        then: Option<&Case>,
+        class: &Class,
+    ) -> Result<bool> {
         *self.shrink_runs.entry(minimal.runs).or_default() += 1;
         // A reading about values covers whatever else is wrong in those windows. If the case is still wrong without
         // what the reading is about, it is that other bug.
