@@ -26,6 +26,11 @@ pub fn time(case: &Case, plan: &Plan) -> Duration {
     Duration::from_nanos(terms.saturating_add(input_bytes(case) + output_bytes(case, plan)))
 }
 
+pub fn physical_memory() -> u64 {
+    // SAFETY: sysconf only reads constants.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
 /// Bytes as people read them, such as `2.1 GB`.
 pub fn show_bytes(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()

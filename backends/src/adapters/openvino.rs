@@ -50,10 +50,12 @@ fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
     let converted = case.dtype.bytes() == 2 || vectorised && case.dtype.bytes() == 1;
     let channels = if reordered { (plan.channels as u64).next_multiple_of(8) } else { plan.channels as u64 };
     let working_copy = if reordered || converted { 4 * channels * (plan.batch * plan.plane()) as u64 } else { 0 };
+    // It reserves room for a dynamic input too. That fails for one as large as the machine's memory, and since it
+    // swallows the error, the failure would pass for a wrong answer.
+    let input = cost::input_bytes(case);
+    let copied = case.dynamic == Dynamic::None || input > cost::physical_memory() / 10 * 9;
     let outputs = if reordered || converted || vectorised && plan.filters > 1 { 2 } else { 1 };
-    outputs * cost::output_bytes(case, plan)
-        + working_copy
-        + if case.dynamic == Dynamic::None { cost::input_bytes(case) } else { 0 }
+    outputs * cost::output_bytes(case, plan) + working_copy + if copied { input } else { 0 }
 }
 
 struct OpenVino {

@@ -18,7 +18,7 @@ use std::process::Command;
 /// A runtime as its makers publish it.
 pub struct Package {
     pub pinned: &'static str,
-    /// Earlier releases are known not to load.
+    /// `bisect` goes no further back.
     pub oldest: &'static str,
     /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
     pub(crate) cpu: &'static [Wheel],

@@ -39,10 +39,7 @@ impl Choice {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     ensure!(!arguments.known.as_os_str().eq_ignore_ascii_case("none"), "`none` is no file; name one with --known");
     let store = Store::open(&common.reports)?;
-    let mut findings = arguments.choice.of(&store)?;
-    for finding in findings.extract_if(.., |finding| finding.unfinished) {
-        eprintln!("Leaving out {}: its shrink was interrupted, so no later failure would match it", finding.id);
-    }
+    let findings = arguments.choice.of(&store)?;
     let added = store::accept(&arguments.known, &findings, arguments.note.as_deref())?;
     let updated = Store::update(&common.reports, |store| {
         for finding in store.findings.iter_mut().filter(|own| findings.iter().any(|accepted| accepted.id == own.id)) {

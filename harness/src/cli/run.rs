@@ -71,20 +71,17 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
         };
         Line { source, case, backend, version, op, verdict, kind, message, usage }
     };
-    let subject = input.case.as_ref().ok().map(|case| Subject::new(case.clone()));
+
     let mut lines = Vec::new();
     for backend in backends {
-        let check = |subject: &Subject| match &input.then {
-            Some(then) => crate::triage::replay(&mut backend.lease(), &subject.case, Some(then)),
-            None => backend.lease().check(subject),
-        };
-        lines.push(line(backend.spec.label(), backend.version(), subject.as_ref().map(check).transpose()?));
+        let check = |case| crate::triage::rerun(&mut backend.lease(), case, input.then.as_ref());
+        lines.push(line(backend.spec.label(), backend.version(), input.case.as_ref().ok().map(check).transpose()?));
     }
-    match (&input.stored, &subject) {
+    match (&input.stored, &input.case) {
         (Stored::Absent, _) => {}
-        (Stored::Answer(answer), Some(subject)) => {
+        (Stored::Answer(answer), Ok(case)) => {
             let outcome = Outcome::Answered(vec![answer.clone()]);
-            let judgement = subject.judge(&outcome, Tolerance::Suite);
+            let judgement = Subject::new(case.clone()).judge(&outcome, Tolerance::Suite);
             lines.push(line("stored".into(), "", Some(Checked { outcome, judgement, haunted: None })));
         }
         _ => lines.push(line("stored".into(), "", None)),

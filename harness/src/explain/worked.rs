@@ -40,7 +40,7 @@ fn size_of(axis: &Axis) -> String {
     let formula = match axis.padding {
         Padding::SameUpper | Padding::SameLower => {
             return format!(
-                "ceil({size} / {stride}) = {out} windows of span {span}, with pads {pad_begin} and {pad_end}"
+                "ceil({size} / {stride}) = {out}, and the span of {span} needs pads {pad_begin} and {pad_end}"
             );
         }
         Padding::Explicit(..) if axis.ceil_mode => "ceil",
@@ -48,7 +48,7 @@ fn size_of(axis: &Axis) -> String {
     };
     let count = out + i64::from(axis.dropped);
     let dropped = format!("; the last would start at {}, past the input, which leaves {out}", axis.start(out));
-    let sum = format!("{formula}(({size} + {pad_begin} + {pad_end} - {span}) / {stride}) + 1 = {count} windows");
+    let sum = format!("{formula}(({size} + {pad_begin} + {pad_end} - {span}) / {stride}) + 1 = {count}");
     if axis.dropped { sum + &dropped } else { sum }
 }
 
@@ -57,7 +57,7 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
     let (plan, show) = (&oracle.plan, |value| case.dtype.show(value));
     let mut lines: Vec<String> =
-        plan.axes.iter().enumerate().map(|(nth, axis)| format!("axis {nth}: {}", size_of(axis))).collect();
+        plan.axes.iter().enumerate().map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis))).collect();
     lines.push(format!("so the output is {}", show_shape(&plan.shape)));
     let Some(position) = position.filter(|position| (0..plan.outputs()).contains(position)) else { return lines };
 
@@ -94,7 +94,11 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
             window.for_each(|offset, _| sum += oracle.sources[0].at(offset));
             let counted = if case.node.flag(Attr::CountIncludePad) { "the input or its pads" } else { "the input" };
             let divisor = oracle.divisor(&window);
-            format!("the sum is {}, and {divisor} taps lie on {counted}, which gives {}", show(sum), show(value))
+            format!(
+                "the sum is {}, and the divisor, the taps on {counted}, is {divisor}, which gives {}",
+                show(sum),
+                show(value)
+            )
         }
         (Expected::Value { value, .. }, Op::Conv) => {
             let bias =

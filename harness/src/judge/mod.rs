@@ -9,6 +9,7 @@ pub use verdict::{Class, Kind, Verdict};
 use crate::features::Profile;
 use convict_core::oracle::{Expected, Oracle, Reading, Rule};
 use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, unravel, volume};
+use rayon::prelude::*;
 
 /// A case with everything that judging it needs.
 pub struct Subject {
@@ -92,7 +93,7 @@ impl Subject {
             Outcome::Answered(answers) => {
                 let judge = |(answer, one): (usize, &Answer)| {
                     let judgement = self.judge_answer(one, tolerance);
-                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.kind == Some(Kind::Shape);
+                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty();
                     let blank =
                         volume(&one.shape) == 0 && (judgement.class.is_some() || self.case.dynamic != Dynamic::None);
                     Judgement { answer, spoils_worker: misshapen || blank, ..judgement }
@@ -144,12 +145,12 @@ impl Subject {
         let plan = &oracle.plan;
         let differs =
             |name: &str, shape: &[i64]| format!("{name} {}, expected {}", show_shape(shape), show_shape(&plan.shape));
-        let shape = Some(Kind::Shape);
+
         if answer.shape == plan.shape {
             let indices = answer.indices_shape.as_deref().unwrap_or(&[]);
             let class = if plan.is_empty() { unclear(Reading::EmptyTensor) } else { Class::Wrong };
             let wrong = self.case.node.indices && indices != plan.shape;
-            return wrong.then(|| Judgement::failed(class, shape, differs("Indices of shape", indices)));
+            return wrong.then(|| Judgement::failed(class, Some(Kind::Index), differs("Indices of shape", indices)));
         }
         // Ambiguous only if every axis that differs does so by a named reading.
         let comparable = answer.shape.len() == plan.shape.len() && answer.shape[..2] == plan.shape[..2];
@@ -160,15 +161,19 @@ impl Subject {
             _ if plan.is_empty() => Some(Reading::EmptyTensor),
             _ => None,
         };
-        Some(Judgement::failed(reading.map_or(Class::Wrong, unclear), shape, differs("shape", &answer.shape)))
+        Some(Judgement::failed(
+            reading.map_or(Class::Wrong, unclear),
+            Some(Kind::Shape),
+            differs("shape", &answer.shape),
+        ))
     }
 
     fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
         let slack = if tolerance == Tolerance::Transforms { oracle.transform_tolerance() } else { 0.0 };
         let (mut wrong, mut departures, mut judged) = (Vec::new(), Vec::new(), 0);
-        for (nth, &actual) in answer.values.iter().enumerate() {
+        for (nth, (&actual, expected)) in answer.values.iter().zip(expectations(oracle, answer)).enumerate() {
             let position = answer.position(nth);
-            let expected @ Expected::Value { value, reading, .. } = oracle.at(position) else { continue };
+            let Expected::Value { value, reading, .. } = expected else { continue };
             judged += 1;
             let slack = if tolerance == Tolerance::Suite { 1e-7 + 1e-3 * value.abs() } else { slack };
             let close = value.is_finite() && (value - actual).abs() <= slack
@@ -203,6 +208,13 @@ impl Subject {
         let reading = reading.or(oracle.plan.is_empty().then_some(Reading::EmptyTensor));
         Judgement { positions, ..Judgement::failed(reading.map_or(Class::Wrong, unclear), Some(kind), message) }
     }
+}
+
+/// What the oracle expects at each position of `answer`.
+fn expectations(oracle: &Oracle, answer: &Answer) -> Vec<Expected> {
+    let (all, at) = (0..answer.values.len(), |nth| oracle.at(answer.position(nth)));
+    let terms = oracle.plan.terms().saturating_mul(all.len() as i64);
+    if terms > 1 << 20 { all.into_par_iter().map(at).collect() } else { all.map(at).collect() }
 }
 
 fn unclear(reading: Reading) -> Class {

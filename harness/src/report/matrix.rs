@@ -27,6 +27,8 @@ struct Cell {
     /// The most serious verdict, and how many cases got it.
     worst: Verdict,
     worst_count: u64,
+    /// How strongly the cell is coloured, in percent: faintly for a rare verdict.
+    shade: u64,
     counts: String,
 }
 
@@ -48,6 +50,7 @@ pub fn of(store: &Store) -> Vec<Table> {
             percent_agreeing: of(Verdict::Agrees) * 100 / judged.max(1),
             worst,
             worst_count: of(worst),
+            shade: if failure.is_some() { (4 + of(worst) * 80 / judged).min(60) } else { 12 },
             counts: join(counts.iter().map(|(verdict, count)| format!("{count} {verdict}")), ", "),
         }
     };

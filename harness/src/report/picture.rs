@@ -106,7 +106,7 @@ fn input(finding: &Finding, oracle: &Oracle, position: i64) -> Grid {
 
 fn outputs(finding: &Finding, oracle: &Oracle, position: i64) -> Vec<Grid> {
     let (right, indices) = (&oracle.plan.shape, finding.kind == Some(Kind::Index));
-    let own = finding.own_behaviour().and_then(|own| Some((own, own.shape.as_ref()?)));
+    let own = finding.own_behaviour().and_then(|own| Some((own, own.indices_shape.as_ref().or(own.shape.as_ref())?)));
     let own = own.filter(|(_, shape)| shape.len() == right.len());
     let (centre, name) = (unravel(position, right), if indices { "Indices" } else { "output" });
     let extent = |axis: usize| own.map_or(0, |(_, shape)| shape[axis]).max(right[axis]);

@@ -43,7 +43,7 @@ impl Story {
         let verdict = join([finding.verdict.name()].into_iter().chain(finding.kind.map(|kind| kind.name())), ", ");
         let mut facts = vec![
             ("verdict", verdict),
-            ("status", format!("{}, {} hits", finding.status, finding.hits)),
+            ("status", format!("{}, {} hit{}", finding.status, finding.hits, if finding.hits == 1 { "" } else { "s" })),
             ("trigger", finding.trigger.join(", ")),
             ("what", finding.message.clone()),
             ("also on", finding.also.join(", ")),
@@ -90,11 +90,7 @@ impl Story {
 
     /// Short things that a reader should know even from a list.
     pub fn remarks(finding: &Finding) -> Vec<String> {
-        let flags = [
-            (finding.needs_optimiser, "needs the optimiser"),
-            (finding.flaky, "flaky"),
-            (finding.unfinished, "not minimal"),
-        ];
+        let flags = [(finding.needs_optimiser, "needs the optimiser"), (finding.flaky, "flaky")];
         let mut remarks: Vec<String> =
             flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
         remarks.extend(finding.boundary.iter().map(ToString::to_string));
@@ -163,6 +159,9 @@ fn actual(behaviour: &Behaviour, finding: &Finding) -> String {
         (None, _) => behaviour.message.clone(),
         (Some(shape), Some((position, value))) => one_output(shape, position, value, behaviour.index),
         (Some(shape), None) if behaviour.values.is_empty() => show_shape(shape),
-        (Some(shape), None) => outputs(shape, &behaviour.values, &behaviour.indices),
+        (Some(shape), None) => {
+            let misshapen = behaviour.indices_shape.iter().map(|shape| format!(" of shape {}", show_shape(shape)));
+            outputs(shape, &behaviour.values, &behaviour.indices) + &misshapen.collect::<String>()
+        }
     }
 }

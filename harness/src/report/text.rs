@@ -64,6 +64,13 @@ pub fn backends(store: &Store) -> String {
 /// One row for each finding, and what to type next.
 pub fn summary(store: &Store, reports: &Path) -> String {
     let mut text = backends(store);
+    let unconfirmed: usize = store.runs.iter().flat_map(|run| &run.backends).map(|tally| tally.unconfirmed.len()).sum();
+    if unconfirmed > 0 {
+        let _ = writeln!(
+            text,
+            "Failures that did not repeat or were interrupted: {unconfirmed}, under `unconfirmed` in findings.json"
+        );
+    }
     let mut rows = vec![row([&"id", &"status", &"verdict", &"backend", &"op", &"hits", &"trigger"])];
     for finding in &store.findings {
         let Finding { id, status, verdict, backend, op, hits, .. } = finding;

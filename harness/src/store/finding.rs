@@ -43,9 +43,6 @@ pub struct Finding {
     pub needs_optimiser: bool,
     #[serde(default)]
     pub flaky: bool,
-    /// The run was interrupted while this was being shrunk.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unfinished: bool,
     /// The offset of the first output that differs.
     #[serde(default)]
     pub position: Option<i64>,
@@ -82,6 +79,9 @@ pub struct Behaviour {
     pub verdict: Verdict,
     pub message: String,
     pub shape: Option<Vec<i64>>,
+    /// Only where it differs from `shape`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indices_shape: Option<Vec<i64>>,
     /// The first outputs, as text, because JSON has no infinity. Empty for a large case.
     pub values: Vec<String>,
     pub indices: Vec<i64>,
@@ -116,6 +116,8 @@ impl Behaviour {
             verdict: judgement.verdict,
             message: judgement.message.clone(),
             shape: answer.map(|answer| answer.shape.clone()),
+            indices_shape: answer
+                .and_then(|answer| answer.indices_shape.clone().filter(|shape| *shape != answer.shape)),
             values: whole.iter().flat_map(|answer| &answer.values).take(KEPT_OUTPUTS).map(|&v| dtype.show(v)).collect(),
             indices: whole.iter().flat_map(|answer| &answer.indices).take(KEPT_OUTPUTS).copied().collect(),
             value: at.map(|(answer, nth)| dtype.show(answer.values[nth])),
@@ -145,7 +147,7 @@ impl Finding {
             boundary: None,
             needs_optimiser: false,
             flaky: false,
-            unfinished: false,
+
             position: None,
             rule: String::new(),
             misreadings: vec![],

@@ -54,7 +54,7 @@ pub struct Tally {
     /// How many shrinks took each number of runs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shrink_runs: BTreeMap<usize, u64>,
-    /// Some of the cases that failed once, and never again.
+    /// Some of the cases that failed only once, and any whose shrink was interrupted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<convict_core::Case>,
     /// Thread time spent running generated cases, and spent shrinking and confirming.

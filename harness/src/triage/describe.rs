@@ -53,15 +53,6 @@ pub fn finding(bench: &mut Bench, group: &Group, checked: &Checked) -> Result<Fi
     })
 }
 
-/// For a failure whose shrink was interrupted.
-pub fn unfinished(backend: &Backend, group: &Group) -> Finding {
-    Finding {
-        message: "interrupted before it was minimal and confirmed".into(),
-        unfinished: true,
-        ..outline(backend, group)
-    }
-}
-
 pub fn fixed(backend: &Backend, entry: &Entry) -> Finding {
     let mut finding = Finding::new(String::new(), backend, entry.verdict, entry.trigger.clone(), entry.case.clone());
     (finding.then, finding.message) = (entry.then.clone(), "its minimal case now passes".into());

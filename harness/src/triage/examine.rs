@@ -4,7 +4,7 @@ use crate::backend::{Checked, Lease};
 use crate::judge::{Class, Subject, Verdict};
 use crate::shrink::{Shrinker, Trial};
 use anyhow::Result;
-use convict_core::{Attr, Case, Node, Op};
+use convict_core::Case;
 use std::collections::HashMap;
 
 /// Shrinks converge on the same few small cases, so most of their runs are repeats.
@@ -29,13 +29,6 @@ pub struct Minimal {
     pub cut_short: Option<anyhow::Error>,
 }
 
-/// A case that every backend gets right, to see what an earlier one did to the worker.
-pub fn bystander(like: &Case) -> Case {
-    let mut node = Node::new(Op::MaxPool);
-    node.set(Attr::KernelShape, vec![2]);
-    Case { isa: like.isa, opset: 12, ..Case::new(node, vec![1, 1, 3]) }
-}
-
 /// The class of what `then` does after `case`, as a failure of `case`.
 pub fn aftermath(lease: &mut Lease, case: &Case, then: &Case) -> Result<Checked> {
     let mut checked = lease.check_after(&[case], &Subject::new(Case { isa: case.isa, ..then.clone() }))?;
@@ -49,6 +42,11 @@ pub fn replay(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Che
         Some(then) => aftermath(lease, case, then),
         None => lease.check_after(&[], &Subject::new(case.clone())),
     }
+}
+
+/// Like [`replay`], but a case by itself may run in a used worker.
+pub fn rerun(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Checked> {
+    if then.is_some() { replay(lease, case, then) } else { lease.check(&Subject::new(case.clone())) }
 }
 
 impl Examiner {
@@ -98,28 +96,4 @@ impl Examiner {
     pub fn forget(&mut self, case: &Case) {
         self.cache.remove(case);
     }
-}
-
-/// Which of the cases `earlier` makes `victim` fail as `class`, if one of them does.
-pub fn culprit<'a>(
-    lease: &mut Lease,
-    mut earlier: &[&'a Case],
-    victim: &Subject,
-    class: &Class,
-) -> Result<Option<&'a Case>> {
-    let mut fails_after = |earlier: &[&Case]| -> Result<bool> {
-        Ok(!earlier.is_empty() && lease.check_after(earlier, victim)?.judgement.class.as_ref() == Some(class))
-    };
-    if !fails_after(earlier)? {
-        return Ok(None);
-    }
-    while earlier.len() > 1 {
-        let (first, last) = earlier.split_at(earlier.len() / 2);
-        earlier = match () {
-            () if fails_after(last)? => last,
-            () if fails_after(first)? => first,
-            () => return Ok(None),
-        };
-    }
-    Ok(earlier.first().copied())
 }

@@ -4,25 +4,23 @@ mod describe;
 mod examine;
 mod gate;
 mod group;
+mod history;
+mod known;
 
-pub use examine::{Examiner, Minimal, replay};
+pub use examine::{Examiner, Minimal, replay, rerun};
 
 use crate::backend::{Backend, Lease};
 use crate::campaign::Ran;
 use crate::features::Profile;
-use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
+use crate::judge::{Class, Judgement, Subject, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
 use convict_core::Case;
-use convict_core::oracle::{Plan, Reading};
+use convict_core::oracle::Reading;
 use gate::{Gates, Record};
 use group::{Group, Trigger};
 
-/// How many earlier cases may be to blame for a failure that does not repeat alone.
-const HISTORY: usize = 32;
-/// How many cases that failed only once are kept.
-const UNCONFIRMED: usize = 20;
 /// Fresh workers in which a minimal case must fail every time, or be marked flaky.
 const CONFIRMATIONS: usize = 2;
 /// Fresh workers in which a failure that did not repeat gets another chance.
@@ -37,7 +35,7 @@ pub struct Triage {
     fixed: Vec<usize>,
     /// How many shrinks took each number of runs.
     pub shrink_runs: std::collections::BTreeMap<usize, u64>,
-    /// Cases that failed once, and never again.
+    /// Cases that failed only once, or whose shrink was interrupted.
     pub unconfirmed: Vec<Case>,
 }
 
@@ -50,37 +48,6 @@ pub struct Bench<'a, 'b> {
 }
 
 impl Triage {
-    /// Reruns the known findings of this runtime, the `large` ones only if asked. Only those that still fail can absorb.
-    pub fn replay_known(&mut self, bench: &mut Bench, large: bool) -> Result<()> {
-        let spec = &bench.lease.backend.spec;
-        for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
-            if Plan::new(&entry.case).is_ok_and(|plan| plan.is_large()) && !large {
-                continue;
-            }
-            let judgement = match &entry.then {
-                Some(then) => replay(bench.lease, &entry.case, Some(then)),
-                None => bench.lease.check(&Subject::new(entry.case.clone())),
-            }?
-            .judgement;
-            let Some(class) = judgement.class.filter(|class| class.verdict() == entry.verdict) else {
-                self.fixed
-                    .extend((judgement.verdict == Verdict::Agrees && entry.backend == spec.label()).then_some(nth));
-                continue;
-            };
-            let variants = entry.variants.iter().map(|variant| (&variant.case, &variant.trigger));
-            for (case, words) in [(&entry.case, &entry.trigger)].into_iter().chain(variants) {
-                // A refusal is known by the text that its case gets today.
-                let trigger = match class.key() {
-                    Some(_) => Trigger::of(case, &class, None),
-                    None => Trigger::named(words),
-                };
-                let (case, then, class) = (case.clone(), entry.then.clone(), class.clone());
-                self.add(Group { class, trigger, case, then, known: Some(nth), hits: 0, finding: None });
-            }
-        }
-        Ok(())
-    }
-
     /// Counts a batch towards the gates. Comes before any of its failures is placed.
     pub fn observe(&mut self, ran: &Ran) {
         for (subject, judgement) in ran.subjects.iter().zip(&ran.judgements) {
@@ -108,7 +75,9 @@ impl Triage {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
         let before = (self.groups.len(), self.described());
-        if self.investigate(bench, &subject.case, None, class)? {
+        // If the run ends here, the case is kept, but not as a finding: unshrunk, it cannot be told from a known one.
+        let filed = self.investigate(bench, &subject.case, None, class);
+        if filed.inspect_err(|_| self.unconfirmed.push(subject.case.clone()))? {
             return Ok((judgement.verdict, changed || before != (self.groups.len(), self.described())));
         }
         // It does not fail like that alone, so its verdict is the one that it gets alone.
@@ -124,54 +93,22 @@ impl Triage {
         class.key().and_then(|_| self.groups.iter().position(|group| group.class == *class))
     }
 
-    fn blame_history(&mut self, bench: &mut Bench, ran: &Ran, nth: usize, class: &Class) -> Result<bool> {
-        let victim = &ran.subjects[nth];
-        let sent = ran.order.iter().rposition(|&other| other == nth).unwrap_or(0);
-        let earlier = ran.order[sent.saturating_sub(HISTORY)..sent].iter().map(|&other| &ran.subjects[other].case);
-        let earlier: Vec<&Case> = earlier.filter(|case| case.isa == victim.case.isa).collect();
-        let Some(culprit) = examine::culprit(bench.lease, &earlier, victim, class)? else {
-            self.unconfirmed.extend((self.unconfirmed.len() < UNCONFIRMED).then(|| victim.case.clone()));
-            return Ok(false);
-        };
-        let class = class.clone().in_the_next_model();
-        let bystander = examine::bystander(culprit);
-        let any_will_do =
-            examine::aftermath(bench.lease, culprit, &bystander)?.judgement.class.as_ref() == Some(&class);
-        self.file_aftermath(bench, culprit, if any_will_do { &bystander } else { &victim.case }, &class)
-    }
-
-    fn file_aftermath(&mut self, bench: &mut Bench, case: &Case, then: &Case, class: &Class) -> Result<bool> {
-        let improves = |group: &Group| {
-            group.known.is_none() && Complexity::of(&group.case).degenerate && !Complexity::of(case).degenerate
-        };
-        match self.by_key(class).filter(|&group| !improves(&self.groups[group])) {
-            Some(group) => self.hit(bench, group),
-            None => self.investigate(bench, case, Some(then), class),
-        }
-    }
-
     /// Shrinks a failure and files it. False if it will not happen again.
     fn investigate(&mut self, bench: &mut Bench, case: &Case, then: Option<&Case>, class: &Class) -> Result<bool> {
         let minimal = self.examiner.minimise(bench.lease, case, then, class);
-        if self.file(bench, minimal, case, then, class)? {
+        if self.file(bench, minimal, then, class)? {
             return Ok(true);
         }
         if replay(bench.lease, case, then)?.judgement.class.as_ref() != Some(class) {
             return Ok(false);
         }
         let minimal = Examiner::wary().minimise(bench.lease, case, then, class);
-        self.file(bench, minimal, case, then, class)
+        self.file(bench, minimal, then, class)
     }
 
-    /// Files what `case` shrank to. False if that does not fail in a fresh worker.
-    fn file(
-        &mut self,
-        bench: &mut Bench,
-        minimal: Minimal,
-        case: &Case,
-        then: Option<&Case>,
-        class: &Class,
-    ) -> Result<bool> {
+    /// Files a minimal case. False if it does not fail in a fresh worker.
+    fn file(&mut self, bench: &mut Bench, minimal: Minimal, then: Option<&Case>, class: &Class) -> Result<bool> {
+        minimal.cut_short.map_or(Ok(()), Err)?;
         *self.shrink_runs.entry(minimal.runs).or_default() += 1;
         // A reading about values covers whatever else is wrong in those windows. If the case is still wrong without
         // what the reading is about, it is that other bug.
@@ -185,15 +122,6 @@ impl Triage {
         let then = then.map(|then| Case { isa: minimal.case.isa, ..then.clone() });
         let mut group =
             Group { class: class.clone(), trigger, case: minimal.case, then, known: None, hits: 1, finding: None };
-        if let Some(error) = minimal.cut_short {
-            // Interrupted. It is kept as far as it got, if it was seen to fail a second time.
-            if group.case != *case {
-                group.finding = Some(describe::unfinished(bench.lease.backend, &group));
-                self.groups.push(group);
-            }
-            return Err(error);
-        }
-
         let twin = self.groups.iter().position(|other| {
             let same_op = other.case.op() == group.case.op() || class.key().is_some();
             other.class == group.class && other.trigger.words == group.trigger.words && same_op
@@ -236,28 +164,12 @@ impl Triage {
         failures.pop().map(|checked| Ok(Finding { flaky, ..describe::finding(bench, group, &checked)? })).transpose()
     }
 
-    /// A worker is replaced after a wrong shape, so whether one spoils the next model has to be asked.
-    fn check_aftermath(&mut self, bench: &mut Bench, case: &Case, class: &Class, kind: Option<Kind>) -> Result<()> {
-        if *class == Class::Wrong && kind == Some(Kind::Shape) || *class == Class::Silence {
-            let then = examine::bystander(case);
-            if let Some(class) = examine::aftermath(bench.lease, case, &then)?.judgement.class
-                && bench.lease.check(&Subject::new(then.clone()))?.judgement.class.is_none()
-            {
-                self.file_aftermath(bench, case, &then, &class)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Counts a hit. True if it is the first, on a known finding.
     fn hit(&mut self, bench: &mut Bench, nth: usize) -> Result<bool> {
         let first = self.groups[nth].finding.is_none();
         if first {
             let group = &self.groups[nth];
-            let checked = match &group.then {
-                Some(then) => replay(bench.lease, &group.case, Some(then)),
-                None => bench.lease.check(&Subject::new(group.case.clone())),
-            }?;
+            let checked = rerun(bench.lease, &group.case, group.then.as_ref())?;
             let mut finding = describe::finding(bench, group, &checked)?;
             let entry = group.known.map(|entry| &bench.known.entries[entry]).filter(|entry| entry.case == group.case);
             finding.control = entry.and_then(|entry| entry.control.clone());

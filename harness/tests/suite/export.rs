@@ -90,5 +90,5 @@ fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
 fn bisect_names_the_release_with_the_fix() {
     let line = "AveragePool opset=13 x=1x1x3 kernel_shape=2 strides=2 ceil_mode=1 count_include_pad=1";
     let out = Sandbox::new().convict_with("bisect -b ort@1.18.1 -b ort@1.30.0", &[line]).expect(0).out;
-    assert!(out.contains("fixed in 1.FIXME") && out.contains("cannot load them: 1.18.1"), "{out}");
+    assert!(out.contains("fixed in 1.29.0") && out.contains("cannot load them: 1.18.1"), "{out}");
 }

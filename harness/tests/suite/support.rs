@@ -26,7 +26,7 @@ pub fn shared(name: &str) -> Option<String> {
 /// Prints past the test harness's capture.
 pub fn say(text: &str) {
     use std::io::Write;
-    writeln!(std::io::stderr(), "SKIPPED: {text}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED: {text}\n").as_bytes()).unwrap();
 }
 
 pub fn case(line: &str) -> Case {

@@ -30,7 +30,7 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[DEVICE],
     package: Some(&Package {
         pinned: TORCH.version,
-        // Earlier ones lack symbols that the bridge links, or need CUDA 12.
+        // The bridge is built against the pinned headers, and no earlier release is known to load with it.
         oldest: "2.13.0",
         // The published CPU library links these two, although it needs no driver.
         cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],

@@ -107,7 +107,7 @@ impl Oracle {
             Op::AveragePool => self.average_pool(&window),
             Op::Conv => self.conv(&window),
         };
-        if let Expected::Value { reading: reading @ None, .. } = &mut expected
+        if let Expected::Value { reading: reading @ (None | Some(Reading::Subnormal)), .. } = &mut expected
             && self.plan.axes.iter().any(|axis| axis.has_negative_same_pad())
         {
             *reading = Some(Reading::NegativeSamePad);
