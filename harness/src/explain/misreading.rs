@@ -190,8 +190,8 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
             // Where the value is off, so may the index be.
             Variation::Value(change) => {
                 let changed = change(case, oracle, position, value);
-                let index_fits =
-                    changed != value || index.is_none_or(|index| oracle.allows_index(position, value, index));
+                let moved = changed != value && !(changed.is_nan() && value.is_nan());
+                let index_fits = moved || index.is_none_or(|index| oracle.allows_index(position, value, index));
                 Expected::Value { value: changed, tolerance, reading }.allows(actual) && index_fits
             }
             Variation::Index(change) => {

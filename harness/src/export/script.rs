@@ -142,6 +142,7 @@ fn model(case: &Case, prefix: &str) -> Result<Value> {
         opset => case.opset,
         dtype => case.dtype,
         channels_last => case.channels_last,
+        strides => torch_mapping::strides(&case.x, case.channels_last),
         indices => case.node.indices,
         op => case.op(),
         ir_version => onnx::ir_version(case.opset),

@@ -12,19 +12,17 @@ use convict_core::{Attr, Case, DType, Data, Dynamic, Op, Operand, Recipe};
 
 pub fn case(dice: &mut Dice, op: Op) -> Case {
     let (mut base, threshold) = base(dice, op);
-    let family = family(dice, &mut base, threshold);
-    let reaches = |knob: i64| {
-        let case = family.node(&base, knob);
-        Plan::new(&case).is_ok_and(|plan| threshold.is_passed_by(&case, &plan))
-    };
-    let mut high = 2;
-    while !reaches(high) && high < 1 << 33 {
-        high *= 2;
-    }
-    let first = crate::least(high / 2, high, reaches);
+    let mut family = family(dice, &mut base, threshold);
+    let first = family.first_reaching(&base, threshold);
     // An offset overflows only once the size is past the boundary, and a row's offset only a row later.
-    let knob = first + dice.weighted(&[(-1, 7), (0, 2), (1, 4), (2, 3), (2 + first / 64, 4)]);
-    family.node(&base, knob.max(1))
+    let margin = dice.weighted(&[(-1, 7), (0, 2), (1, 4), (2, 3), (2 + first / 64, 4)]);
+    let case = family.node(&base, (first + margin).max(1));
+    if case.check_limits().is_ok() {
+        return case;
+    }
+    // The outermost axis grew too, although it adds nothing to a step along an inner one.
+    family.axes[0] = Grows::Nothing;
+    family.node(&base, (family.first_reaching(&base, threshold) + margin).max(1))
 }
 
 /// A node of the right form with every extent still small, and what it is to reach.
@@ -163,6 +161,18 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
 }
 
 impl Family {
+    /// The least knob at which the node passes `threshold`.
+    fn first_reaching(&self, base: &Case, threshold: Threshold) -> i64 {
+        let reaches = |knob: i64| {
+            let case = self.node(base, knob);
+            Plan::new(&case).is_ok_and(|plan| threshold.is_passed_by(&case, &plan))
+        };
+        let mut high = 2;
+        while !reaches(high) && high < 1 << 33 {
+            high *= 2;
+        }
+        crate::least(high / 2, high, reaches)
+    }
     fn node(&self, base: &Case, knob: i64) -> Case {
         let mut case = base.clone();
         if self.batch {

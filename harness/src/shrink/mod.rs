@@ -9,13 +9,13 @@ mod geometry;
 
 pub use boundary::Boundary;
 
-use crate::edit::Edit;
+use crate::edit::{Edit, Slide};
 use crate::features::{Features, Profile};
 use crate::judge::Class;
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::{Case, Data, Recipe};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// What a candidate did.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,20 +65,20 @@ impl Complexity {
 pub struct Shrinker<'a> {
     /// The simplest case so far that fails.
     pub case: Case,
-    /// Every candidate that agreed.
+    /// The candidates made from `case` that agreed.
     passing: Vec<Case>,
     features: Features,
     rule: Option<Rule>,
     /// The class is a cause by itself, so there is no other bug to slide into.
     keyed: bool,
-    tried: HashSet<Case>,
+    tried: HashMap<Case, Trial>,
     run: &'a mut dyn FnMut(&Case) -> Result<Trial>,
 }
 
 impl<'a> Shrinker<'a> {
     pub fn new(case: Case, class: &Class, run: &'a mut dyn FnMut(&Case) -> Result<Trial>) -> Self {
         let (features, rule) = (Profile::of(&case).all, Plan::new(&case).err());
-        Self { case, passing: vec![], features, rule, keyed: class.key().is_some(), tried: HashSet::new(), run }
+        Self { case, passing: vec![], features, rule, keyed: class.key().is_some(), tried: HashMap::new(), run }
     }
 
     /// Shrinks until no candidate fails. After an error, `case` is still the best so far.
@@ -99,19 +99,38 @@ impl<'a> Shrinker<'a> {
                 self.find_boundaries()?;
             }
             if self.case == before {
-                return Ok(());
+                return self.even_out_pads();
             }
         }
+    }
+
+    /// With even pads libtorch can run the case too, which is worth more than one number less. Where the trigger is
+    /// read off the case, the second pad would pass for part of it.
+    fn even_out_pads(&mut self) -> Result<()> {
+        let mut even = self.case.clone();
+        for axis in (0..even.rank()).filter(|_| self.keyed && self.rule.is_none()) {
+            let slide = even.slide(axis);
+            let pad = slide.pad_begin.max(slide.pad_end);
+            even.set_slide(axis, Slide { pad_begin: pad, pad_end: pad, ..slide });
+        }
+        if even != self.case && even.check_limits().is_ok() && (self.run)(&even)? == Trial::FailsTheSameWay {
+            (self.features, self.case) = (Profile::of(&even).all, even);
+        }
+        Ok(())
     }
 
     /// The passing case that is most like the minimal one.
     pub fn control(&self) -> Option<Case> {
         let words = |case: &Case| case.to_string().split(' ').map(String::from).collect::<HashSet<_>>();
-        let size = |case: &Case| Plan::new(case).map_or(0, |plan| plan.inputs() + plan.outputs());
+        // A logarithm, so that a step in the input and a step in the work weigh alike.
+        let size = |case: &Case| {
+            Plan::new(case)
+                .map_or(0.0, |plan| (plan.inputs() as f64 * plan.outputs() as f64 * plan.terms() as f64).ln_1p())
+        };
         let (own, large) = (words(&self.case), Plan::new(&self.case).is_ok_and(|plan| plan.is_large()));
         let distance = |case: &&Case| {
             let (apart, differing) =
-                ((size(case) - size(&self.case)).abs(), words(case).symmetric_difference(&own).count());
+                ((size(case) - size(&self.case)).abs().to_bits(), words(case).symmetric_difference(&own).count());
             // Beside a large case, the same node just under the boundary says the most.
             let same_form =
                 Profile::of(case).all.without_thresholds() == self.features.without_thresholds() && apart > 0;
@@ -138,12 +157,16 @@ impl<'a> Shrinker<'a> {
         let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
         let adds_nothing =
             self.keyed || (self.features | candidates::FREE.iter().copied().collect()).includes(features);
-        if !simpler || !adds_nothing || !self.tried.insert(candidate.clone()) {
+        if !simpler || !adds_nothing {
             return Ok(false);
         }
-        let trial = (self.run)(&candidate)?;
+        let trial = match self.tried.get(&candidate) {
+            Some(&trial) => trial,
+            None => (self.run)(&candidate)?,
+        };
+        self.tried.insert(candidate.clone(), trial);
         match trial {
-            Trial::FailsTheSameWay => (self.case, self.features) = (candidate, features),
+            Trial::FailsTheSameWay => (self.case, self.features, self.passing) = (candidate, features, vec![]),
             Trial::Agrees => self.passing.push(candidate),
             Trial::Other => {}
         }

@@ -112,8 +112,10 @@ impl Triage {
         *self.shrink_runs.entry(minimal.runs).or_default() += 1;
         // A reading about values covers whatever else is wrong in those windows. If the case is still wrong without
         // what the reading is about, it is that other bug.
-        if let (Class::Unclear { reading: Reading::NegativeSamePad | Reading::Subnormal, .. }, Some(wrong)) =
-            (class, &minimal.wrong_nearby)
+        if let (
+            Class::Unclear { reading: Reading::NegativeSamePad | Reading::Subnormal | Reading::Nan, .. },
+            Some(wrong),
+        ) = (class, &minimal.wrong_nearby)
         {
             return self.investigate(bench, wrong, None, &Class::Wrong);
         }

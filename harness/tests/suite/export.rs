@@ -27,7 +27,14 @@ fn reproduces(folder: &Path, finding: &Value) {
         "crashes" => "killed by signal",
         _ => "",
     };
-    assert!(ran.out.contains(sign), "{}: {}", folder.display(), ran.out);
+    // An offset that wraps finds a guard region in a worker, and in Python may find nothing mapped at all.
+    let witnessed = finding["behaviour"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|other| other["verdict"] == "agrees" && other["backend"] != "cuda-host");
+    let wrapped = !finding["boundary"].is_null() && witnessed && ran.out.contains("killed by signal");
+    assert!(ran.out.contains(sign) || wrapped, "{}: {}", folder.display(), ran.out);
 }
 
 #[test]

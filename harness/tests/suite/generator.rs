@@ -43,7 +43,8 @@ fn small_cases_reach_every_feature_rule_version_and_type() {
 
 #[test]
 fn large_cases_land_on_both_sides_of_each_boundary_in_every_quantity() {
-    let cases = stream(Tier::Large, 6000);
+    let cases = stream(Tier::Large, 40_000);
+    cases.iter().for_each(|case| case.check_limits().unwrap_or_else(|error| panic!("{case}: {error}")));
     let plans: Vec<Plan> =
         cases.iter().map(|case| Plan::new(case).unwrap_or_else(|rule| panic!("{case}: {rule}"))).collect();
     let is_dense = |t: &Threshold| t.quantity == Quantity::Output && t.bits > 24 && t.unit.name() == "elements";

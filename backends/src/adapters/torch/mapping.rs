@@ -15,6 +15,20 @@ pub struct Arguments {
     pub ceil_mode: bool,
 }
 
+/// The strides, in elements, of a dense tensor. libtorch tells its layout from them, even on axes of extent 1.
+pub fn strides(shape: &[i64], channels_last: bool) -> Vec<i64> {
+    let mut order: Vec<usize> = (0..shape.len()).collect();
+    if channels_last && shape.len() > 1 {
+        order[1..].rotate_left(1);
+    }
+    let mut strides = vec![0; shape.len()];
+    order.iter().rev().fold(1, |stride, &axis| {
+        strides[axis] = stride;
+        stride * shape[axis].max(1)
+    });
+    strides
+}
+
 /// The arguments for `case`, or why it has no faithful mapping.
 pub fn arguments(case: &Case) -> Result<Arguments, String> {
     let (node, rank) = (&case.node, case.x.len().saturating_sub(2));

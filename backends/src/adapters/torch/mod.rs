@@ -171,14 +171,7 @@ impl Backend for Torch {
 fn view(bytes: &[u8], shape: &[i64], channels_last: bool) -> View {
     let mut view = View { data: bytes.as_ptr(), rank: shape.len(), ..View::ABSENT };
     view.shape[..shape.len()].copy_from_slice(shape);
-    let mut order: Vec<usize> = (0..shape.len()).collect();
-    if channels_last {
-        order[1..].rotate_left(1);
-    }
-    order.iter().rev().fold(1, |stride, &axis| {
-        view.strides[axis] = stride;
-        stride * shape[axis].max(1)
-    });
+    view.strides[..shape.len()].copy_from_slice(&mapping::strides(shape, channels_last));
     view
 }
 
