@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="convict" tests="72" failures="0" errors="0" skipped="67">
+<testsuites name="convict" tests="74" failures="0" errors="0" skipped="69">
   <testsuite name="backends" tests="5" failures="0" errors="0">
     <testcase classname="backends" name="ort 1.32.0 judged cases">
     </testcase>
@@ -12,7 +12,7 @@
     <testcase classname="backends" name="cuda-host 0.1.0 judged cases">
     </testcase>
   </testsuite>
-  <testsuite name="findings" tests="67" failures="0" errors="0" skipped="67">
+  <testsuite name="findings" tests="69" failures="0" errors="0" skipped="69">
     <testcase classname="openvino.MaxPool" name="openvino-wrong-20ef5454">
       <skipped message="known: A window of -inf gives the lowest finite value."/>
     </testcase>
@@ -43,11 +43,17 @@
     <testcase classname="openvino.AveragePool" name="openvino-wrong-f4afcbea">
       <skipped message="known: With any padding, count_include_pad also counts the ceil_mode overhang."/>
     </testcase>
-    <testcase classname="openvino.Conv" name="openvino-wrong-655bdacd">
-      <skipped message="known: A Conv window that lies wholly in the padding gives stray values instead of 0."/>
+    <testcase classname="openvino.AveragePool" name="openvino-wrong-656bfe75">
+      <skipped message="known: A pad as wide as the kernel is refused, and with a dynamic shape the error is swallowed."/>
     </testcase>
     <testcase classname="openvino.Conv" name="openvino-wrong-261abdd5">
       <skipped message="known: Infinite bfloat16 weights give an infinity where the products cancel to NaN."/>
+    </testcase>
+    <testcase classname="openvino.Conv" name="openvino-wrong-fbc360fd">
+      <skipped message="known: y[0,0,0,0] is 1e-45, expected 0 (1 of 3 outputs differ)"/>
+    </testcase>
+    <testcase classname="openvino.Conv" name="openvino-wrong-f9c3c867">
+      <skipped message="known: A 3-D Conv with a dilation on an axis of kernel extent 1 drops taps."/>
     </testcase>
     <testcase classname="openvino.Conv" name="openvino-wrong-a213601c">
       <skipped message="known: A dilated Conv gives wrong values once its input reaches 2^32 bytes."/>
@@ -61,8 +67,11 @@
     <testcase classname="openvino.MaxPool" name="openvino-crashes-78329180">
       <skipped message="known: After a swallowed error in a dynamic model, the next model in the process crashes."/>
     </testcase>
-    <testcase classname="openvino.Conv" name="openvino-crashes-166f6a76">
+    <testcase classname="openvino.Conv" name="openvino-crashes-3607d8d6">
       <skipped message="known: A strided Conv with a bias crashes when its windows lie in the padding."/>
+    </testcase>
+    <testcase classname="ort.AveragePool" name="ort-crashes-18018376">
+      <skipped message="known: SIGSEGV"/>
     </testcase>
     <testcase classname="openvino.MaxPool" name="openvino-refuses-63da7a22">
       <skipped message="known: Kernel after dilation has size (dim: 2) larger than the data shape after padding (dim: 1) at axis 0."/>
@@ -154,14 +163,11 @@
     <testcase classname="openvino.Conv" name="openvino-accepts-68a92ef9">
       <skipped message="known: returns 1x1x1 for kernel_shape of the wrong length"/>
     </testcase>
-    <testcase classname="ort.MaxPool" name="ort-accepts-4a174ec0">
-      <skipped message="known: returns 1x1x0 for pads together with auto_pad"/>
-    </testcase>
     <testcase classname="ort.MaxPool" name="ort-accepts-0793280d">
       <skipped message="known: returns 1x1x1 for pads together with auto_pad"/>
     </testcase>
     <testcase classname="cuda-host.MaxPool" name="cuda-host-ambiguous-06b94983">
-      <skipped message="known: returns 1x1x2 although it has a window with no input element"/>
+      <skipped message="known: returns 1x1x3 although it has a window with no input element"/>
     </testcase>
     <testcase classname="openvino.MaxPool" name="openvino-ambiguous-5af10d5d">
       <skipped message="known: the maximum starts at the lowest finite value"/>
@@ -176,7 +182,7 @@
       <skipped message="known: an error is swallowed, and the output is left empty"/>
     </testcase>
     <testcase classname="openvino.MaxPool" name="openvino-ambiguous-635878b0">
-      <skipped message="known: returns 1x1x2 although it has a window with no input element"/>
+      <skipped message="known: returns 1x1x3 although it has a window with no input element"/>
     </testcase>
     <testcase classname="openvino.AveragePool" name="openvino-ambiguous-c4b7178c">
       <skipped message="known: refuses a window with no input element: Kernel after dilation is sometimes entirely in the padding area for axis 0 (dilated kernel dimension: 1, padding below dimension: 1, padding above dimension: 0) and this is not allowed."/>

@@ -90,11 +90,12 @@ impl Backend for OpenVino {
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
         let model = self.core.read_model_from_buffer(&onnx::model(&cases), None)?;
-        let compiled = self.core.compile_model(&model, DeviceType::CPU)?;
-        // Declared before the request, which borrows them, so that they are dropped after it.
-        let mut buffers = Vec::new();
         // It allocates room for the inputs too, used or not, and poison would make that resident.
         let huge = cost::input_bytes(cases[0]) > 64 << 20;
+        // Scratch buffers are allocated here. Every finding is confirmed alone, so that is where they must be poison.
+        let compiled = poisoning(!huge && jobs.len() == 1, || self.core.compile_model(&model, DeviceType::CPU))?;
+        // Declared before the request, which borrows them, so that they are dropped after it.
+        let mut buffers = Vec::new();
         let mut request = poisoning(!huge, || compiled.create_infer_request())?;
         for (nth, job) in jobs.iter().enumerate() {
             for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {

@@ -46,7 +46,9 @@ impl Trigger {
     /// The id of a finding. It covers the runtime, the verdict and the trigger, and never a version.
     pub fn id(&self, accused: &str, class: &Class, case: &Case) -> String {
         let (verdict, op) = (class.verdict(), if class.key().is_some() { "" } else { case.op().name() });
-        let digest = crate::digest(&format!("{accused}\n{verdict}\n{op}\n{}", self.words.join("\n")));
+        // Two crashes with one trigger and different signals are different findings.
+        let signal = if let Class::Crash(how, None) = class { how } else { "" };
+        let digest = crate::digest(&format!("{accused}\n{verdict}{signal}\n{op}\n{}", self.words.join("\n")));
         let first = |text: &str, ends: char| text.split(ends).next().unwrap_or("").to_owned();
         format!("{}-{}-{digest}", first(accused, ':'), first(verdict.name(), '-'))
     }
