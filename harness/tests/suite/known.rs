@@ -19,7 +19,7 @@ fn accepted_findings_are_known_and_what_people_wrote_is_kept() {
         "k.toml",
         format!("\u{feff}\r\n{}", sandbox.read("k.toml").replace("1x1x", "1×1×").replace('\n', "\r\n")),
     );
-    sandbox.convict(&format!("{FUZZ} --known k.toml --seed 9 --reports again")).expect(0);
+    sandbox.convict(&format!("{FUZZ} --known k.toml --reports again")).expect(0);
     let finding = &sandbox.findings("again")[0];
     assert_eq!(
         ["id", "status", "note", "link"].map(|key| text(finding, key)),
