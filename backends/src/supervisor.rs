@@ -76,7 +76,7 @@ impl Supervisor {
     }
 
     fn environment_of(&self, case: &Case) -> Environment {
-        self.environment(case, Plan::new(case).is_ok_and(|plan| plan.is_large()))
+        self.environment(case, case.is_large())
     }
 
     fn environment(&self, case: &Case, large: bool) -> Environment {

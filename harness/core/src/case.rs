@@ -148,6 +148,11 @@ impl Case {
         self.node.op
     }
 
+    /// Whether it is valid, and too large to check whole.
+    pub fn is_large(&self) -> bool {
+        crate::oracle::Plan::new(self).is_ok_and(|plan| plan.is_large())
+    }
+
     /// The input, then the weights and the bias where there are any. Data is numbered in this order.
     pub fn tensors(&self) -> Vec<Tensor<'_>> {
         let mut tensors = vec![Tensor { name: "x", shape: &self.x, fed: true }];

@@ -20,8 +20,7 @@ const LARGEST_TENSOR: i64 = 1 << 20;
 
 /// Writes `to/<id>/`, and returns that folder.
 pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    ensure!(!finding.id.is_empty() && finding.id.chars().all(plain), "`{}` cannot be a folder's name", finding.id);
+    ensure!(Finding::is_id(&finding.id), "`{}` cannot be a folder's name", finding.id);
     let spec: Spec = finding.backend.parse()?;
     let script = script::render(finding, &spec)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));

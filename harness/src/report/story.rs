@@ -136,7 +136,7 @@ fn one_output(shape: &[i64], position: i64, value: &str, index: Option<i64>) -> 
 
 /// The finding's position, if it is too far in for a list of the first outputs to show it.
 fn far_position(finding: &Finding) -> Option<i64> {
-    let large = convict_core::oracle::Plan::new(&finding.case).is_ok_and(|plan| plan.is_large());
+    let large = finding.case.is_large();
     finding.position.filter(|&position| large || position >= LISTED as i64)
 }
 

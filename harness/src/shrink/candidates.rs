@@ -44,7 +44,7 @@ fn plain_presentation(case: &mut Case) {
 }
 
 fn data(case: &Case) -> Vec<Case> {
-    if Plan::new(case).is_ok_and(|plan| plan.is_large()) {
+    if case.is_large() {
         // Dense data would cost gigabytes.
         let Data::Recipe(recipe, _) = case.data else { return vec![] };
         let recipes = [if recipe == Recipe::Sparse { recipe } else { Recipe::Ramp }, recipe];
@@ -117,11 +117,7 @@ fn presentation(case: &Case) -> Vec<Case> {
         |case| case.node.bias.iter_mut().for_each(|bias| bias.fed = false),
     ];
     // A runtime may copy an input of static shape, which would put a large case over the memory cap.
-    let least = if Plan::new(case).is_ok_and(|plan| plan.is_large()) {
-        case.dynamic.min(Dynamic::Batch)
-    } else {
-        Dynamic::None
-    };
+    let least = if case.is_large() { case.dynamic.min(Dynamic::Batch) } else { Dynamic::None };
     edits.into_iter().map(|edit| case.with(edit).with(|case| case.dynamic = case.dynamic.max(least))).collect()
 }
 

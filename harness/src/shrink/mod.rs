@@ -127,7 +127,7 @@ impl<'a> Shrinker<'a> {
             Plan::new(case)
                 .map_or(0.0, |plan| (plan.inputs() as f64 * plan.outputs() as f64 * plan.terms() as f64).ln_1p())
         };
-        let (own, large) = (words(&self.case), Plan::new(&self.case).is_ok_and(|plan| plan.is_large()));
+        let (own, large) = (words(&self.case), self.case.is_large());
         let distance = |case: &&Case| {
             let (apart, differing) =
                 ((size(case) - size(&self.case)).abs().to_bits(), words(case).symmetric_difference(&own).count());

@@ -159,6 +159,11 @@ impl Finding {
         }
     }
 
+    /// Whether `text` can be an id, which also names a folder.
+    pub fn is_id(text: &str) -> bool {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+    }
+
     /// What the accused backend did.
     pub fn own_behaviour(&self) -> Option<&Behaviour> {
         let of_backend = || self.behaviour.iter().filter(|other| other.backend == self.backend);

@@ -74,12 +74,8 @@ impl Known {
         let mut entries = toml_edit::de::from_str::<File>(text)?.finding;
         for entry in &mut entries {
             entry.id = entry.id.trim().to_ascii_lowercase();
-            let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-            ensure!(
-                !entry.id.is_empty() && entry.id.chars().all(plain),
-                "the id `{}` is not letters, digits and dashes",
-                entry.id
-            );
+
+            ensure!(Finding::is_id(&entry.id), "the id `{}` is not letters, digits and dashes", entry.id);
             ensure!(entry.verdict.is_failure(), "{}: `{}` is not the verdict of a finding", entry.id, entry.verdict);
             entry.backend = entry.backend.parse::<Spec>().with_context(|| format!("in {}", entry.id))?.label();
         }

@@ -5,7 +5,6 @@ use crate::judge::Class;
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Variant};
 use convict_core::Case;
-use convict_core::oracle::Plan;
 
 #[derive(Clone, PartialEq)]
 pub struct Trigger {
@@ -20,7 +19,7 @@ impl Trigger {
             return Self { features: Features::default(), words };
         }
         let mut features = Profile::of(case).all.without_thresholds().essential();
-        let large = Plan::new(case).is_ok_and(|plan| plan.is_large());
+        let large = case.is_large();
         let threshold = boundary.and_then(Boundary::threshold);
         if large {
             // These are only what makes a huge node cheap.

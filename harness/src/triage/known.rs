@@ -4,14 +4,13 @@ use super::group::{Group, Trigger};
 use super::{Bench, SECOND_CHANCES, Triage, replay, rerun};
 use crate::judge::Verdict;
 use anyhow::Result;
-use convict_core::oracle::Plan;
 
 impl Triage {
     /// Reruns the known findings of this runtime, the `large` ones only if asked. Only those that still fail can absorb.
     pub fn replay_known(&mut self, bench: &mut Bench, large: bool) -> Result<()> {
         let spec = &bench.lease.backend.spec;
         for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
-            if Plan::new(&entry.case).is_ok_and(|plan| plan.is_large()) && !large {
+            if entry.case.is_large() && !large {
                 continue;
             }
             let mut judgement = rerun(bench.lease, &entry.case, entry.then.as_ref())?.judgement;
