@@ -51,6 +51,8 @@ impl Process {
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         // SAFETY: sets a flag on a descriptor that `input` owns.
         unsafe { libc::fcntl(input.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
+        // SAFETY: only a hint, on a descriptor that `output` owns. A reply that fits takes one switch of process.
+        unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 19) };
         // If memory runs out all the same, the kernel should take a worker and not convict.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
         Ok(Self { child, input, output, log, is_used: false })
@@ -190,7 +192,8 @@ fn anonymous_file() -> io::Result<File> {
 
 /// The kernel sends the parent-death signal when the *thread* that forked ends, so one thread that never ends
 /// starts every worker.
-fn spawn_tied_to_this_process(mut command: Command) -> io::Result<Child> {
+/// The worker asks for that signal itself: doing it for it would take a fork, which copies all our page tables.
+fn spawn_tied_to_this_process(command: Command) -> io::Result<Child> {
     type Order = (Command, mpsc::Sender<io::Result<Child>>);
     static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
         let (sender, orders) = mpsc::channel::<Order>();
@@ -199,16 +202,6 @@ fn spawn_tied_to_this_process(mut command: Command) -> io::Result<Child> {
         });
         sender
     });
-    let parent = std::process::id() as i32;
-    // SAFETY: between fork and exec the closure makes only async-signal-safe system calls.
-    unsafe {
-        command.pre_exec(move || {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            // Crashes are routine here, and a core file of a runtime is gigabytes.
-            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            if libc::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-        });
-    }
     let (reply, result) = mpsc::channel();
     SPAWNER.send((command, reply)).map_err(|_| io::Error::other("the thread that starts workers has ended"))?;
     result.recv().map_err(io::Error::other)?

@@ -159,7 +159,9 @@ impl Supervisor {
 
 fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Process, Description)> {
     let mut command = Command::new(&limits.program);
-    command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT).envs(environment.iter().copied());
+    command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT);
+    // A third of compiling a model goes on malloc and free, unless glibc keeps far more small blocks at hand.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=20000").envs(environment.iter().copied());
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
     let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
     let why = match process.exchange(&[], &watch) {

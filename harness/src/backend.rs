@@ -5,6 +5,7 @@ use crate::lock;
 use anyhow::{Context, Result, ensure};
 use convict_backends::protocol::Description;
 use convict_backends::{Limits, Spec, Supervisor};
+use convict_core::oracle::Rule;
 use convict_core::{Answer, Case, Outcome};
 use std::sync::Mutex;
 
@@ -13,6 +14,8 @@ pub struct Backend {
     pub description: Description,
     /// The first is never lent, only forked.
     idle: Mutex<Vec<Supervisor>>,
+    /// The rules whose breach has hung a fresh worker. Later such nodes are not given the whole time limit.
+    hanging: Mutex<Vec<Rule>>,
 }
 
 /// What one backend did with one case, and the verdict.
@@ -41,6 +44,7 @@ impl Backend {
             spec: spec.clone(),
             description: started.description.clone(),
             idle: vec![started.fork(), started].into(),
+            hanging: Mutex::default(),
         })
     }
 
@@ -83,7 +87,7 @@ impl Backend {
     pub fn lease(&self) -> Lease<'_> {
         let mut idle = lock(&self.idle);
         let supervisor = if idle.len() > 1 { idle.pop() } else { Some(idle[0].fork()) };
-        Lease { backend: self, supervisor }
+        Lease { backend: self, supervisor, suspect: vec![], patient: false }
     }
 }
 
@@ -91,6 +95,11 @@ impl Backend {
 pub struct Lease<'a> {
     pub backend: &'a Backend,
     supervisor: Option<Supervisor>,
+    /// After a wrong shape, keep the worker until the lease ends. A restart costs as much as a hundred cases, and
+    /// triage reruns whatever it cannot explain in a fresh worker anyway.
+    pub patient: bool,
+    /// A case for each worker that is to be replaced then.
+    suspect: Vec<Case>,
 }
 
 impl Lease<'_> {
@@ -116,26 +125,50 @@ impl Lease<'_> {
         for &case in earlier {
             self.supervisor().run(case)?;
         }
-        let checked = self.check_once(subject)?;
+        let checked = self.check_within(subject, 1)?;
         if !earlier.is_empty() {
             self.supervisor().distrust(&subject.case);
         }
         Ok(checked)
     }
 
-    fn check_once(&mut self, subject: &Subject) -> Result<Checked> {
-        let outcome = self.supervisor().run(&subject.case)?;
+    /// Like [`Self::check`], but whatever happens counts.
+    pub fn check_once(&mut self, subject: &Subject) -> Result<Checked> {
+        let expected = subject.oracle.as_ref().is_err_and(|rule| lock(&self.backend.hanging).contains(rule));
+        self.check_within(subject, if expected { 50 } else { 1 })
+    }
+
+    /// Runs `subject` with the time limit divided by `hurry`.
+    fn check_within(&mut self, subject: &Subject, hurry: u32) -> Result<Checked> {
+        let supervisor = self.supervisor();
+        let (limit, used) = (supervisor.limits.time, supervisor.is_used(&subject.case));
+        supervisor.limits.time = limit / hurry;
+        let outcome = supervisor.run(&subject.case);
+        supervisor.limits.time = limit;
+        let outcome = outcome?;
         let judgement = self.backend.judge(subject, &outcome);
-        // An overflow can leave a runtime in a state in which it refuses the cases after it.
-        if judgement.spoils_worker || judgement.class.is_some() && subject.is_large() {
-            self.supervisor().distrust(&subject.case);
+        if let (Some(Class::Hang(Some(rule))), false, 1) = (&judgement.class, used, hurry) {
+            lock(&self.backend.hanging).push(*rule);
         }
+        self.note(subject, &judgement);
         Ok(Checked { outcome, judgement, haunted: None })
+    }
+
+    /// Gives up the worker that ran `subject`, if the result says that it may be damaged.
+    pub fn note(&mut self, subject: &Subject, judgement: &Judgement) {
+        // An overflow can leave a runtime in a state in which it refuses the cases after it.
+        let at_once = judgement.blank || judgement.class.is_some() && subject.is_large();
+        if at_once || judgement.spoils_worker && !self.patient {
+            self.supervisor().distrust(&subject.case);
+        } else if judgement.spoils_worker && self.suspect.iter().all(|case| case.isa != subject.case.isa) {
+            self.suspect.push(subject.case.clone());
+        }
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
+        std::mem::take(&mut self.suspect).iter().for_each(|case| self.supervisor().distrust(case));
         lock(&self.backend.idle).extend(self.supervisor.take());
     }
 }

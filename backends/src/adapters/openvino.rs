@@ -74,13 +74,15 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     core.set_property(&DeviceType::CPU, &RwPropertyKey::InferenceNumThreads, "1")?;
     // Pinned, every worker would share the first core.
     core.set_property(&DeviceType::CPU, &RwPropertyKey::Other("ENABLE_CPU_PINNING".into()), "NO")?;
+    // Profiling names the kernel that each node got.
+    core.set_property(&DeviceType::CPU, &RwPropertyKey::EnableProfiling, "YES")?;
     Ok(Box::new(OpenVino { core }))
 }
 
 impl Backend for OpenVino {
     fn describe(&self) -> Description {
         let build = openvino::version().build_number;
-        Description { version: build.split('-').next().unwrap_or(&build).into(), pack: 96, transforms: false }
+        Description { version: build.split('-').next().unwrap_or(&build).into(), pack: 128, transforms: false }
     }
 
     fn declines(&self, case: &Case) -> Option<String> {
@@ -106,7 +108,35 @@ impl Backend for OpenVino {
             }
         }
         poisoning(!huge, || request.infer())?;
-        jobs.iter().enumerate().map(|(nth, job)| answer(&request, job, &onnx::prefix(nth, jobs.len()))).collect()
+        let kernels = kernels(&request);
+        let one = |(nth, job): (usize, &Job)| {
+            let prefix = onnx::prefix(nth, jobs.len());
+            let kernel = kernels.iter().find(|(node, _)| node.starts_with(&prefix)).map(|(_, kernel)| kernel.clone());
+            Ok(vec![Answer { kernel, ..answer(&request, job, &prefix)? }])
+        };
+        jobs.iter().enumerate().map(one).collect()
+    }
+}
+
+/// The name and the kernel of each pooling or convolution node that ran. The crate has no call for this.
+fn kernels(request: &InferRequest) -> Vec<(String, String)> {
+    let mut list = openvino_sys::ov_profiling_info_list_t { profiling_infos: std::ptr::null_mut(), size: 0 };
+    // SAFETY: `InferRequest` is nothing but this pointer, which the transmute checks by size. After success the list
+    // holds `size` entries of C strings, until it is freed.
+    unsafe {
+        let raw = std::mem::transmute::<InferRequest, *mut openvino_sys::ov_infer_request_t>(std::ptr::read(request));
+        let status = openvino_sys::ov_infer_request_get_profiling_info(raw, &mut list);
+        if InferenceError::convert(status, None).is_err() || list.size == 0 {
+            return vec![];
+        }
+        let text = |text| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned();
+        let nodes = std::slice::from_raw_parts(list.profiling_infos, list.size).iter();
+        let windowed = nodes.filter(|node| {
+            ["Pool", "Convolution", "Deconvolution"].iter().any(|word| text(node.node_type).contains(word))
+        });
+        let kernels = windowed.map(|node| (text(node.node_name), text(node.exec_type))).collect();
+        openvino_sys::ov_profiling_info_list_free(&mut list);
+        kernels
     }
 }
 
@@ -136,7 +166,7 @@ fn lend(dtype: DType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, Infe
     }
 }
 
-fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer>, Failure> {
+fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Answer, Failure> {
     let fetch = |name: &str, wanted: ElementType| {
         let tensor = request.get_tensor(&format!("{prefix}{name}"))?;
         match tensor.get_element_type()? {
@@ -150,7 +180,7 @@ fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer>
     }
     let y = fetch("y", element_type(job.case.dtype))?;
     let indices = job.case.node.indices.then(|| fetch("indices", ElementType::I64)).transpose()?;
-    Ok(vec![job.answer(view(&y)?, indices.as_ref().map(view).transpose()?)])
+    Ok(job.answer(view(&y)?, indices.as_ref().map(view).transpose()?))
 }
 
 impl From<InferenceError> for Failure {

@@ -8,13 +8,15 @@ use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Context, Result, anyhow};
 use convict_core::oracle::Plan;
-use convict_core::{Answer, Attr, Case, DType, Node, Op, onnx, volume};
+use convict_core::{Answer, Case, DType, Op, onnx, volume};
 use ort::environment::Environment;
 use ort::memory::MemoryInfo;
 use ort::session::builder::GraphOptimizationLevel;
 use ort::session::{Session, SessionOutputs};
 use ort::value::{DynTensorValueType, PrimitiveTensorElementType, Shape, TensorRefMut};
 use ort::{ErrorCode, ep, logging::LogLevel, session::SessionInputValue};
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::CStr;
 
 const KEEP: &[&str] = &["capi/libonnxruntime.so", "libonnxruntime_providers_shared", "libonnxruntime_providers_cuda"];
@@ -70,6 +72,8 @@ struct Ort {
     version: String,
     optimise: bool,
     gpu: bool,
+    /// By operator, opset and type: the error, if the plainest such node has no kernel.
+    kernels: RefCell<HashMap<(Op, i64, DType), Option<String>>>,
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
@@ -86,11 +90,15 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     };
     let environment = ort::init_from(&path)?.with_telemetry(false).build()?;
     environment.set_log_level(LogLevel::Fatal);
-    let ort = Ort { environment, version, optimise: spec.option("opt").is_none(), gpu: spec.on_gpu() };
+    let ort = Ort {
+        environment,
+        version,
+        optimise: spec.option("opt").is_none(),
+        gpu: spec.on_gpu(),
+        kernels: RefCell::default(),
+    };
     if ort.gpu {
-        let mut node = Node::new(Op::MaxPool);
-        node.set(Attr::KernelShape, vec![2, 2]);
-        let plain = Case { opset: 12, ..Case::new(node, vec![1, 1, 2, 2]) };
+        let plain = Case { opset: 12, ..Case::plain(Op::MaxPool, 2) };
         ort.session(&onnx::model(&[&plain])).map_err(|error| anyhow!("{error}")).context("its CUDA provider fails")?;
     }
     Ok(Box::new(ort))
@@ -117,11 +125,20 @@ impl Ort {
 
 impl Backend for Ort {
     fn describe(&self) -> Description {
-        Description { version: self.version.clone(), pack: 16, transforms: self.gpu }
+        Description { version: self.version.clone(), pack: 32, transforms: self.gpu }
     }
 
-    fn declines(&self, _: &Case) -> Option<String> {
-        None
+    /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
+    fn declines(&self, case: &Case) -> Option<String> {
+        case.plan().ok()?;
+        let (op, opset, dtype) = (case.op(), case.opset, case.dtype);
+        let probe =
+            || match self.session(&onnx::model(&[&Case { opset, dtype, ..Case::plain(op, 2) }])).map_err(Failure::from)
+            {
+                Err(Failure::Unsupported(why)) => Some(why),
+                _ => None,
+            };
+        self.kernels.borrow_mut().entry((op, opset, dtype)).or_insert_with(probe).clone()
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {

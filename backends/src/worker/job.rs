@@ -16,7 +16,6 @@ pub(crate) struct Job {
     pub probes: Option<Vec<i64>>,
     /// The whole output, as another implementation computed it.
     pub second_opinion: Option<Buffer>,
-    sources: Vec<Source>,
 }
 
 /// A contiguous tensor that a runtime returned.
@@ -30,7 +29,7 @@ impl Job {
     pub fn new(case: Case, probes: Option<Vec<i64>>) -> Result<Self> {
         let small = case.tensors().iter().all(|tensor| volume(tensor.shape) <= LARGEST_INVALID);
         ensure!(small || probes.is_some(), "an invalid node with a tensor of over 2^26 elements");
-        Ok(Self { sources: Source::all(&case), case, probes, second_opinion: None })
+        Ok(Self { case, probes, second_opinion: None })
     }
 
     /// Tensor `slot` of [`Case::tensors`], in row-major order.
@@ -51,7 +50,7 @@ impl Job {
     }
 
     fn build(&self, slot: usize, place: impl Fn(i64) -> i64, offset: impl Fn(i64) -> i64 + Sync) -> Result<Buffer> {
-        let (dtype, source) = (self.case.dtype, &self.sources[slot]);
+        let (dtype, source) = (self.case.dtype, &Source::of(&self.case, slot));
         let mut buffer = Buffer::zeroed(volume(self.case.tensors()[slot].shape) as usize * dtype.bytes())?;
         if let Source::Sparse(marks) = source {
             marks.iter().for_each(|(&at, &value)| dtype.write(&mut buffer, place(at) as usize, value));

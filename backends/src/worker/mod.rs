@@ -15,9 +15,12 @@ use convict_core::{Answer, Case, Outcome};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, FromRawFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Every process that loads a runtime has these.
-pub const ENVIRONMENT: [(&str, &str); 5] = [
+pub const ENVIRONMENT: [(&str, &str); 6] = [
+    // Otherwise TBB binds its own libraries past the binary's allocator, and frees that one's blocks with glibc.
+    ("TBB_ENABLE_SANITIZERS", "1"),
     // Official builds upload telemetry unless this is set before the library loads.
     ("ORT_DISABLE_TELEMETRY", "1"),
     // cuDNN and cuBLAS otherwise round float32 inputs to 10 bits.
@@ -29,6 +32,9 @@ pub const ENVIRONMENT: [(&str, &str); 5] = [
 
 /// What fills memory that a runtime has not written: far from any value that a recipe gives.
 pub const POISON: u8 = 0x7b;
+
+/// Whether small blocks may come from the faster allocator that the binary brings.
+pub static FAST_HEAP: AtomicBool = AtomicBool::new(false);
 
 /// Marks a worker's own bug in its log, so that no runtime is blamed for it.
 pub(crate) const PANIC: &str = "convict worker panicked";
@@ -71,17 +77,20 @@ impl From<anyhow::Error> for Failure {
 /// Serves `spec` on standard input and output.
 pub fn serve(spec: &Spec) -> Result<()> {
     std::panic::set_hook(Box::new(|panic| eprintln!("{PANIC}: {panic}")));
+    keep_freed_memory();
     // Runtimes print to standard output, so frames go out through a private copy of it.
     let mut output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     // SAFETY: this is the only thread, and nothing else reads descriptor 0.
     let mut input = unsafe {
         libc::dup2(2, 1);
+        // If the parent has gone already, the closed pipe ends this process instead.
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        // Crashes are routine here, and a core file of a runtime is gigabytes.
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         // Rust's handler for stack overflows would report a runtime's as an abort of its own.
         libc::signal(libc::SIGSEGV, libc::SIG_DFL);
         libc::signal(libc::SIGBUS, libc::SIG_DFL);
-        // Compiling a model allocates and frees many megabytes, which glibc would hand back and fault in each time.
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+
         ENVIRONMENT.iter().for_each(|(key, value)| std::env::set_var(key, value));
         File::from_raw_fd(0)
     };
@@ -100,13 +109,27 @@ pub fn serve(spec: &Spec) -> Result<()> {
     Ok(())
 }
 
+/// A model or a batch allocates and frees many megabytes, which glibc would hand back and fault in each time.
+pub fn keep_freed_memory() {
+    // SAFETY: mallopt only sets parameters of the allocator.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+    }
+}
+
 /// Runs `work` while glibc fills every new allocation with [`POISON`]. This reaches the output buffers of runtimes
 /// that allocate their own, and makes reads of uninitialised memory repeatable.
 pub(crate) fn poisoning<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
     // SAFETY: mallopt only sets a parameter of the allocator.
     let set = |byte: u8| unsafe { libc::mallopt(libc::M_PERTURB, byte.into()) };
-    set(if wanted { !POISON } else { 0 });
+    if !wanted {
+        return work();
+    }
+    set(!POISON);
+    let fast = FAST_HEAP.swap(false, Ordering::Relaxed);
     let result = work();
+    FAST_HEAP.store(fast, Ordering::Relaxed);
     set(0);
     result
 }
@@ -115,6 +138,7 @@ fn answer(backend: &mut dyn Backend, request: Request<Case>) -> Reply {
     let mut outcomes = Vec::new();
     let mut pack = Vec::new();
     let packs = backend.describe().pack > 0 && request.cases.len() > 1;
+    FAST_HEAP.store(packs, Ordering::Relaxed);
     for item in request.cases {
         outcomes.push(match prepare(backend, item, request.second_opinion.as_deref()) {
             Err(failure) => Some(failure.into()),

@@ -1,5 +1,6 @@
 //! A case: a node, how its model is presented, and its data. Invalid nodes are representable.
 
+use crate::oracle::{Plan, Rule};
 use crate::schema::{LATEST, NEWEST_KNOWN};
 use crate::{Attr, DType, Data, Op, volume};
 use anyhow::{Result, ensure};
@@ -144,13 +145,29 @@ impl Case {
         }
     }
 
+    /// A node of `rank` spatial axes with every extent 1.
+    pub fn plain(op: Op, rank: usize) -> Self {
+        let mut node = Node::new(op);
+        if op.schema().weighted {
+            node.weights = Some(Operand::stored(vec![1; rank + 2]));
+        } else {
+            node.set(Attr::KernelShape, vec![1; rank]);
+        }
+        Self::new(node, vec![1; rank + 2])
+    }
+
     pub fn op(&self) -> Op {
         self.node.op
     }
 
+    /// Its geometry, or the first rule that it breaks.
+    pub fn plan(&self) -> Result<Plan, Rule> {
+        Plan::new(self)
+    }
+
     /// Whether it is valid, and too large to check whole.
     pub fn is_large(&self) -> bool {
-        crate::oracle::Plan::new(self).is_ok_and(|plan| plan.is_large())
+        self.plan().is_ok_and(|plan| plan.is_large())
     }
 
     /// The input, then the weights and the bias where there are any. Data is numbered in this order.
@@ -202,7 +219,7 @@ impl Case {
                 ensure!(given == wanted, "{name} has {wanted} elements, but its data has {given}");
             }
         }
-        if let Ok(plan) = crate::oracle::Plan::new(self) {
+        if let Ok(plan) = self.plan() {
             let extents: Vec<i64> = plan.shape.iter().map(|&extent| extent.max(1)).collect();
             ensure!(volume(&extents) <= MAX_ELEMENTS, "the output is too large: the limit is 2^40 elements");
         }

@@ -87,25 +87,27 @@ const STORED: i64 = 1 << 20;
 impl Source {
     /// A source for each of [`Case::tensors`].
     pub fn all(case: &Case) -> Vec<Self> {
-        let (recipe, seed) = match &case.data {
-            Data::Literal(literal) => return literal.0.iter().cloned().map(Self::Stored).collect(),
-            Data::Recipe(recipe, seed) => (*recipe, *seed),
-        };
-        let source = |(slot, tensor): (usize, &crate::case::Tensor)| {
-            let formula = Formula::new(case, recipe, seed, slot, volume(tensor.shape));
-            if recipe == Recipe::Sparse && slot == 0 {
-                let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
-                Self::Sparse(marks.into_iter().map(|offset| (offset, formula.at(offset))).collect())
-            } else if formula.len <= STORED {
-                Self::Stored((0..formula.len).map(|offset| formula.at(offset)).collect())
-            } else {
-                Self::Computed(formula)
-            }
-        };
-        case.tensors().iter().enumerate().map(source).collect()
+        (0..case.tensors().len()).map(|slot| Self::of(case, slot)).collect()
     }
 
-    #[inline]
+    /// The source of tensor `slot` of [`Case::tensors`].
+    pub fn of(case: &Case, slot: usize) -> Self {
+        let (recipe, seed) = match &case.data {
+            Data::Literal(literal) => return Self::Stored(literal.0[slot].clone()),
+            Data::Recipe(recipe, seed) => (*recipe, *seed),
+        };
+        let formula = Formula::new(case, recipe, seed, slot, volume(case.tensors()[slot].shape));
+        if recipe == Recipe::Sparse && slot == 0 {
+            let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
+            Self::Sparse(marks.into_iter().map(|offset| (offset, formula.at(offset))).collect())
+        } else if formula.len <= STORED {
+            Self::Stored((0..formula.len).map(|offset| formula.at(offset)).collect())
+        } else {
+            Self::Computed(formula)
+        }
+    }
+
+    #[inline(always)]
     pub fn at(&self, offset: i64) -> f64 {
         match self {
             Self::Stored(values) => values[offset as usize],
@@ -124,6 +126,9 @@ impl Source {
     }
 
     pub fn encode(&self, dtype: DType, len: i64) -> Vec<u8> {
+        if let Self::Stored(values) = self {
+            return dtype.encode(values);
+        }
         let mut bytes = vec![0; len as usize * dtype.bytes()];
         (0..len).for_each(|offset| dtype.write(&mut bytes, offset as usize, self.at(offset)));
         bytes
@@ -167,13 +172,14 @@ impl Formula {
         Self { recipe, seed, key: mix(seed.into(), slot as u64), bound, len, dtype: case.dtype }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, offset: i64) -> f64 {
         let random = mix(self.key, offset as u64);
-        let positive = (1 + (((random >> 32) * self.bound) >> 32)) as f64;
+        let positive = f64::from(1 + (((random >> 32) * self.bound) >> 32) as u32);
         let ramp = |offset: i64| (1 + offset as u64 % self.bound) as f64;
         let signed = |value: f64| if self.dtype == DType::U8 { value.abs() } else { value };
-        let ints = signed(if random & 1 == 0 { positive } else { -positive });
+        // The sign is a random bit, which a branch would mispredict half the time.
+        let ints = signed(f64::from_bits(positive.to_bits() | random << 63));
         let special = |value: f64| {
             let eighths = [8, 4, 7, 4, 1][if self.seed == 0 { 0 } else { 1 + self.seed as usize / 4 % 4 }];
             if (random >> 1) % 8 < eighths { value } else { ints }
@@ -190,7 +196,7 @@ impl Formula {
             Recipe::Real if self.dtype.is_float() => {
                 // Magnitudes in [0.25, 2.25), so that no product underflows. Odd seeds are all positive.
                 let magnitude = 0.25 + (random >> 11) as f64 / (1u64 << 52) as f64;
-                self.dtype.round(if self.seed % 2 == 1 || random & 1 == 0 { magnitude } else { -magnitude })
+                self.dtype.round(f64::from_bits(magnitude.to_bits() | (random & u64::from(!self.seed & 1)) << 63))
             }
             Recipe::Subnormal if self.dtype.is_float() => {
                 special((1 + (random >> 8) % 100) as f64 * self.dtype.ulp(0.0))

@@ -112,7 +112,7 @@ impl DType {
     }
 
     /// Stores `value` as element `index` of a little-endian buffer.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, buffer: &mut [u8], index: usize, value: f64) {
         match self {
             Self::F64 => buffer.as_chunks_mut().0[index] = value.to_le_bytes(),
@@ -125,7 +125,7 @@ impl DType {
     }
 
     /// Element `index` of a little-endian buffer.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, buffer: &[u8], index: usize) -> f64 {
         match self {
             Self::F64 => f64::from_le_bytes(buffer.as_chunks().0[index]),

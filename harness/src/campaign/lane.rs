@@ -1,6 +1,7 @@
 //! One backend's share of a run.
 
-use super::{Campaign, Ran, Refusals};
+use super::guide::Guide;
+use super::{Campaign, Odds, Ran};
 use crate::backend::Backend;
 use crate::features::{Feature, Threshold};
 use crate::generate::Tier;
@@ -10,15 +11,17 @@ use crate::store::{Finding, Tally};
 use crate::triage::{Bench, Triage};
 use anyhow::Result;
 use convict_core::Op;
-use std::sync::Mutex;
-use std::time::Instant;
+use std::collections::HashMap;
+use std::sync::{Mutex, RwLock};
+use std::time::{Duration, Instant};
 
 /// The row of the conformance matrix that counts every case of an operator.
 pub const ALL_CASES: &str = "all cases";
 
 pub struct Lane {
-    /// One for each thread that has run a batch at the same time as another.
-    refusals: Mutex<Vec<Refusals>>,
+    /// How often cases spoil a model. Each batch learns on a copy, and hands that back.
+    refusals: Mutex<Odds>,
+    pub guide: RwLock<Guide>,
     /// `None` until the known list has been replayed.
     triage: Mutex<Option<Triage>>,
     counts: Mutex<Counts>,
@@ -30,6 +33,8 @@ struct Counts {
     /// By operator, then by feature with a last row for all cases, then by verdict.
     matrix: Vec<Vec<[u64; Verdict::ALL.len()]>>,
     findings: Vec<Finding>,
+    /// How far into the run each id was first filed.
+    found_after: HashMap<String, Duration>,
 }
 
 impl Lane {
@@ -39,14 +44,15 @@ impl Lane {
         Self {
             refusals: Mutex::default(),
             triage: Mutex::default(),
-            counts: Counts { tally, matrix, findings: vec![] }.into(),
+            counts: Counts { tally, matrix, findings: vec![], found_after: HashMap::new() }.into(),
+            guide: RwLock::default(),
         }
     }
 
     pub fn run(&self, backend: &Backend, ran: &mut Ran, packing: bool) -> Result<()> {
-        let (start, mut refusals) = (Instant::now(), lock(&self.refusals).pop().unwrap_or_default());
+        let (start, mut refusals) = (Instant::now(), lock(&self.refusals).clone());
         let result = ran.run(&mut backend.lease(), &mut refusals, packing);
-        lock(&self.refusals).push(refusals);
+        *lock(&self.refusals) = refusals;
         lock(&self.counts).tally.run_seconds += start.elapsed().as_secs_f64();
         result
     }
@@ -61,6 +67,9 @@ impl Lane {
         let publish = |triage: &Triage| {
             let findings = triage.findings(backend, &campaign.known);
             let counts = &mut *lock(&self.counts);
+            for finding in &findings {
+                counts.found_after.entry(finding.id.clone()).or_insert_with(|| campaign.started.elapsed());
+            }
             counts.findings = findings;
             (counts.tally.shrink_runs, counts.tally.unconfirmed) =
                 (triage.shrink_runs.clone(), triage.unconfirmed.clone());
@@ -93,7 +102,7 @@ impl Lane {
         (tally.cases(), tally.run_seconds + tally.triage_seconds)
     }
 
-    pub fn published(&self) -> (Tally, Vec<Finding>) {
+    pub fn published(&self) -> (Tally, Vec<(Finding, Duration)>) {
         let counts = lock(&self.counts);
         let mut tally = counts.tally.clone();
         for (&op, rows) in Op::ALL.iter().zip(&counts.matrix) {
@@ -103,7 +112,7 @@ impl Lane {
                 tally.features.entry(op).or_default().insert(name.into(), verdicts.collect());
             }
         }
-        (tally, counts.findings.clone())
+        (tally, counts.findings.iter().map(|finding| (finding.clone(), counts.found_after[&finding.id])).collect())
     }
 }
 
@@ -117,7 +126,14 @@ impl Counts {
         rows[Feature::ALL.len()][verdict as usize] += 1;
         let Ok(oracle) = &subject.oracle else { return };
         subject.profile.all.iter().for_each(|feature| rows[feature as usize][verdict as usize] += 1);
-        for threshold in Threshold::all().filter(|_| subject.is_large() && verdict != Verdict::Unsupported) {
+        if verdict == Verdict::Unsupported {
+            return;
+        }
+        self.tally.pairs.entry(subject.case.op()).or_default().add(subject.profile.all);
+        if !subject.is_large() {
+            return;
+        }
+        for threshold in Threshold::all() {
             let (size, boundary) = (threshold.measure(&subject.case, &oracle.plan), 1 << threshold.bits);
             if size.abs_diff(boundary) <= boundary as u64 / 8 {
                 self.tally.thresholds.entry(threshold.to_string()).or_default()[usize::from(size >= boundary)] += 1;

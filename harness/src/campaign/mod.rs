@@ -1,13 +1,16 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
+mod guide;
 mod lane;
 mod machine;
+mod odds;
 mod packing;
 mod schedule;
 mod signals;
 
 pub use lane::ALL_CASES;
-pub use packing::{Ran, Refusals};
+pub use odds::Odds;
+pub use packing::Ran;
 pub use schedule::Schedule;
 
 use crate::backend::Backend;
@@ -62,8 +65,9 @@ impl Campaign {
 
     /// Runs one case alone on every backend. Returns the verdicts, by backend.
     pub fn feed(&self, case: &Case) -> Result<Vec<Ran>> {
+        let subject = std::sync::Arc::new(Subject::new(case.clone()));
         let one = |(nth, lane): (usize, &Lane)| {
-            let mut ran = Ran::new(vec![Subject::new(case.clone())]);
+            let mut ran = Ran::new(vec![subject.clone()]);
             lane.run(&self.backends[nth], &mut ran, false)?;
             lane.triage(self, nth, &ran, &|| false)?;
             Ok(ran)
@@ -77,15 +81,11 @@ impl Campaign {
         let mut findings = Vec::new();
         for lane in &self.lanes {
             let (tally, found) = lane.published();
-            findings.extend(found.into_iter().map(|mut finding| {
-                let (backend, version) = (tally.backend.clone(), tally.version.clone());
-                finding.sightings = vec![Sighting {
-                    run: run.id.clone(),
-                    backend,
-                    version,
-                    hits: finding.hits,
-                    status: finding.status,
-                }];
+            findings.extend(found.into_iter().map(|(mut finding, found_after)| {
+                let (run, backend, version) = (run.id.clone(), tally.backend.clone(), tally.version.clone());
+                let (hits, status, found_after_ms) =
+                    (finding.hits, finding.status, Some(found_after.as_millis() as u64));
+                finding.sightings = vec![Sighting { run, backend, version, hits, status, found_after_ms }];
                 finding
             }));
             run.backends.push(tally);

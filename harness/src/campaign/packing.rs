@@ -3,63 +3,30 @@
 //! Compiling a model costs far more than running a small node, so independent nodes share one. A node that the
 //! runtime refuses takes the whole model with it, so those that are likely to be refused go alone.
 
+use super::Odds;
 use crate::backend::Lease;
-use crate::features::{Feature, Features};
+
 use crate::judge::{Class, Judgement, Subject};
 use anyhow::Result;
 use convict_backends::protocol::Reply;
-use convict_core::{Dynamic, Op, Outcome, volume};
+use convict_core::{Answer, Dynamic, Outcome};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Cases in one request to a backend that runs them one by one anyway.
 const UNPACKED_REQUEST: usize = 64;
 /// One case in this many goes alone whatever else is true, for the bugs that only a model of one node has.
-const SOLO_SHARE: usize = 128;
-
-/// How often the cases with each pair of features have spoilt a model.
-#[derive(Clone)]
-pub struct Refusals {
-    /// (spoilt, run), by operator and two features.
-    counts: Vec<(u16, u16)>,
-}
-
-impl Default for Refusals {
-    fn default() -> Self {
-        Self { counts: vec![(0, 0); Op::ALL.len() * Feature::ALL.len().pow(2)] }
-    }
-}
-
-impl Refusals {
-    fn pairs(op: Op, features: Features) -> impl Iterator<Item = usize> {
-        let (count, features) = (Feature::ALL.len(), features.iter().map(|feature| feature as usize));
-        let row = move |a: usize| (op as usize * count + a) * count;
-        features.clone().flat_map(move |a| features.clone().take_while(move |&b| b <= a).map(move |b| row(a) + b))
-    }
-
-    fn learn(&mut self, subject: &Subject, spoilt: bool) {
-        for pair in Self::pairs(subject.case.op(), subject.profile.all) {
-            let (refused, run) = &mut self.counts[pair];
-            (*refused, *run) = (*refused + u16::from(spoilt), *run + 1);
-            if *run == 1024 {
-                (*refused, *run) = (*refused / 2, *run / 2);
-            }
-        }
-    }
-
-    /// Whether some pair of the case's features has been refused about 40% of the time or more.
-    fn expects(&self, subject: &Subject) -> bool {
-        let often = |(refused, run): (u16, u16)| u32::from(refused) * 100 > 40 * (u32::from(run) + 2);
-        Self::pairs(subject.case.op(), subject.profile.all).any(|pair| often(self.counts[pair]))
-    }
-}
+const SOLO_SHARE: usize = 256;
 
 /// The verdicts on a batch.
 pub struct Ran {
-    pub subjects: Vec<Subject>,
+    pub subjects: Vec<Arc<Subject>>,
     /// Absent for a case that the end of the run cut off.
     pub judgements: Vec<Option<Judgement>>,
     /// The kernel that the runtime chose for each case, where it says.
     pub kernels: Vec<Option<String>>,
+    /// What came back for the cases that are `wrong`.
+    pub wrong_answers: BTreeMap<usize, Answer>,
     /// Cases that failed only in a used worker, and how.
     pub haunted: Vec<(usize, Class)>,
     /// The cases in the order in which they were sent.
@@ -68,26 +35,35 @@ pub struct Ran {
 
 struct Packer<'a, 'b> {
     lease: &'a mut Lease<'b>,
-    refusals: &'a mut Refusals,
+    /// How often cases spoil a model.
+    refusals: &'a mut Odds,
     ran: &'a mut Ran,
 }
 
 impl Ran {
-    pub fn new(subjects: Vec<Subject>) -> Self {
+    pub fn new(subjects: Vec<Arc<Subject>>) -> Self {
         let count = subjects.len();
-        Self { subjects, judgements: vec![None; count], kernels: vec![None; count], haunted: vec![], order: vec![] }
+        Self {
+            subjects,
+            judgements: vec![None; count],
+            kernels: vec![None; count],
+            wrong_answers: BTreeMap::new(),
+            haunted: vec![],
+            order: vec![],
+        }
     }
 
     /// Runs and judges the batch. After an error, the verdicts so far stand.
-    pub fn run(&mut self, lease: &mut Lease, refusals: &mut Refusals, packing: bool) -> Result<()> {
+    pub fn run(&mut self, lease: &mut Lease, refusals: &mut Odds, packing: bool) -> Result<()> {
         let pack = lease.backend.description.pack;
         let mut queues: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (nth, Subject { case, .. }) in self.subjects.iter().enumerate() {
+        for (nth, case) in self.subjects.iter().map(|subject| &subject.case).enumerate() {
             let environment = (lease.backend.spec.runtime.isa_environment)(case.isa);
             // One dynamic node changes how a runtime treats the whole model.
             let model = (pack > 0).then_some((case.opset, case.dynamic != Dynamic::None));
             queues.entry((environment, model)).or_default().push(nth);
         }
+        lease.patient = packing;
         let mut packer = Packer { lease, refusals, ran: self };
         for queue in queues.into_values() {
             let mut together = Vec::new();
@@ -108,9 +84,11 @@ impl Ran {
 impl Packer<'_, '_> {
     fn may_share(&self, nth: usize, in_one_model: bool) -> bool {
         let subject = &self.ran.subjects[nth];
+        // The more cases a model is worth, the more one of its own costs.
+        let risk = self.lease.backend.description.pack.clamp(20, 60) as u32;
         let ordinary = subject.oracle.as_ref().is_ok_and(|oracle| !oracle.plan.is_empty());
         !subject.is_large()
-            && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.expects(subject))
+            && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.exceed(subject, risk, 2))
     }
 
     fn alone(&mut self, nth: usize) -> Result<()> {
@@ -123,11 +101,17 @@ impl Packer<'_, '_> {
 
     fn record(&mut self, nth: usize, outcome: &Outcome, judgement: Judgement) {
         let subject = &self.ran.subjects[nth];
-        if self.lease.backend.description.pack > 0 && subject.oracle.is_ok() {
-            self.refusals.learn(subject, !matches!(outcome, Outcome::Answered(_)) || is_blank(outcome));
+        // A case that the worker declines does no harm in a request.
+        if self.lease.backend.description.pack > 0
+            && subject.oracle.is_ok()
+            && !matches!(outcome, Outcome::Unsupported(_))
+        {
+            self.refusals.learn(subject, !matches!(outcome, Outcome::Answered(_)) || judgement.blank);
         }
         if let Outcome::Answered(answers) = outcome {
             self.ran.kernels[nth] = answers.first().and_then(|answer| answer.kernel.clone());
+            let wrong = answers.get(judgement.answer).filter(|_| judgement.class == Some(Class::Wrong));
+            self.ran.wrong_answers.extend(wrong.map(|answer| (nth, answer.clone())));
         }
         self.ran.judgements[nth] = Some(judgement);
     }
@@ -142,14 +126,14 @@ impl Packer<'_, '_> {
         let cases: Vec<_> = members.iter().map(|&nth| &self.ran.subjects[nth].case).collect();
         let culprit = match self.lease.supervisor().run_together(&cases)? {
             Reply::Each(outcomes) => {
-                let judge = |(&nth, outcome)| backend.judge(&self.ran.subjects[nth], outcome);
+                let judge = |(&nth, outcome): (&usize, _)| backend.judge(&self.ran.subjects[nth], outcome);
                 let judgements: Vec<Judgement> = members.iter().zip(&outcomes).map(judge).collect();
                 // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-                let spoilt =
-                    backend.description.pack > 0 && cases[0].dynamic != Dynamic::None && outcomes.iter().any(is_blank);
-                if judgements.iter().any(|judgement| judgement.spoils_worker) {
-                    self.lease.supervisor().distrust(cases[0]);
-                }
+                let spoilt = backend.description.pack > 0 && judgements.iter().any(|judgement| judgement.blank);
+                members
+                    .iter()
+                    .zip(&judgements)
+                    .for_each(|(&nth, judgement)| self.lease.note(&self.ran.subjects[nth], judgement));
                 for ((nth, outcome), judgement) in
                     std::mem::take(&mut members).into_iter().zip(&outcomes).zip(judgements)
                 {
@@ -177,8 +161,4 @@ impl Packer<'_, '_> {
         suspects.into_iter().try_for_each(|nth| self.alone(nth))?;
         self.together(rest)
     }
-}
-
-fn is_blank(outcome: &Outcome) -> bool {
-    matches!(outcome, Outcome::Answered(answers) if answers.iter().any(|answer| volume(&answer.shape) == 0))
 }

@@ -4,14 +4,18 @@
 //! the findings do not depend on the number of threads.
 
 use super::{Campaign, Ran};
-use crate::generate::Tier;
+use crate::generate::{Strategy, Tier};
 use crate::judge::Subject;
 use crate::lock;
 use crate::store::Shard;
 use anyhow::{Error, Result};
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
+
+/// Batches start small, for early findings, and double up to a size that fills the shared models.
+const BATCH: Range<u64> = 256..4096;
 
 pub struct Schedule<'a> {
     pub seed: u64,
@@ -21,11 +25,14 @@ pub struct Schedule<'a> {
     pub time: Option<Duration>,
     pub jobs: usize,
     pub packing: bool,
+    pub strategy: Strategy,
     pub cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
 #[derive(Default)]
 struct Queue {
+    /// How many of the shard's cases have been handed out.
+    taken: u64,
     started: u64,
     triaged: u64,
     ready: BTreeMap<u64, Ran>,
@@ -33,15 +40,19 @@ struct Queue {
 }
 
 enum Task {
-    Run { lane: usize, batch: u64 },
+    Run { lane: usize, batch: u64, cases: Range<u64> },
     Triage { lane: usize, ran: Ran },
 }
+
+type Batch = Arc<OnceLock<Vec<Arc<Subject>>>>;
 
 struct Board<'a> {
     campaign: &'a Campaign,
     schedule: &'a Schedule<'a>,
     start: Instant,
     queues: Mutex<Vec<Queue>>,
+    /// With `--cases` every backend runs the same batches: each with how many backends have yet to take it.
+    shared: Mutex<BTreeMap<u64, (usize, Batch)>>,
     changed: Condvar,
     error: Mutex<Option<Error>>,
 }
@@ -55,6 +66,7 @@ impl Schedule<'_> {
             schedule: self,
             start: Instant::now(),
             queues,
+            shared: Mutex::default(),
             changed: Condvar::new(),
             error: None.into(),
         };
@@ -70,11 +82,49 @@ impl Board<'_> {
         late || (self.schedule.cancelled)() || lock(&self.error).is_some()
     }
 
-    /// The numbers, in the whole stream, of the cases of a batch.
-    fn numbers(&self, batch: u64) -> impl Iterator<Item = u64> {
-        let size = if self.campaign.generator.tier == Tier::Large { 1 } else { 512 };
-        let numbers = (batch * size..(batch + 1) * size).map(|nth| self.schedule.shard.case(nth));
+    /// The next batch of a backend, counted in the shard's own cases.
+    fn batch(&self, lane: usize, queue: &Queue) -> Range<u64> {
+        let mut size = (BATCH.start << queue.started.min(8)).min(BATCH.end);
+        if self.campaign.generator.tier == Tier::Large {
+            size = 1;
+        } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
+            // A batch that the end cuts off is wasted.
+            let (cases, seconds) = self.campaign.lanes[lane].effort();
+            let fits =
+                cases as f64 / seconds.max(0.001) * time.saturating_sub(self.start.elapsed()).as_secs_f64() / 3.0;
+            size = size.min(fits as u64).max(BATCH.start / 4);
+        }
+        queue.taken..queue.taken + size
+    }
+
+    /// Their numbers in the whole stream.
+    fn numbers(&self, cases: Range<u64>) -> impl Iterator<Item = u64> {
+        let numbers = cases.map(|nth| self.schedule.shard.case(nth));
         numbers.take_while(|&number| self.schedule.cases.is_none_or(|cases| number < cases))
+    }
+
+    fn is_guided(&self) -> bool {
+        self.schedule.strategy == Strategy::Guided && self.campaign.generator.tier == Tier::Small
+    }
+
+    fn subjects(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Arc<Subject>> {
+        let (generator, seed, strategy) = (&self.campaign.generator, self.schedule.seed, self.schedule.strategy);
+        let numbers = self.numbers(cases);
+        if self.is_guided() {
+            let guide = self.campaign.lanes[lane].guide.read().unwrap_or_else(PoisonError::into_inner);
+            return numbers.filter_map(|number| guide.choose(generator, seed, number)).collect();
+        }
+        let generate = || numbers.map(|number| Subject::new(generator.nth_by(strategy, seed, number)).into()).collect();
+        if self.schedule.cases.is_none() {
+            return generate();
+        }
+        let mut shared = lock(&self.shared);
+        let (waiting, subjects) = shared.entry(batch).or_insert_with(|| (self.campaign.lanes.len(), Batch::default()));
+        let subjects = subjects.clone();
+        *waiting -= 1;
+        shared.retain(|_, (waiting, _)| *waiting > 0);
+        drop(shared);
+        subjects.get_or_init(generate).clone()
     }
 
     fn work(&self) {
@@ -98,12 +148,19 @@ impl Board<'_> {
                     return Some(Task::Triage { lane, ran });
                 }
             }
-            let has_more = |queue: &Queue| self.numbers(queue.started).next().is_some();
-            let has_room = |queue: &Queue| queue.started - queue.triaged <= self.lead();
+            let has_more = |queue: &Queue| self.numbers(queue.taken..u64::MAX).next().is_some();
+            let slowest = queues.iter().map(|queue| queue.started).min().unwrap_or(0);
+            let has_room = |queue: &Queue| {
+                // A shared batch is kept until the slowest backend has taken it.
+                let near = self.schedule.cases.is_none() || queue.started - slowest <= self.lead();
+                near && queue.started - queue.triaged <= self.lead()
+            };
             let open = (0..queues.len()).filter(|&lane| has_more(&queues[lane]) && has_room(&queues[lane]));
             if let Some(lane) = open.min_by_key(|&lane| self.priority(lane, &queues[lane])) {
-                queues[lane].started += 1;
-                return Some(Task::Run { lane, batch: queues[lane].started - 1 });
+                let (queue, batch) = (&queues[lane], queues[lane].started);
+                let cases = self.batch(lane, queue);
+                (queues[lane].started, queues[lane].taken) = (batch + 1, cases.end);
+                return Some(Task::Run { lane, batch, cases });
             }
             if queues.iter().all(|queue| queue.triaged == queue.started) {
                 break;
@@ -126,17 +183,18 @@ impl Board<'_> {
             return queue.started;
         }
         let (_, seconds) = self.campaign.lanes[lane].effort();
-        (queue.started as f64 * (seconds + 0.01) * 1000.0) as u64
+        (queue.taken as f64 * (seconds + 0.01)) as u64
     }
 
     fn perform(&self, task: Task) -> Result<()> {
         let Self { campaign, schedule, .. } = self;
         match task {
-            Task::Run { lane, batch } => {
-                let subjects =
-                    self.numbers(batch).map(|number| Subject::new(campaign.generator.nth(schedule.seed, number)));
-                let mut ran = Ran::new(subjects.collect());
+            Task::Run { lane, batch, cases } => {
+                let mut ran = Ran::new(self.subjects(lane, batch, cases));
                 campaign.lanes[lane].run(&campaign.backends[lane], &mut ran, schedule.packing)?;
+                if self.is_guided() {
+                    campaign.lanes[lane].guide.write().unwrap_or_else(PoisonError::into_inner).learn(&ran);
+                }
                 lock(&self.queues)[lane].ready.insert(batch, ran);
             }
             Task::Triage { lane, ran } => {

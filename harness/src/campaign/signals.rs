@@ -17,14 +17,10 @@ impl Ran {
             subject.oracle.as_ref().err(),
         ));
         let (op, all) = (subject.case.op() as u64, subject.profile.all);
-        let features = all.iter().map(|feature| feature as u64).filter(|_| subject.oracle.is_ok());
-        let pairs = features.clone().flat_map({
-            let features = features.clone();
-            move |a| features.clone().take_while(move |&b| b < a).map(move |b| mix(op, a << 8 | b))
-        });
-        let sizes =
-            (0..).zip(crate::features::Threshold::all()).filter(move |(_, t)| all.thresholds().any(|own| own == *t));
-        let singles = features.chain(sizes.map(|(number, _)| 256 + number));
+        let valid = subject.oracle.is_ok();
+        let pairs = subject.pairs().iter().filter(move |_| valid).map(|&pair| mix(0, pair.into()));
+        let features = all.iter().map(|feature| feature as u64).filter(move |_| valid);
+        let singles = features.chain(all.thresholds().map(|threshold| 256 + threshold.number() as u64));
         pairs.chain(singles.map(move |feature| mix(did ^ op, feature))).chain([did ^ op])
     }
 }

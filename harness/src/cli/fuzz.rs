@@ -2,7 +2,7 @@
 
 use super::{Common, Found, interrupt, print, progress, values};
 use crate::campaign::{Campaign, Schedule, Stream};
-use crate::generate::Tier;
+use crate::generate::{Strategy, Tier};
 use crate::report;
 use crate::store::{Known, Shard, Status};
 use anyhow::{Result, ensure};
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// The known list, or `none`. Default: the built-in list, and ./convict-known.toml if it exists
     #[arg(long, value_name = "FILE|none", env = "CONVICT_KNOWN")]
     known: Option<PathBuf>,
+    /// guided, aimed (no feedback) or uniform (for comparison). Default: guided, and aimed with --cases
+    #[arg(long, value_parser = values::parse::<Strategy>)]
+    strategy: Option<Strategy>,
     /// Give every case a model of its own. Far slower
     #[arg(long)]
     solo: bool,
@@ -47,6 +50,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) % 1_000_000_000;
     let seed =
         arguments.seed.unwrap_or_else(|| if cases.is_some() || arguments.shard.is_some() { 0 } else { random() });
+    let strategy = arguments.strategy.unwrap_or(if cases.is_some() { Strategy::Aimed } else { Strategy::Guided });
+    ensure!(
+        cases.is_none() || strategy != Strategy::Guided,
+        "--strategy guided depends on results, so it cannot go with --cases"
+    );
     let shard = arguments.shard.unwrap_or(Shard::WHOLE);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let room = common.limits(1)?.memory / if generator.tier == Tier::Large { LARGE_JOB } else { LARGE_JOB / 4 };
@@ -54,15 +62,25 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 
     let known = Known::load(arguments.known.as_deref())?;
     interrupt::catch()?;
-    let stream = Stream { seed: Some(seed), shard, repeatable: cases.is_some() };
+    convict_backends::worker::keep_freed_memory();
+    convict_backends::worker::FAST_HEAP.store(true, std::sync::atomic::Ordering::Relaxed);
+    let stream = Stream { seed: Some(seed), shard, repeatable: cases.is_some() && strategy == Strategy::Aimed };
     let campaign = Campaign::new(common.select(jobs)?, generator, known, common.reports.clone(), stream)?;
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
     let goal = join(limits.iter().flatten(), " or ");
     eprintln!("Fuzzing {} for {goal}, seed {seed}, {jobs} at once", join(&campaign.generator.ops, ", "));
 
-    let schedule =
-        Schedule { seed, shard, cases, time, jobs, packing: !arguments.solo, cancelled: &interrupt::requested };
+    let schedule = Schedule {
+        seed,
+        shard,
+        cases,
+        time,
+        jobs,
+        strategy,
+        packing: !arguments.solo,
+        cancelled: &interrupt::requested,
+    };
     let result = progress::watching(&campaign, &format!("of {goal}"), || schedule.run(&campaign));
     let finished = result.is_ok() && !interrupt::requested();
     if interrupt::requested() {

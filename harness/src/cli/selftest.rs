@@ -3,8 +3,8 @@
 use super::run::json;
 use super::{Common, Found, print};
 use crate::backend::Backend;
-use crate::campaign::{Ran, Refusals};
-use crate::generate::{Generator, Tier};
+use crate::campaign::{Odds, Ran};
+use crate::generate::{Generator, Strategy, Tier};
 use crate::judge::{Subject, Verdict};
 use crate::shrink::Boundary;
 use crate::triage::Examiner;
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Only these faults, with commas between. `none` is the run without a fault
     #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
     faults: Vec<String>,
+    /// Generate small cases uniformly, for comparison
+    #[arg(long)]
+    uniform: bool,
     /// Print a JSON object for each fault and seed
     #[arg(long)]
     json: bool,
@@ -71,12 +74,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if !arguments.json {
         print(&format!("{:22} {:>4} {:7} {:>6} {:>7}  minimal case\n", "fault", "seed", "result", "cases", "seconds"))?;
     }
+    // Uniform generation has no large tier.
+    hunts.retain(|hunt| !arguments.uniform || hunt.1 == Tier::Small);
     let mut failures = 0;
     for (fault, tier) in hunts {
         let spec: Spec = if fault == "none" { kernels.parse() } else { format!("{kernels}:fault={fault}").parse() }?;
         let backend = &Backend::select(&[spec], &common.limits(1)?)?[0];
         for seed in (0..arguments.seeds).map(|nth| arguments.seed.wrapping_add(nth)) {
-            let hunt = hunt(backend, fault, tier, seed)?;
+            let hunt =
+                hunt(backend, fault, tier, seed, if arguments.uniform { Strategy::Uniform } else { Strategy::Aimed })?;
             failures += usize::from(hunt.caught == (fault == "none"));
             print(&if arguments.json { json(&[hunt])? } else { hunt.to_string() })?;
         }
@@ -87,9 +93,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     Ok((failures > 0).into())
 }
 
-fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64) -> Result<Hunt> {
+fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy: Strategy) -> Result<Hunt> {
     let (generator, start) = (Generator { ops: Op::ALL.into(), tier }, Instant::now());
-    let (mut lease, mut refusals) = (backend.lease(), Refusals::default());
+    let (mut lease, mut refusals) = (backend.lease(), Odds::default());
     let (budget, step) = (budget(tier, fault != "none"), if tier == Tier::Large { 1 } else { 50 });
     let mut hunt = Hunt {
         fault,
@@ -104,7 +110,9 @@ fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64) -> Result
     };
     let mut judged = false;
     for first in (0..budget).step_by(step as usize) {
-        let mut ran = Ran::new((first..first + step).map(|nth| Subject::new(generator.nth(seed, nth))).collect());
+        let mut ran = Ran::new(
+            (first..first + step).map(|nth| Subject::new(generator.nth_by(strategy, seed, nth)).into()).collect(),
+        );
         ran.run(&mut lease, &mut refusals, true)?;
         hunt.seconds = start.elapsed().as_secs_f64();
         judged |= ran.judgements.iter().flatten().any(|judgement| judgement.verdict == Verdict::Agrees);

@@ -109,6 +109,12 @@ const MISREADINGS: &[(&str, Variation)] = &[
         Variation::Value(|case, _, _, right| right.min(case.dtype.highest())),
     ),
     ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Value(clamped_start)),
+    (
+        "a maximum of the lowest finite value gets the first index of its plane",
+        Variation::Index(|o, at, right| {
+            if o.at(at).value() == Some(o.dtype.lowest()) { right - right % o.plan.plane() } else { right }
+        }),
+    ),
     ("indices count within one plane", Variation::Index(|o, _, right| right % o.plan.plane())),
     ("indices count within one image", Variation::Index(|o, _, right| right % (o.plan.plane() * o.plan.channels))),
     ("the index wraps at 32 bits", Variation::Index(|_, _, right| (right as i32).into())),

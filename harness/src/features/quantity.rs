@@ -76,7 +76,7 @@ impl Threshold {
     }
 
     /// Its place in [`Self::all`].
-    pub(super) fn number(self) -> usize {
+    pub fn number(self) -> usize {
         let boundary = BOUNDARIES.iter().position(|&bits| bits == self.bits).unwrap_or(0);
         (self.quantity as usize * Unit::ALL.len() + self.unit as usize) * BOUNDARIES.len() + boundary
     }

@@ -34,7 +34,9 @@ impl Features {
     }
 
     pub fn thresholds(self) -> impl Iterator<Item = Threshold> {
-        Threshold::all().filter(move |threshold| self.thresholds >> threshold.number() & 1 == 1)
+        Threshold::all()
+            .take_while(move |_| self.thresholds != 0)
+            .filter(move |threshold| self.thresholds >> threshold.number() & 1 == 1)
     }
 
     pub fn without_thresholds(self) -> Self {

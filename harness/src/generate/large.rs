@@ -4,7 +4,7 @@
 //! huge wherever the quantity allows it, so that a tensor of many gigabytes has a handful of outputs.
 
 use super::dice::Dice;
-use super::small::{skeleton, types};
+use super::small::types;
 use crate::edit::{Edit, Slide};
 use crate::features::{Quantity, Threshold, Unit};
 use convict_core::oracle::Plan;
@@ -46,7 +46,7 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
     let mut unit = dice.weighted(&[(Unit::Elements, 3), (Unit::Bytes, 2)]);
     let mut bits = dice.weighted(&[(31, 6), (24, 2), (32, 2)]);
     let rank = dice.weighted(&[(2, 5), (1, 3), (3, 2)]).max(if quantity == Plane { 2 } else { 1 });
-    let mut case = skeleton(op, rank);
+    let mut case = Case::plain(op, rank);
     if dice.percent(35) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }

@@ -5,6 +5,7 @@ mod invalid;
 mod large;
 mod mutate;
 mod small;
+mod uniform;
 
 use convict_core::random::{bytes, mix};
 use convict_core::{Case, Op};
@@ -14,6 +15,16 @@ convict_core::named_enum! {
     pub enum Tier {
         Small = "small",
         Large = "large",
+    }
+}
+
+convict_core::named_enum! {
+    /// How small cases are chosen.
+    pub enum Strategy {
+        /// Aimed, with mutants of the cases that reached something new, and fewer whose result is sure.
+        Guided = "guided",
+        Aimed = "aimed",
+        Uniform = "uniform",
     }
 }
 
@@ -41,6 +52,12 @@ impl Generator {
     pub fn nth(&self, seed: u64, index: u64) -> Case {
         let swarm = small::Swarm::roll(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))), &self.ops);
         self.roll(&mut Dice::new(&bytes::<160>(mix(mix(seed, 0), index))), &swarm)
+    }
+
+    /// Case `index` of the stream `seed`, before any guide has had its say.
+    pub fn nth_by(&self, strategy: Strategy, seed: u64, index: u64) -> Case {
+        let uniform = strategy == Strategy::Uniform && self.tier == Tier::Small;
+        if uniform { self.uniform(seed, index) } else { self.nth(seed, index) }
     }
 
     fn roll(&self, dice: &mut Dice, swarm: &small::Swarm) -> Case {

@@ -4,7 +4,7 @@ use super::dice::Dice;
 use crate::edit::{Edit, Slide};
 use convict_core::oracle::Plan;
 use convict_core::schema::LATEST;
-use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Node, Op, Operand, Recipe};
+use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
 
 /// Around the widths of vectors and tiles.
 pub const WIDTHS: &[i64] = &[3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65];
@@ -47,7 +47,7 @@ impl Swarm {
 
 pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
     let rank = dice.weighted(&[(1, 3), (2, 5), (3, 2)]);
-    let mut case = skeleton(op, rank);
+    let mut case = Case::plain(op, rank);
     (case.opset, case.isa) = (swarm.opset, swarm.isa);
     if swarm.other_types && dice.percent(45) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
@@ -69,17 +69,6 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
     present(dice, &mut case, swarm.dynamic);
     case.data = data(dice, swarm.special_values);
     case
-}
-
-/// A node with every extent 1.
-pub fn skeleton(op: Op, rank: usize) -> Case {
-    let mut node = Node::new(op);
-    if op.schema().weighted {
-        node.weights = Some(Operand::stored(vec![1; rank + 2]));
-    } else {
-        node.set(Attr::KernelShape, vec![1; rank]);
-    }
-    Case::new(node, vec![1; rank + 2])
 }
 
 /// The types that the opset allows, float32 first.

@@ -6,16 +6,21 @@ mod verdict;
 pub use refusal::gist;
 pub use verdict::{Class, Kind, Verdict};
 
-use crate::features::Profile;
+use crate::features::{Feature, Profile};
 use convict_core::oracle::{Expected, Oracle, Reading, Rule};
 use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, unravel, volume};
 use rayon::prelude::*;
+use std::borrow::Cow;
+use std::sync::OnceLock;
 
 /// A case with everything that judging it needs.
 pub struct Subject {
     pub case: Case,
     pub oracle: Result<Oracle, Rule>,
     pub profile: Profile,
+    pairs: OnceLock<Vec<u32>>,
+    /// Every output of a small case, worked out once for all backends.
+    expected: OnceLock<Vec<Expected>>,
 }
 
 /// How far a value may be from the oracle's.
@@ -40,8 +45,10 @@ pub struct Judgement {
     pub positions: Vec<i64>,
     /// Which of the outcome's answers this is about.
     pub answer: usize,
-    /// The worker may have damaged itself: it gave a wrong shape, or an empty tensor, which can be a swallowed error.
+    /// The worker may have damaged itself: it gave a wrong shape, or is `blank`.
     pub spoils_worker: bool,
+    /// No batch came back for a dynamic shape. That can be a swallowed error, after which the next model may well crash.
+    pub blank: bool,
 }
 
 /// How many differing outputs a judgement keeps.
@@ -57,6 +64,7 @@ impl Judgement {
             positions: vec![],
             answer: 0,
             spoils_worker: false,
+            blank: false,
         }
     }
 
@@ -72,7 +80,21 @@ pub fn show_shape(shape: &[i64]) -> String {
 impl Subject {
     pub fn new(case: Case) -> Self {
         let oracle = Oracle::new(&case);
-        Self { profile: Profile::new(&case, oracle.as_ref().ok()), case, oracle }
+        let profile = Profile::new(&case, oracle.as_ref().ok());
+        Self { profile, case, oracle, pairs: OnceLock::new(), expected: OnceLock::new() }
+    }
+
+    /// A number for its operator with each pair of its features, a feature and itself included.
+    pub fn pairs(&self) -> &[u32] {
+        self.pairs.get_or_init(|| {
+            let (count, op) = (Feature::ALL.len() as u32, self.case.op() as u32);
+            let features: Vec<u32> = self.profile.all.iter().map(|feature| feature as u32).collect();
+            let mut pairs = Vec::with_capacity(features.len() * (features.len() + 1) / 2);
+            for (nth, a) in features.iter().enumerate() {
+                pairs.extend(features[..=nth].iter().map(|b| (op * count + a) * count + b));
+            }
+            pairs
+        })
     }
 
     pub fn is_large(&self) -> bool {
@@ -88,15 +110,21 @@ impl Subject {
                 let last_words = log.lines().last().map_or(String::new(), |line| format!(": {}", abridge(line, 200)));
                 Judgement::failed(Class::Crash(how.clone(), rule), None, format!("{how}{on}{last_words}"))
             }
-            Outcome::Hung { seconds } => Judgement::failed(Class::Hang, None, format!("no answer in {seconds} s")),
+            Outcome::Hung { seconds } => Judgement::failed(
+                Class::Hang(self.oracle.as_ref().err().copied()),
+                None,
+                format!("no answer in {seconds} s"),
+            ),
             Outcome::Refused(text) => self.judge_refusal(text),
             Outcome::Answered(answers) => {
                 let judge = |(answer, one): (usize, &Answer)| {
                     let judgement = self.judge_answer(one, tolerance);
-                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty();
-                    let blank =
-                        volume(&one.shape) == 0 && (judgement.class.is_some() || self.case.dynamic != Dynamic::None);
-                    Judgement { answer, spoils_worker: misshapen || blank, ..judgement }
+                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty()
+                        || volume(&one.shape) == 0 && judgement.class.is_some();
+                    let blank = one.shape.first() == Some(&0)
+                        && judgement.class.is_some()
+                        && self.case.dynamic != Dynamic::None;
+                    Judgement { answer, spoils_worker: misshapen || blank, blank, ..judgement }
                 };
                 let worst = answers.iter().enumerate().map(judge).min_by_key(|judgement| judgement.verdict);
                 worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"))
@@ -171,7 +199,11 @@ impl Subject {
     fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
         let slack = if tolerance == Tolerance::Transforms { oracle.transform_tolerance() } else { 0.0 };
         let (mut wrong, mut departures, mut judged) = (Vec::new(), Vec::new(), 0);
-        for (nth, (&actual, expected)) in answer.values.iter().zip(expectations(oracle, answer)).enumerate() {
+        let expectations: Cow<[Expected]> = match answer.positions {
+            None => self.expected.get_or_init(|| expectations(oracle, answer)).into(),
+            Some(_) => expectations(oracle, answer).into(),
+        };
+        for (nth, (&actual, &expected)) in answer.values.iter().zip(&*expectations).enumerate() {
             let position = answer.position(nth);
             let Expected::Value { value, reading, .. } = expected else { continue };
             judged += 1;

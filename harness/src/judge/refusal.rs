@@ -2,6 +2,8 @@
 
 use convict_core::abridge;
 use regex_lite::Regex;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 fn patterns<const N: usize>(pairs: [(&str, &'static str); N]) -> [(Regex, &'static str); N] {
@@ -10,7 +12,17 @@ fn patterns<const N: usize>(pairs: [(&str, &'static str); N]) -> [(Regex, &'stat
 
 fn rewrite(text: &str, patterns: &[(Regex, &str)]) -> String {
     let replace = |text: String, (pattern, with): &(Regex, &str)| pattern.replace_all(&text, *with).into_owned();
-    patterns.iter().fold(text.to_owned(), replace).trim().to_owned()
+    thread_local! {
+        /// A few texts make up most refusals, and matching is as slow as running the case.
+        static SEEN: RefCell<HashMap<(usize, String), String>> = RefCell::default();
+    }
+    SEEN.with_borrow_mut(|seen| {
+        if seen.len() > 4096 {
+            seen.clear();
+        }
+        let rewritten = || patterns.iter().fold(text.to_owned(), replace).trim().to_owned();
+        seen.entry((patterns.as_ptr().addr(), text.to_owned())).or_insert_with(rewritten).clone()
+    })
 }
 
 /// One line: the error without its call stack, source paths and function signatures.

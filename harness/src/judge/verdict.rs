@@ -38,7 +38,8 @@ pub enum Class {
     Wrong,
     /// With the signal, and the rule that the node breaks if it is invalid.
     Crash(String, Option<Rule>),
-    Hang,
+    /// With the rule that the node breaks if it is invalid.
+    Hang(Option<Rule>),
     /// With the normalised text.
     Refusal(String),
     Invalid(Rule),
@@ -55,13 +56,18 @@ pub enum Class {
 impl Class {
     /// This failure, blamed on the model before. What kind of node the victim was is then beside the point.
     pub fn in_the_next_model(self) -> Self {
-        Self::Aftermath(Box::new(if let Self::Crash(how, _) = self { Self::Crash(how, None) } else { self }))
+        Self::Aftermath(Box::new(match self {
+            Self::Crash(how, _) => Self::Crash(how, None),
+            Self::Hang(_) => Self::Hang(None),
+            other => other,
+        }))
     }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Wrong => Verdict::Wrong,
             Self::Crash(..) => Verdict::Crashes,
-            Self::Hang => Verdict::Hangs,
+            Self::Hang(_) => Verdict::Hangs,
             Self::Refusal(_) => Verdict::RefusesValid,
             Self::Invalid(_) | Self::Silence => Verdict::AcceptsInvalid,
             Self::Unclear { .. } => Verdict::Ambiguous,
@@ -72,10 +78,10 @@ impl Class {
     /// The trigger of a class that is a root cause by itself. Failures of the others are told apart by shrinking.
     pub fn key(&self) -> Option<Vec<String>> {
         Some(match self {
-            Self::Wrong | Self::Hang | Self::Crash(_, None) => return None,
+            Self::Wrong | Self::Hang(None) | Self::Crash(_, None) => return None,
             Self::Crash(how, Some(rule)) => vec![rule.to_string(), how.clone()],
             Self::Refusal(text) => vec![text.clone()],
-            Self::Invalid(rule) => vec![rule.to_string()],
+            Self::Invalid(rule) | Self::Hang(Some(rule)) => vec![rule.to_string()],
             Self::Silence => vec!["an empty tensor in place of an error".into()],
             Self::Unclear { reading, refused: true } => vec![reading.to_string(), "refused".into()],
             Self::Unclear { reading, refused: false } => vec![reading.to_string()],

@@ -1,5 +1,6 @@
 //! The store, for people and for CI.
 
+mod coverage;
 mod matrix;
 mod picture;
 pub mod story;
@@ -38,6 +39,7 @@ pub fn write(store: &Store, folder: &Path) -> Result<()> {
         runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
         verdicts => Verdict::ALL,
         matrix => matrix::of(store),
+        coverage => coverage::of(store),
         new => store.count(Status::New),
         known => store.count(Status::Known),
         fixed => store.count(Status::Fixed),

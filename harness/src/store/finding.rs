@@ -100,6 +100,9 @@ pub struct Sighting {
     pub version: String,
     pub hits: u64,
     pub status: Status,
+    /// Milliseconds into the run at which it was filed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_after_ms: Option<u64>,
 }
 
 /// How many outputs a behaviour keeps.

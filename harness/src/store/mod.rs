@@ -3,11 +3,13 @@
 mod file;
 mod finding;
 mod known;
+mod pairs;
 mod run;
 
 pub use file::{read_text, write_atomically};
 pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status, Variant};
 pub use known::{Entry, Known, accept};
+pub use pairs::Pairs;
 pub use run::{Counts, Run, Shard, Tally, distinct};
 
 use crate::judge::Verdict;

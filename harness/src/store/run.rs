@@ -45,6 +45,9 @@ pub struct Tally {
     /// The verdicts by operator and feature. In the totals they are left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub features: BTreeMap<Op, BTreeMap<String, Counts>>,
+    /// The pairs of features that were judged together, by operator.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pairs: BTreeMap<Op, super::Pairs>,
     /// For the large tier: how many judged cases lay just under and just over each threshold.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub thresholds: BTreeMap<String, [u64; 2]>,

@@ -59,6 +59,7 @@ impl Examiner {
         if self.cache.len() > CACHED {
             self.cache.clear();
         }
+        lease.patient = true;
         let (mut runs, mut wrong_nearby) = (0, None);
         let mut run = |candidate: &Case| {
             let (verdict, found) = match (then, self.cache.get(candidate)) {
@@ -68,7 +69,9 @@ impl Examiner {
                     if self.wary {
                         lease.supervisor().distrust(candidate);
                     }
-                    let judgement = lease.check(&Subject::new(candidate.clone()))?.judgement;
+                    // The minimal case is confirmed in a fresh worker, so a crash that is sought needs no rerun here.
+                    let check = if class.verdict() == Verdict::Crashes { Lease::check_once } else { Lease::check };
+                    let judgement = check(lease, &Subject::new(candidate.clone()))?.judgement;
                     self.cache.entry(candidate.clone()).or_insert((judgement.verdict, judgement.class)).clone()
                 }
                 (Some(then), _) => {

@@ -16,10 +16,11 @@ use crate::judge::{Class, Judgement, Subject, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
-use convict_core::Case;
 use convict_core::oracle::Reading;
+use convict_core::{Answer, Case};
 use gate::{Gates, Record};
 use group::{Group, Trigger};
+use std::cell::LazyCell;
 
 /// Fresh workers in which a minimal case must fail every time, or be marked flaky.
 const CONFIRMATIONS: usize = 2;
@@ -71,7 +72,8 @@ impl Triage {
             changed |= self.blame_history(bench, ran, nth, class)?;
         }
         let Some(class) = &judgement.class else { return Ok((judgement.verdict, changed)) };
-        if let Some(group) = self.by_key(class).or_else(|| self.gates.absorber(&record(subject, judgement))) {
+        let absorber = self.by_key(class).or_else(|| self.gates.absorber(&record(subject, judgement)));
+        if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
         let before = (self.groups.len(), self.described());
@@ -91,6 +93,18 @@ impl Triage {
 
     fn by_key(&self, class: &Class) -> Option<usize> {
         class.key().and_then(|_| self.groups.iter().position(|group| group.class == *class))
+    }
+
+    /// The group whose trigger the case has, and whose misreading gives every element of `answer`. That is more than
+    /// a shrink could show, however seldom the trigger alone fails.
+    fn by_misreading(&self, subject: &Subject, answer: &Answer) -> Option<usize> {
+        let own = LazyCell::new(|| crate::explain::misreadings(subject, answer));
+        self.groups.iter().position(|group| {
+            let fits = group.class == Class::Wrong && group.case.op() == subject.case.op() && !subject.is_large();
+            let misreadings = group.finding.as_ref().map_or(&[][..], |finding| &finding.misreadings);
+            fits && subject.profile.all.includes(group.trigger.features)
+                && misreadings.iter().any(|one| own.contains(one))
+        })
     }
 
     /// Shrinks a failure and files it. False if it will not happen again.

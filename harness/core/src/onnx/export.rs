@@ -62,7 +62,6 @@ fn add(graph: &mut Graph, case: &Case, prefix: &str) {
         ..proto::Node::default()
     };
     let tensors = case.tensors();
-    let sources = if tensors.iter().all(|tensor| tensor.fed) { vec![] } else { Source::all(case) };
     for (slot, tensor) in tensors.iter().enumerate() {
         let name = format!("{prefix}{}", tensor.name);
         node.input.push(name.clone());
@@ -70,7 +69,7 @@ fn add(graph: &mut Graph, case: &Case, prefix: &str) {
             let dynamic = if slot == 0 { case.dynamic } else { Dynamic::None };
             graph.input.push(ValueInfo::new(name, case.dtype.onnx(), dimensions(tensor.shape, dynamic, prefix)));
         } else {
-            let bytes = sources[slot].encode(case.dtype, volume(tensor.shape));
+            let bytes = Source::of(case, slot).encode(case.dtype, volume(tensor.shape));
             graph.initializer.push(raw_tensor(name, case.dtype.onnx(), tensor.shape, bytes));
         }
     }

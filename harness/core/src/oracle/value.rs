@@ -2,7 +2,7 @@
 
 use super::{Plan, Reading, Rule, Window};
 use crate::data::Source;
-use crate::{Attr, Case, DType, Op, unravel, volume};
+use crate::{Attr, Case, DType, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expected {
@@ -37,13 +37,17 @@ impl Expected {
     }
 }
 
+fn same(a: f64, b: f64) -> bool {
+    a == b || a.is_nan() && b.is_nan()
+}
+
 /// A valid case, ready to be evaluated.
 pub struct Oracle {
     pub plan: Plan,
     /// The input, then the weights and the bias where there are any.
     pub sources: Vec<Source>,
     op: Op,
-    dtype: DType,
+    pub dtype: DType,
     count_include_pad: bool,
     column_major: bool,
     integral: bool,
@@ -214,14 +218,17 @@ impl Oracle {
     pub fn indices_of(&self, position: i64, maximum: f64) -> Vec<i64> {
         let mut indices = Vec::new();
         self.plan.window(position).for_each(|offset, _| {
-            let x = self.sources[0].at(offset);
-            indices.extend((x == maximum || x.is_nan() && maximum.is_nan()).then(|| self.index_of(offset)));
+            indices.extend(same(self.sources[0].at(offset), maximum).then(|| self.index_of(offset)));
         });
         indices
     }
 
     pub fn allows_index(&self, position: i64, maximum: f64, index: i64) -> bool {
-        self.indices_of(position, maximum).contains(&index)
+        let mut allowed = false;
+        self.plan.window(position).for_each(|offset, _| {
+            allowed |= same(self.sources[0].at(offset), maximum) && self.index_of(offset) == index;
+        });
+        allowed
     }
 
     /// How Indices numbers the input element at `offset`. `storage_order` reverses the spatial axes only.
@@ -229,10 +236,11 @@ impl Oracle {
         if !self.column_major {
             return offset;
         }
-        let sizes: Vec<i64> = self.plan.axes.iter().map(|axis| axis.size).collect();
-        let within = offset % volume(&sizes);
-        let coordinates = unravel(within, &sizes);
-        offset - within + coordinates.iter().zip(&sizes).rev().fold(0, |index, (at, size)| index * size + at)
+        let (mut rest, mut index) = (offset, 0);
+        for axis in self.plan.axes.iter().rev() {
+            (rest, index) = (rest / axis.size, index * axis.size + rest % axis.size);
+        }
+        rest * self.plan.plane() + index
     }
 
     /// The error allowed to a Conv computed by Winograd or FFT, which mixes every element of a tile into each

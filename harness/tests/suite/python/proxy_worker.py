@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """A worker that passes requests on to a real one, and misbehaves on the cases that hold every word of $WHEN."""
 
+import ctypes
 import json
 import os
 import signal
@@ -9,6 +10,8 @@ import subprocess
 import sys
 import time
 
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 real = subprocess.Popen([os.environ["REAL_WORKER"], *sys.argv[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 how, words = os.environ["HOW"], os.environ["WHEN"].split()
 

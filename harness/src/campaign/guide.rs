@@ -1,0 +1,78 @@
+//! Steers one backend's cases in a timed run: towards what has been rare, and away from what is sure.
+
+use super::Ran;
+use super::odds::Odds;
+use crate::generate::Generator;
+use crate::judge::{Subject, Verdict};
+use convict_core::oracle::Rule;
+use convict_core::random::mix;
+use convict_core::{Case, Op};
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+/// One case in this many is a mutant.
+const MUTANT_SHARE: u64 = 4;
+/// Of the cases whose result is all but sure, one in this many still runs.
+const SURE_SHARE: u64 = 8;
+/// An invalid node is filed by its rule, so after this many the result is as good as sure.
+const BREACHES: u64 = 16;
+const COUNTERS: usize = 1 << 20;
+/// The cases that mutants are made from. Newer ones replace the oldest.
+const PARENTS: usize = 512;
+
+pub struct Guide {
+    /// Whether each signal has been seen.
+    seen: Vec<bool>,
+    parents: VecDeque<Case>,
+    /// How often cases fail or are `unsupported`. What does so nearly every time is on record already.
+    spent: Odds,
+    /// How often each rule has been broken.
+    broken: HashMap<(Op, Rule), u64>,
+}
+
+impl Default for Guide {
+    fn default() -> Self {
+        Self {
+            seen: vec![false; COUNTERS],
+            parents: Default::default(),
+            spent: Odds::default(),
+            broken: HashMap::new(),
+        }
+    }
+}
+
+impl Guide {
+    /// What to run in place of case `number` of the stream `seed`, if anything.
+    pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Arc<Subject>> {
+        let roll = |nth: u64| mix(mix(!seed, number), nth);
+        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
+            .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
+        let subject =
+            Subject::new(parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2))));
+        let sure = match &subject.oracle {
+            Ok(_) => self.spent.exceed(&subject, 90, 3),
+            Err(rule) => self.broken.get(&(subject.case.op(), *rule)).is_some_and(|&times| times >= BREACHES),
+        };
+        (!sure || roll(3) % SURE_SHARE == 0).then(|| subject.into())
+    }
+
+    pub fn learn(&mut self, ran: &Ran) {
+        for (nth, (subject, judgement)) in ran.subjects.iter().zip(&ran.judgements).enumerate() {
+            let Some(judgement) = judgement else { continue };
+            if let Err(rule) = subject.oracle {
+                *self.broken.entry((subject.case.op(), rule)).or_default() += 1;
+                continue;
+            }
+            self.spent.learn(subject, judgement.verdict != Verdict::Agrees);
+            let mut fresh = false;
+            for signal in ran.signals(nth) {
+                fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);
+            }
+            // The neighbours of a failure mostly fail in the same way.
+            if fresh && judgement.verdict == Verdict::Agrees {
+                self.parents.push_front(subject.case.clone());
+                self.parents.truncate(PARENTS);
+            }
+        }
+    }
+}
