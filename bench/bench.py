@@ -42,14 +42,15 @@ def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         command = [convict, "fuzz", *OPS, *flags, *(f"--backend={backend}" for backend in backends)]
         start, own_cpu, own_peak = time.monotonic(), 0.0, 0
-        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        with (Path(folder) / "log").open("w") as log:
+            child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log)
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             fields = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()
             own_cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
             own_peak = max(own_peak, int(fields[21]) * os.sysconf("SC_PAGESIZE") // 1024)
             time.sleep(0.1)
         if os.waitstatus_to_exitcode(ended[1]) not in (0, 1):
-            sys.exit(f"failed: {' '.join(command)}")
+            sys.exit(f"failed: {' '.join(command)}\n{Path(log.name).read_text()[-1000:]}")
         store = json.loads((Path(folder) / "reports/latest/findings.json").read_text())
         return Run(store, time.monotonic() - start, ended[2].ru_utime + ended[2].ru_stime, own_cpu, own_peak)
 

@@ -16,7 +16,7 @@ pub fn output_bytes(case: &Case, plan: &Plan) -> u64 {
 pub fn resident_inputs(case: &Case) -> u64 {
     let sparse = matches!(case.data, Data::Recipe(Recipe::Sparse, _));
     let dense = case.tensors().into_iter().skip(usize::from(sparse));
-    dense.map(|tensor| volume(tensor.shape) as u64 * case.dtype.bytes() as u64).sum()
+    dense.map(|tensor| tensor.elements() as u64 * case.dtype.bytes() as u64).sum()
 }
 
 /// One core's time for a runtime that takes its slow path: a scalar loop over every term, at a nanosecond each,

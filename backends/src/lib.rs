@@ -13,6 +13,7 @@ mod supervisor;
 pub mod worker;
 
 pub use adapters::cuda::{compile_for_gpu, faults};
+pub use adapters::python::source as python_backend;
 pub use adapters::torch::mapping as torch_mapping;
 pub use registry::{Project, Runtime, defaults, others};
 pub use spec::{Release, Spec};

@@ -100,7 +100,8 @@ impl Process {
             return Err(Trouble::OverMemory);
         }
         if start.elapsed() > watch.time {
-            let (before, queued) = (self.cpu_ticks(), self.stat().first().is_some_and(|state| state == "R"));
+            let (before, queued) =
+                (self.cpu_ticks(), self.stats().iter().any(|stat| stat.first().is_some_and(|state| state == "R")));
             std::thread::sleep(Duration::from_millis(100));
             return Err(Trouble::TimedOut { busy: queued || self.cpu_ticks() > before });
         }
@@ -117,19 +118,37 @@ impl Process {
         descriptors[0].revents != 0
     }
 
-    /// The fields of /proc/PID/stat from the state on.
-    fn stat(&self) -> Vec<String> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
-        stat.rsplit(')').next().unwrap_or("").split_whitespace().map(String::from).collect()
+    /// The fields of /proc/PID/stat from the state on, for each of its family.
+    fn stats(&self) -> Vec<Vec<String>> {
+        let fields =
+            |stat: String| stat.rsplit(')').next().unwrap_or("").split_whitespace().map(String::from).collect();
+        self.family()
+            .iter()
+            .filter_map(|id| std::fs::read_to_string(format!("/proc/{id}/stat")).ok())
+            .map(fields)
+            .collect()
     }
 
     fn cpu_ticks(&self) -> u64 {
-        self.stat().iter().skip(11).take(2).filter_map(|field| field.parse::<u64>().ok()).sum()
+        self.stats()
+            .iter()
+            .flat_map(|stat| stat.iter().skip(11).take(2))
+            .filter_map(|field| field.parse::<u64>().ok())
+            .sum()
+    }
+
+    /// Its id, and those of the processes that it started, such as a Python backend's interpreter.
+    fn family(&self) -> Vec<String> {
+        let id = self.child.id().to_string();
+        let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+        children.split_whitespace().map(String::from).chain([id]).collect()
     }
 
     pub fn resident(&self) -> u64 {
-        let statm = std::fs::read_to_string(format!("/proc/{}/statm", self.child.id())).unwrap_or_default();
-        let pages: u64 = statm.split(' ').nth(1).and_then(|field| field.parse().ok()).unwrap_or(0);
+        let of = |id: &String| {
+            std::fs::read_to_string(format!("/proc/{id}/statm")).ok()?.split(' ').nth(1)?.parse::<u64>().ok()
+        };
+        let pages: u64 = self.family().iter().filter_map(of).sum();
         // SAFETY: sysconf only reads a constant.
         pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64
     }
@@ -169,7 +188,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         // `try_wait` would reap a worker that has exited before its group is killed.
-        let reaped = self.has_exited() && self.stat().is_empty();
+        let reaped = self.has_exited() && self.stats().is_empty();
         if !reaped {
             self.end(Duration::ZERO);
         }

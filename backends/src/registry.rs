@@ -1,14 +1,23 @@
 //! The list of runtimes, and what each must say about itself.
 
 use crate::Spec;
-use crate::adapters::{cuda, openvino, ort, torch};
+use crate::adapters::{cuda, openvino, ort, python, torch};
 use crate::setup::Package;
 use crate::worker::Backend;
 use anyhow::{Result, bail};
 use convict_core::{Case, Isa, oracle::Plan};
 
-pub(crate) static RUNTIMES: &[&Runtime] =
-    &[&ort::RUNTIME, &openvino::RUNTIME, &torch::RUNTIME, &cuda::HOST, &cuda::GPU];
+pub(crate) static RUNTIMES: &[&Runtime] = &[
+    &ort::RUNTIME,
+    &openvino::RUNTIME,
+    &torch::RUNTIME,
+    &cuda::HOST,
+    &cuda::GPU,
+    &python::PYTHON,
+    &python::MNN,
+    &python::ONNX2TORCH,
+    &python::REFERENCE,
+];
 
 /// Who maintains a runtime, which decides the form of a reproducer and of a bug report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +25,21 @@ pub enum Project {
     OnnxRuntime,
     OpenVino,
     PyTorch,
+    /// Behind the `onnx.backend` interface: through this source of ours, or as the module that the user names.
+    Python(Option<&'static str>),
     Convict,
+}
+
+impl Project {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OnnxRuntime => "OnnxRuntime",
+            Self::OpenVino => "OpenVino",
+            Self::PyTorch => "PyTorch",
+            Self::Python(_) => "Python",
+            Self::Convict => "Convict",
+        }
+    }
 }
 
 pub struct Runtime {
@@ -69,7 +92,7 @@ pub fn defaults() -> Vec<Spec> {
 /// The backends worth listing that are not among the [`defaults`].
 pub fn others() -> Vec<Spec> {
     let defaults = defaults();
-    parse(&["cuda", "ort:device=cuda", "torch:device=cuda"])
+    parse(&["cuda", "ort:device=cuda", "torch:device=cuda", "mnn", "onnx2torch", "onnx-reference"])
         .into_iter()
         .filter(|spec| !defaults.contains(spec))
         .collect()

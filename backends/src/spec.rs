@@ -1,6 +1,6 @@
 //! `NAME[@VERSION|@PATH][:KEY=VALUE]…`: how users name a backend.
 
-use crate::registry::{RUNTIMES, Runtime};
+use crate::registry::{Project, RUNTIMES, Runtime};
 use anyhow::{Context, Error, Result, bail, ensure};
 use convict_core::{abridge, join};
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ pub enum Release {
     Pinned,
     /// A published version, or `latest`.
     Version(String),
-    /// A library that the user built, or its folder.
+    /// A library that the user built, or its folder. For a Python backend, the interpreter that has it.
     Path(PathBuf),
 }
 
@@ -79,6 +79,9 @@ impl Spec {
             runtime.with_context(|| format!("the names are {}", join(RUNTIMES.iter().map(|r| r.name), ", ")))?;
         let release = match release {
             None => Release::Pinned,
+            Some(path) if runtime.project == Project::Python(None) && path.contains('/') => {
+                Release::Path(std::path::absolute(path)?)
+            }
             Some(_) if runtime.package.is_none() => bail!("{} has no versions", runtime.name),
             Some("") => bail!("a version or a path must follow the @"),
             Some(version) if is_version(version) => Release::Version(version.into()),
@@ -89,6 +92,10 @@ impl Spec {
             let (key, value) = option.split_once('=').with_context(|| format!("`{option}` is not KEY=VALUE"))?;
             spec.set(key, value)?;
         }
+        ensure!(
+            runtime.project != Project::Python(None) || spec.option("module").is_some(),
+            "it needs a module, as in python:module=pkg.backend"
+        );
         Ok(spec)
     }
 }

@@ -2,8 +2,10 @@
 
 use crate::features::is_redundant;
 use convict_core::case::Value;
+use convict_core::neighbour::Broadcast;
 use convict_core::oracle::{Axis, Padding};
-use convict_core::{Attr, Case};
+use convict_core::schema::Form;
+use convict_core::{Attr, Case, Neighbour};
 
 /// One spatial axis as the node states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +37,10 @@ impl Slide {
             Padding::Explicit(..) => Padding::Explicit(self.pad_begin, self.pad_end),
             automatic => automatic,
         };
-        Axis::new(self.size, self.kernel, self.stride, self.dilation, padding, like.ceil_mode)
+        match like.transposed {
+            true => Axis::transposed(self.size, self.kernel, self.stride, self.dilation, padding, like.output_padding),
+            false => Axis::new(self.size, self.kernel, self.stride, self.dilation, padding, like.ceil_mode),
+        }
     }
 }
 
@@ -76,6 +81,13 @@ impl Edit for Case {
     fn set_slide(&mut self, axis: usize, slide: Slide) {
         let (old, rank, op) = (self.slide(axis), self.rank(), self.op());
         self.x[2 + axis] = slide.size;
+        // An output_shape keeps its distance from what the windows reach.
+        if let Some(Value::Ints(sizes)) = self.node.attrs.get_mut(&Attr::OutputShape)
+            && let Some(size) = sizes.get_mut(axis)
+        {
+            let reach = |slide: Slide| (slide.size - 1).saturating_mul(slide.stride).saturating_add(slide.span());
+            *size = size.saturating_add(reach(slide).saturating_sub(reach(old)));
+        }
         if let Some(extent) = self.node.weights.as_mut().and_then(|weights| weights.shape.get_mut(2 + axis)) {
             *extent = slide.kernel;
         }
@@ -112,6 +124,16 @@ impl Edit for Case {
             }
         };
         remove(&mut self.x, 2 + axis);
+        for neighbour in self.before.iter_mut().chain(&mut self.after) {
+            match neighbour {
+                Neighbour::Pad { pads, .. } => [rank + axis, axis].into_iter().for_each(|at| remove(pads, at)),
+                Neighbour::MaxPool { dilations } => remove(dilations, axis),
+                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) if axes.len() + axis >= rank => {
+                    axes.remove(axes.len() + axis - rank);
+                }
+                _ => {}
+            }
+        }
         self.node.weights.iter_mut().for_each(|weights| remove(&mut weights.shape, 2 + axis));
         self.node.attrs.retain(|&attr, value| {
             let was_redundant = is_redundant(op, attr, value);
@@ -126,16 +148,23 @@ impl Edit for Case {
     }
 
     fn filters(&self) -> i64 {
-        self.node.weights.as_ref().map_or(&self.x[1.min(self.x.len())..], |w| &w.shape).first().copied().unwrap_or(1)
+        let extent = |shape: &[i64], axis: usize| shape.get(axis).copied().unwrap_or(1);
+        match (&self.node.weights, self.op().schema().form) {
+            (Some(weights), Form::Transposed) => extent(&weights.shape, 1).saturating_mul(self.node.group().max(1)),
+            (Some(weights), _) => extent(&weights.shape, 0),
+            (None, _) => extent(&self.x, 1),
+        }
     }
 
     fn set_channels(&mut self, groups: i64, channels: i64, filters: i64) {
+        let transposed = self.op().schema().form == Form::Transposed;
         let Some(extent) = self.x.get_mut(1) else { return };
-        let Some([all_filters, depth, ..]) = self.node.weights.as_mut().map(|weights| &mut weights.shape[..]) else {
+        let Some([all, each, ..]) = self.node.weights.as_mut().map(|weights| &mut weights.shape[..]) else {
             *extent = channels;
             return;
         };
-        (*extent, *all_filters, *depth) = (groups.saturating_mul(channels), groups.saturating_mul(filters), channels);
+        *extent = groups.saturating_mul(channels);
+        (*all, *each) = if transposed { (*extent, filters) } else { (groups.saturating_mul(filters), channels) };
         self.node.bias.iter_mut().for_each(|bias| bias.shape = vec![groups.saturating_mul(filters)]);
         match groups {
             _ if groups == self.node.group() => {}

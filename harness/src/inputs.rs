@@ -141,16 +141,26 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A model with the data of its initializers, wherever that is kept. Data that is missing stays missing.
-pub fn read_model(path: &Path) -> Result<proto::Model> {
+fn read_model(path: &Path) -> Result<proto::Model> {
+    read_model_up_to(path, i64::MAX)
+}
+
+/// A model with only the external data that shapes may be computed from.
+pub fn read_structure(path: &Path) -> Result<proto::Model> {
+    read_model_up_to(path, 64)
+}
+
+fn read_model_up_to(path: &Path, elements: i64) -> Result<proto::Model> {
     let mut model = onnx::read_model(&read(path)?).with_context(|| format!("cannot read {}", path.display()))?;
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     for tensor in model.graph.iter_mut().flat_map(|graph| &mut graph.initializer) {
-        load_external(tensor, folder).with_context(|| format!("in tensor `{}` of {}", tensor.name, path.display()))?;
+        load_external(tensor, folder, elements)
+            .with_context(|| format!("in tensor `{}` of {}", tensor.name, path.display()))?;
     }
     Ok(model)
 }
 
-fn load_external(tensor: &mut proto::Tensor, folder: &Path) -> Result<()> {
+fn load_external(tensor: &mut proto::Tensor, folder: &Path, elements: i64) -> Result<()> {
     use std::os::unix::fs::FileExt;
     use std::path::Component::{CurDir, Normal};
     let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
@@ -160,7 +170,7 @@ fn load_external(tensor: &mut proto::Tensor, folder: &Path) -> Result<()> {
     let inside =
         path.canonicalize().map_or(Ok(true), |real| folder.canonicalize().map(|folder| real.starts_with(folder)))?;
     ensure!(stays && inside, "its external data, `{location}`, lies outside the model's folder");
-    if !path.is_file() {
+    if !path.is_file() || convict_core::volume(&tensor.dims) > elements {
         return Ok(());
     }
     let number = |key| {

@@ -16,6 +16,7 @@ pub mod judge;
 pub mod libfuzzer;
 pub mod parsers;
 mod report;
+mod scan;
 pub mod shrink;
 pub mod store;
 pub mod triage;

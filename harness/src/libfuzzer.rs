@@ -17,6 +17,8 @@ convict_core::named_enum! {
         AvgPool = "avgpool",
         Conv = "conv",
         LargeConv = "large_conv",
+/// ConvTranspose, LpPool, the global pools and MaxUnpool.
+Siblings = "siblings",
     }
 }
 
@@ -25,13 +27,15 @@ pub const COUNTERS: usize = 1 << 16;
 
 impl Target {
     pub fn generator(self) -> Generator {
-        let (op, tier) = match self {
-            Self::MaxPool => (Op::MaxPool, Tier::Small),
-            Self::AvgPool => (Op::AveragePool, Tier::Small),
-            Self::Conv => (Op::Conv, Tier::Small),
-            Self::LargeConv => (Op::Conv, Tier::Large),
+        let siblings: Vec<Op> = Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op)).collect();
+        let (ops, tier): (&[Op], _) = match self {
+            Self::MaxPool => (&[Op::MaxPool], Tier::Small),
+            Self::AvgPool => (&[Op::AveragePool], Tier::Small),
+            Self::Conv => (&[Op::Conv], Tier::Small),
+            Self::LargeConv => (&[Op::Conv], Tier::Large),
+            Self::Siblings => (&siblings, Tier::Small),
         };
-        Generator { ops: vec![op], tier }
+        Generator::new(ops, tier).with_neighbours()
     }
 
     /// Judges one input on every backend, and marks what it reached in `counters`.

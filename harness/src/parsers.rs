@@ -8,10 +8,12 @@ use convict_core::{Case, Outcome, onnx};
 
 /// Reads `bytes` as each kind of input. Panics if something that was accepted cannot be used or written back.
 pub fn read_as_everything(bytes: &[u8]) {
-    if let Ok(model) = onnx::read_model(bytes)
-        && let Ok(Ok(case)) = onnx::case_from(&model, &[])
-    {
-        use_case(case);
+    if let Ok(model) = onnx::read_model(bytes) {
+        if let Ok(Ok(case)) = onnx::case_from(&model, &[]) {
+            use_case(case);
+        }
+        let layers = crate::scan::layers(&model, &[]).unwrap_or_default();
+        layers.iter().flat_map(|layer| &layer.case).for_each(|case| drop(crate::scan::affordable(case)));
     }
     if let Ok(tensor) = onnx::read_tensor(bytes) {
         let _ = (tensor.integers(), convict_core::DType::from_onnx(tensor.data_type).map(|dtype| tensor.values(dtype)));

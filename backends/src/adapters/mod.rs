@@ -4,6 +4,7 @@ pub mod cuda;
 mod nvidia;
 pub mod openvino;
 pub mod ort;
+pub mod python;
 pub mod torch;
 
 use anyhow::{Context, Result};

@@ -3,13 +3,16 @@
 use super::{load, onednn_environment};
 use crate::protocol::Description;
 use crate::registry::{Project, Runtime};
-use crate::setup::{self, Package, Wheel};
+use crate::setup::{self, Contents, Libraries, Package, Wheel};
 use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Result, anyhow, ensure};
 use convict_core::oracle::Plan;
-use convict_core::{Answer, Case, DType, Dynamic, onnx};
+use convict_core::tensor::Role;
+use convict_core::{Answer, Case, DType, Dynamic, Op, onnx};
 use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, RwPropertyKey, Tensor};
+use std::cell::RefCell;
+use std::collections::HashMap;
 
 const PINNED: &str = "2026.5.1";
 
@@ -21,21 +24,23 @@ pub static RUNTIME: Runtime = Runtime {
         pinned: PINNED,
         // The crate refuses earlier ones, whose element types are numbered differently.
         oldest: "2025.1.0",
-        cpu: &[Wheel {
-            distribution: "openvino",
-            version: PINNED,
-            sha256: "edbdf0c106b3bd6c303efb890994cb3c9e5d603c0b694aa4b5e18f7205ac99e6",
-            keep: &[
-                "libs/libopenvino.so",
-                "libs/libopenvino_c.so",
-                "libs/libopenvino_intel_cpu_plugin",
-                "libs/libopenvino_onnx_frontend",
-                "libs/libtbb",
-                "libs/libhwloc",
-            ],
-        }],
-        cuda: &[],
-        library: ("openvino/libs", "libopenvino_c.so"),
+        contents: Contents::Libraries(Libraries {
+            cpu: &[Wheel {
+                distribution: "openvino",
+                version: PINNED,
+                sha256: "edbdf0c106b3bd6c303efb890994cb3c9e5d603c0b694aa4b5e18f7205ac99e6",
+                keep: &[
+                    "libs/libopenvino.so",
+                    "libs/libopenvino_c.so",
+                    "libs/libopenvino_intel_cpu_plugin",
+                    "libs/libopenvino_onnx_frontend",
+                    "libs/libtbb",
+                    "libs/libhwloc",
+                ],
+            }],
+            cuda: &[],
+            library: ("openvino/libs", "libopenvino_c.so"),
+        }),
     }),
     finish_setup: |_| Ok(()),
     isa_environment: onednn_environment,
@@ -59,7 +64,9 @@ fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
 }
 
 struct OpenVino {
-    core: Core,
+    core: RefCell<Core>,
+    /// Whether its ONNX reader has no rule for an operator.
+    lacks: RefCell<HashMap<Op, bool>>,
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
@@ -76,7 +83,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     core.set_property(&DeviceType::CPU, &RwPropertyKey::Other("ENABLE_CPU_PINNING".into()), "NO")?;
     // Profiling names the kernel that each node got.
     core.set_property(&DeviceType::CPU, &RwPropertyKey::EnableProfiling, "YES")?;
-    Ok(Box::new(OpenVino { core }))
+    Ok(Box::new(OpenVino { core: core.into(), lacks: RefCell::default() }))
 }
 
 impl Backend for OpenVino {
@@ -86,23 +93,34 @@ impl Backend for OpenVino {
     }
 
     fn declines(&self, case: &Case) -> Option<String> {
-        (case.dtype == DType::F64).then(|| "OpenVINO computes float64 in float32".into())
+        if case.dtype == DType::F64 {
+            return Some("OpenVINO computes float64 in float32".into());
+        }
+        let probe = || {
+            let read = self.core.borrow_mut().read_model_from_buffer(&onnx::model(&[&Case::plain(case.op(), 2)]), None);
+            read.is_err_and(|error| error.message.is_some_and(|text| text.contains("No conversion rule")))
+        };
+        // No release lacks the first three, and asking would add a model to every fresh worker.
+        let lacks = !Op::CORE.contains(&case.op()) && *self.lacks.borrow_mut().entry(case.op()).or_insert_with(probe);
+        lacks.then(|| format!("OpenVINO has no {}", case.op()))
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
-        let model = self.core.read_model_from_buffer(&onnx::model(&cases), None)?;
+        let model = self.core.get_mut().read_model_from_buffer(&onnx::model(&cases), None)?;
         // It allocates room for the inputs too, used or not, and poison would make that resident.
         let huge = cost::input_bytes(cases[0]) > 64 << 20;
         // Scratch buffers are allocated here. Every finding is confirmed alone, so that is where they must be poison.
-        let compiled = poisoning(!huge && jobs.len() == 1, || self.core.compile_model(&model, DeviceType::CPU))?;
+        let compiled =
+            poisoning(!huge && jobs.len() == 1, || self.core.get_mut().compile_model(&model, DeviceType::CPU))?;
         // Declared before the request, which borrows them, so that they are dropped after it.
         let mut buffers = Vec::new();
         let mut request = poisoning(!huge, || compiled.create_infer_request())?;
         for (nth, job) in jobs.iter().enumerate() {
             for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
                 let mut buffer = job.input(slot)?;
-                let lent = lend(job.case.dtype, tensor.shape, &mut buffer)?;
+                let own = if tensor.role == Role::Indices { ElementType::I64 } else { element_type(job.case.dtype) };
+                let lent = lend(own, &tensor.shape, &mut buffer)?;
                 buffers.push(buffer);
                 request.set_tensor(&(onnx::prefix(nth, jobs.len()) + tensor.name), &lent)?;
             }
@@ -152,7 +170,7 @@ fn element_type(dtype: DType) -> ElementType {
 }
 
 /// `buffer` as a tensor, without a copy. The crate has no constructor for this.
-fn lend(dtype: DType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, InferenceError> {
+fn lend(element: ElementType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, InferenceError> {
     let mut dims = shape.to_vec();
     let shape = openvino_sys::ov_shape_t { rank: dims.len() as i64, dims: dims.as_mut_ptr() };
     let mut raw = std::ptr::null_mut();
@@ -160,7 +178,7 @@ fn lend(dtype: DType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, Infe
     // `Tensor` is nothing but this pointer, which the transmute checks by size, and it frees the handle on drop.
     unsafe {
         let data = buffer.as_mut_ptr().cast();
-        let status = openvino_sys::ov_tensor_create_from_host_ptr(element_type(dtype).into(), shape, data, &mut raw);
+        let status = openvino_sys::ov_tensor_create_from_host_ptr(element.into(), shape, data, &mut raw);
         InferenceError::convert(status, None)?;
         Ok(std::mem::transmute::<*mut openvino_sys::ov_tensor_t, Tensor>(raw))
     }

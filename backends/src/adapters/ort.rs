@@ -3,11 +3,12 @@
 use super::{cuda, load, nvidia};
 use crate::protocol::Description;
 use crate::registry::{DEVICE, Project, Runtime, Setting, choice};
-use crate::setup::{self, Package, Wheel};
+use crate::setup::{self, Contents, Libraries, Package, Wheel};
 use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use anyhow::{Context, Result, anyhow};
 use convict_core::oracle::Plan;
+use convict_core::tensor::Role;
 use convict_core::{Answer, Case, DType, Op, onnx, volume};
 use ort::environment::Environment;
 use ort::memory::MemoryInfo;
@@ -30,28 +31,30 @@ pub static RUNTIME: Runtime = Runtime {
         pinned: PINNED,
         // Before it, the wheel has no C library.
         oldest: "1.19.0",
-        cpu: &[Wheel {
-            distribution: "onnxruntime",
-            version: PINNED,
-            sha256: "5a34fc4dfeb5a7b4a74c95dcba1e773d722abda720b474edf1b0c419dc6d163d",
-            keep: KEEP,
-        }],
-        cuda: &[
-            Wheel {
-                distribution: "onnxruntime-gpu",
+        contents: Contents::Libraries(Libraries {
+            cpu: &[Wheel {
+                distribution: "onnxruntime",
                 version: PINNED,
-                sha256: "04d62a0c3df806ece84aa0021b5a5fa7f0ec4a677e96703fb6d7b64c49f12580",
+                sha256: "5a34fc4dfeb5a7b4a74c95dcba1e773d722abda720b474edf1b0c419dc6d163d",
                 keep: KEEP,
-            },
-            nvidia::CUDART,
-            nvidia::NVRTC,
-            nvidia::NVJITLINK,
-            nvidia::CUBLAS,
-            nvidia::CURAND,
-            nvidia::CUFFT,
-            nvidia::CUDNN,
-        ],
-        library: ("onnxruntime/capi", "libonnxruntime.so"),
+            }],
+            cuda: &[
+                Wheel {
+                    distribution: "onnxruntime-gpu",
+                    version: PINNED,
+                    sha256: "04d62a0c3df806ece84aa0021b5a5fa7f0ec4a677e96703fb6d7b64c49f12580",
+                    keep: KEEP,
+                },
+                nvidia::CUDART,
+                nvidia::NVRTC,
+                nvidia::NVJITLINK,
+                nvidia::CUBLAS,
+                nvidia::CURAND,
+                nvidia::CUFFT,
+                nvidia::CUDNN,
+            ],
+            library: ("onnxruntime/capi", "libonnxruntime.so"),
+        }),
     }),
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
@@ -149,7 +152,7 @@ impl Backend for Ort {
             for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
                 buffers.push((
                     onnx::prefix(nth, jobs.len()) + tensor.name,
-                    job.case.dtype,
+                    (tensor.role != Role::Indices).then_some(job.case.dtype),
                     tensor.shape,
                     job.input(slot)?,
                 ));
@@ -169,8 +172,8 @@ impl Backend for Ort {
     }
 }
 
-/// `buffer` as a tensor, without a copy.
-fn lend<'a>(dtype: DType, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
+/// `buffer` as a tensor of `dtype`, or else of int64, without a copy.
+fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
     fn typed<'a, T: PrimitiveTensorElementType + std::fmt::Debug + 'static>(
         shape: &[i64],
         buffer: &'a mut Buffer,
@@ -179,6 +182,7 @@ fn lend<'a>(dtype: DType, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<
         // SAFETY: the buffer is aligned, holds exactly this shape of `T`, and is borrowed for as long as the tensor.
         Ok(unsafe { TensorRefMut::<T>::from_raw(MemoryInfo::default(), data, shape) }?.into())
     }
+    let Some(dtype) = dtype else { return typed::<i64>(shape, buffer) };
     match dtype {
         DType::F32 => typed::<f32>(shape, buffer),
         DType::F64 => typed::<f64>(shape, buffer),

@@ -6,6 +6,7 @@
 mod pip;
 mod wheel;
 
+pub(crate) use pip::python;
 pub use pip::{releases, version_key};
 pub(crate) use wheel::Wheel;
 
@@ -20,21 +21,56 @@ pub struct Package {
     pub pinned: &'static str,
     /// `bisect` goes no further back.
     pub oldest: &'static str,
-    /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
-    pub(crate) cpu: &'static [Wheel],
-    pub(crate) cuda: &'static [Wheel],
-    /// The folder of the library inside the wheel, and what its file name starts with.
-    pub(crate) library: (&'static str, &'static str),
+    pub(crate) contents: Contents,
 }
 
-impl Package {
+pub(crate) enum Contents {
+    Libraries(Libraries),
+    /// A Python package, which pip installs for the user's interpreter together with the packages `with`.
+    Python {
+        distribution: &'static str,
+        with: &'static [&'static str],
+    },
+}
+
+/// C libraries, taken out of wheels.
+pub(crate) struct Libraries {
+    /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
+    pub cpu: &'static [Wheel],
+    pub cuda: &'static [Wheel],
+    /// The folder of the library inside the wheel, and what its file name starts with.
+    pub library: (&'static str, &'static str),
+}
+
+impl Libraries {
     fn wheels(&self, spec: &Spec) -> &'static [Wheel] {
         if spec.on_gpu() { self.cuda } else { self.cpu }
     }
 
+    fn unpack(&self, spec: &Spec, version: &str, attempt: &Path, unpacked: &Path) -> Result<()> {
+        ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
+        for (nth, wheel) in self.wheels(spec).iter().enumerate() {
+            let version = if nth == 0 { version } else { wheel.version };
+            let file = pip::download(wheel.distribution, version, &attempt.join(nth.to_string()))?;
+            if version == wheel.version {
+                wheel.verify(&file)?;
+            }
+            wheel.unpack(&file, unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
+            fs::remove_file(file)?;
+        }
+        let ((inside, name), distribution) = (self.library, self.wheels(spec)[0].distribution);
+        ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
+        Ok(())
+    }
+}
+
+impl Package {
     /// The name that pip knows it by.
     pub fn distribution(&self, spec: &Spec) -> &'static str {
-        self.wheels(spec)[0].distribution
+        match &self.contents {
+            Contents::Libraries(libraries) => libraries.wheels(spec)[0].distribution,
+            Contents::Python { distribution, .. } => distribution,
+        }
     }
 }
 
@@ -47,7 +83,8 @@ pub fn home() -> Result<PathBuf> {
 }
 
 fn folder(spec: &Spec, version: &str) -> Result<PathBuf> {
-    let device = if spec.on_gpu() { "-cuda" } else { "" };
+    let has_own_wheels = matches!(spec.runtime.package, Some(Package { contents: Contents::Libraries(_), .. }));
+    let device = if spec.on_gpu() && has_own_wheels { "-cuda" } else { "" };
     Ok(home()?.join("runtimes").join(format!("{}{device}-{version}", spec.runtime.name)))
 }
 
@@ -67,7 +104,11 @@ pub(crate) fn not_installed(spec: &Spec) -> anyhow::Error {
 
 /// The main library of `spec`.
 pub(crate) fn library(spec: &Spec) -> Result<PathBuf> {
-    let (inside, name) = spec.runtime.package.context("it has no package")?.library;
+    let Some(Package { contents: Contents::Libraries(Libraries { library: (inside, name), .. }), .. }) =
+        spec.runtime.package
+    else {
+        bail!("it has no library")
+    };
     let folders = match &spec.release {
         Release::Path(path) if path.is_file() => return Ok(path.clone()),
         Release::Path(path) if path.is_dir() => vec![path.clone(), path.join("lib"), path.join(inside)],
@@ -115,7 +156,6 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
     if target.is_dir() {
         return Ok(());
     }
-    ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
     // An interrupted set-up's pip may still be writing, so each attempt gets a folder of its own.
     let staging = home()?.join("staging");
     let _ = fs::remove_dir_all(&staging);
@@ -123,18 +163,10 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
     let attempt = tempfile::tempdir_in(&staging)?;
     let unpacked = attempt.path().join("unpacked");
     fs::create_dir(&unpacked)?;
-    for (nth, wheel) in package.wheels(spec).iter().enumerate() {
-        let version = if nth == 0 { &version } else { wheel.version };
-        let file = pip::download(wheel.distribution, version, &attempt.path().join(nth.to_string()))?;
-        if version == wheel.version {
-            wheel.verify(&file)?;
-        }
-        wheel.unpack(&file, &unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
-        fs::remove_file(file)?;
+    match &package.contents {
+        Contents::Libraries(libraries) => libraries.unpack(spec, &version, attempt.path(), &unpacked)?,
+        Contents::Python { distribution, with } => pip::install(distribution, &version, with, &unpacked)?,
     }
-    let (inside, name) = package.library;
-    let distribution = package.distribution(spec);
-    ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
     fs::rename(unpacked, &target).with_context(|| format!("cannot create {}", target.display()))
 }
 

@@ -11,15 +11,29 @@ use std::process::{Command, Stdio};
 const PYTHONS: [&str; 3] = ["3.11", "3.13", "3.15"];
 const PLATFORMS: [&str; 8] = ["_2_35", "_2_31", "_2_28", "_2_27", "_2_25", "_2_18", "_2_17", "2014"];
 
-fn pip(arguments: &[&str], python_version: &str) -> Result<Command> {
-    let python = std::env::var_os("PYTHON").unwrap_or("python3".into());
+/// `$PYTHON`, or `python3`.
+pub fn python() -> std::ffi::OsString {
+    std::env::var_os("PYTHON").unwrap_or("python3".into())
+}
+
+fn plain_pip(arguments: &[&str]) -> Result<Command> {
+    let python = python();
     match Command::new(&python).args(["-m", "pip", "--version"]).output() {
         Err(_) => bail!("no Python: `{}` is not there; install python3 with pip, or set PYTHON", python.display()),
         Ok(output) => ensure!(output.status.success(), "no pip: `{} -m pip` fails; install pip", python.display()),
     }
     let mut command = Command::new(python);
-    command.args(["-m", "pip", "--disable-pip-version-check"]).args(arguments).stdin(Stdio::null());
-    command.args(["--only-binary=:all:", "--python-version", python_version]);
+    command
+        .args(["-m", "pip", "--disable-pip-version-check"])
+        .args(arguments)
+        .arg("--only-binary=:all:")
+        .stdin(Stdio::null());
+    Ok(command)
+}
+
+fn pip(arguments: &[&str], python_version: &str) -> Result<Command> {
+    let mut command = plain_pip(arguments)?;
+    command.args(["--python-version", python_version]);
     command.args(PLATFORMS.map(|tag| format!("--platform=manylinux{tag}_x86_64")));
     Ok(command)
 }
@@ -42,6 +56,19 @@ pub fn download(distribution: &str, version: &str, folder: &Path) -> Result<Path
         }
     }
     bail!("pip could not download {distribution} {version}:\n{}", errors[0])
+}
+
+/// Installs a package and the packages `with` into `folder`.
+pub fn install(distribution: &str, version: &str, with: &[&str], folder: &Path) -> Result<()> {
+    eprintln!("Installing {distribution} {version}");
+    let mut command = plain_pip(&["install", "--quiet", "--no-compile", &format!("{distribution}=={version}")])?;
+    let output = command.args(with).arg("--target").arg(folder).output()?;
+    ensure!(
+        output.status.success(),
+        "pip could not install {distribution} {version}:\n{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
 }
 
 /// The published versions of `spec`'s runtime, oldest first.

@@ -3,6 +3,7 @@
 use super::{Buffer, sample};
 use anyhow::{Result, ensure};
 use convict_core::data::Source;
+use convict_core::tensor::Role;
 use convict_core::{Answer, Case, volume};
 use rayon::prelude::*;
 
@@ -27,7 +28,7 @@ pub(crate) struct Output<'a> {
 
 impl Job {
     pub fn new(case: Case, probes: Option<Vec<i64>>) -> Result<Self> {
-        let small = case.tensors().iter().all(|tensor| volume(tensor.shape) <= LARGEST_INVALID);
+        let small = case.tensors().iter().all(|tensor| tensor.elements() <= LARGEST_INVALID);
         ensure!(small || probes.is_some(), "an invalid node with a tensor of over 2^26 elements");
         Ok(Self { case, probes, second_opinion: None })
     }
@@ -51,7 +52,12 @@ impl Job {
 
     fn build(&self, slot: usize, place: impl Fn(i64) -> i64, offset: impl Fn(i64) -> i64 + Sync) -> Result<Buffer> {
         let (dtype, source) = (self.case.dtype, &Source::of(&self.case, slot));
-        let mut buffer = Buffer::zeroed(volume(self.case.tensors()[slot].shape) as usize * dtype.bytes())?;
+        let tensor = &self.case.tensors()[slot];
+        let mut buffer = Buffer::zeroed(tensor.elements() as usize * tensor.value_type(dtype).bytes())?;
+        if tensor.role == Role::Indices {
+            buffer.copy_from_slice(&tensor.encode(dtype, source));
+            return Ok(buffer);
+        }
         if let Source::Sparse(marks) = source {
             marks.iter().for_each(|(&at, &value)| dtype.write(&mut buffer, place(at) as usize, value));
             buffer.use_huge_pages();

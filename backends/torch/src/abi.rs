@@ -27,6 +27,13 @@ pub enum Function {
     MaxPoolWithIndices,
     AvgPool,
     Conv,
+    ConvTranspose,
+    LpPool,
+    AdaptiveAvgPool,
+    AdaptiveMaxPool,
+    Norm,
+    /// Its `weight` is the int64 indices, counted through the whole output.
+    MaxUnpool,
 }
 
 /// One call of a `torch.nn.functional` operator. The arrays hold a value for each spatial axis of `x`.
@@ -43,6 +50,9 @@ pub struct Call {
     pub stride: [i64; 3],
     pub padding: [i64; 3],
     pub dilation: [i64; 3],
+    pub output_padding: [i64; 3],
+    pub output_size: [i64; 3],
+    pub p: i64,
     pub groups: i64,
     pub ceil_mode: bool,
     pub count_include_pad: bool,

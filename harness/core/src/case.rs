@@ -1,8 +1,9 @@
-//! A case: a node, how its model is presented, and its data. Invalid nodes are representable.
+//! A case: a node, its neighbours, how its model is presented, and its data. Invalid nodes are representable.
 
 use crate::oracle::{Plan, Rule};
-use crate::schema::{LATEST, NEWEST_KNOWN};
-use crate::{Attr, DType, Data, Op, volume};
+use crate::schema::{Form, LATEST, NEWEST_KNOWN, Reduce};
+use crate::tensor::Tensor;
+use crate::{Attr, DType, Data, Neighbour, Op, volume};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 
@@ -15,9 +16,12 @@ pub const MAX_ELEMENTS: i64 = 1 << 40;
 pub struct Case {
     pub opset: i64,
     pub dtype: DType,
-    /// The shape of the input: batch, channels, then the spatial axes.
+    /// The shape of the node's own input: batch, channels, then the spatial axes.
     pub x: Vec<i64>,
     pub node: Node,
+    /// The nodes between the model's input and this one, and between this one and the model's output.
+    pub before: Vec<Neighbour>,
+    pub after: Vec<Neighbour>,
     pub dynamic: Dynamic,
     /// The input's memory layout, for the backends that take one.
     pub channels_last: bool,
@@ -69,14 +73,6 @@ crate::named_enum! {
     }
 }
 
-/// One of the tensors that a case's model reads.
-#[derive(Clone, Copy)]
-pub struct Tensor<'a> {
-    pub name: &'static str,
-    pub shape: &'a [i64],
-    pub fed: bool,
-}
-
 impl Operand {
     pub fn stored(shape: Vec<i64>) -> Self {
         Self { shape, fed: false }
@@ -117,6 +113,10 @@ impl Node {
         self.int(Attr::Group).unwrap_or(1)
     }
 
+    pub fn p(&self) -> i64 {
+        self.int(Attr::P).unwrap_or(2)
+    }
+
     /// The kernel's extents: those of the weights, or else the attribute.
     pub fn kernel(&self) -> Option<&[i64]> {
         match &self.weights {
@@ -138,6 +138,8 @@ impl Case {
             dtype: DType::F32,
             x,
             node,
+            before: vec![],
+            after: vec![],
             dynamic: Dynamic::None,
             channels_last: false,
             isa: Isa::Native,
@@ -148,9 +150,9 @@ impl Case {
     /// A node of `rank` spatial axes with every extent 1.
     pub fn plain(op: Op, rank: usize) -> Self {
         let mut node = Node::new(op);
-        if op.schema().weighted {
+        if op.schema().weighted() {
             node.weights = Some(Operand::stored(vec![1; rank + 2]));
-        } else {
+        } else if op.schema().form != Form::Global {
             node.set(Attr::KernelShape, vec![1; rank]);
         }
         Self::new(node, vec![1; rank + 2])
@@ -170,26 +172,21 @@ impl Case {
         self.plan().is_ok_and(|plan| plan.is_large())
     }
 
-    /// The input, then the weights and the bias where there are any. Data is numbered in this order.
-    pub fn tensors(&self) -> Vec<Tensor<'_>> {
-        let mut tensors = vec![Tensor { name: "x", shape: &self.x, fed: true }];
-        for (name, operand) in [("w", &self.node.weights), ("b", &self.node.bias)] {
-            tensors.extend(operand.iter().map(|operand| Tensor { name, shape: &operand.shape, fed: operand.fed }));
-        }
-        tensors
-    }
-
     /// Refuses what convict cannot represent or compute with. An invalid node passes.
     pub fn check_limits(&self) -> Result<()> {
         let (op, node) = (self.op(), &self.node);
-        ensure!((1..=NEWEST_KNOWN).contains(&self.opset), "opset {} is outside 1 to {NEWEST_KNOWN}", self.opset);
-        if op.schema().weighted {
+        let first = op.schema().versions[0];
+        ensure!(
+            (first..=NEWEST_KNOWN).contains(&self.opset),
+            "opset {} is outside {first} to {NEWEST_KNOWN} for {op}",
+            self.opset
+        );
+        if op.schema().weighted() {
             ensure!(node.weights.is_some(), "{op} needs weights, such as w=1x1x3");
         } else {
             ensure!(node.weights.is_none() && node.bias.is_none(), "{op} takes no weights or bias");
         }
-        let tensors = self.tensors();
-        for Tensor { name, shape, .. } in &tensors {
+        for Tensor { name, shape, .. } in &self.operands() {
             ensure!(shape.len() <= MAX_RANK, "{name} has more than {MAX_RANK} axes");
             ensure!(shape.iter().all(|&extent| extent >= 0), "{name} has a negative extent");
             let extents: Vec<i64> = shape.iter().map(|&extent| extent.max(1)).collect();
@@ -211,9 +208,19 @@ impl Case {
             let span = volume(&[extent.abs(), dilation.abs()]);
             ensure!(span <= MAX_ELEMENTS, "the dilated kernel is too large: the limit is 2^40");
         }
+        ensure!((1..=64).contains(&node.p()), "p is outside 1 to 64");
+        if op.schema().form == Form::Transposed {
+            let mut steps =
+                [Attr::Strides, Attr::Dilations].into_iter().flat_map(|attr| node.ints(attr).unwrap_or(&[]));
+            ensure!(steps.all(|step| step.abs() <= 4096), "a step of {op} is too large: the limit is 4096");
+        }
+        let small = volume(&self.x) <= 1 << 20 && !self.is_large();
+        ensure!(small || op.schema().reduce != Reduce::Scatter, "{op} is too large: the limit is 2^20 elements");
+        self.check_neighbours()?;
         if let Data::Literal(literal) = &self.data {
+            let tensors = self.tensors();
             let (given, wanted) = (literal.0.len(), tensors.len());
-            ensure!(given == wanted, "the node reads {wanted} tensors, but there is data for {given}");
+            ensure!(given == wanted, "the model reads {wanted} tensors, but there is data for {given}");
             for (Tensor { name, shape, .. }, values) in tensors.iter().zip(literal.0.iter()) {
                 let (given, wanted) = (values.len() as i64, volume(shape));
                 ensure!(given == wanted, "{name} has {wanted} elements, but its data has {given}");

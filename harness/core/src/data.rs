@@ -4,7 +4,9 @@
 
 use crate::oracle::Plan;
 use crate::random::mix;
-use crate::{Case, DType, Op, probes, volume};
+use crate::schema::{Form, Reduce};
+use crate::tensor::Role;
+use crate::{Case, DType, probes, volume};
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -96,7 +98,21 @@ impl Source {
             Data::Literal(literal) => return Self::Stored(literal.0[slot].clone()),
             Data::Recipe(recipe, seed) => (*recipe, *seed),
         };
-        let formula = Formula::new(case, recipe, seed, slot, volume(case.tensors()[slot].shape));
+        let tensor = &case.tensors()[slot];
+        let choices: &[f64] = match tensor.role {
+            Role::Operand => &[],
+            Role::Indices => return Self::Stored(crate::oracle::made_up_indices(case, seed).into()),
+            Role::Factor => &[2.0, -3.0, 3.0, -2.0, -1.0],
+            Role::Offset => &[5.0, -7.0, 3.0, 9.0, -4.0, 1.0],
+            Role::Variance => &[4.0, 0.25, 1.0, 2.0],
+        };
+        if !choices.is_empty() {
+            let choice = |at: u64| if seed == 0 { at } else { mix(mix(seed.into(), slot as u64), at) };
+            return Self::Stored(
+                (0..tensor.elements() as u64).map(|at| choices[choice(at) as usize % choices.len()]).collect(),
+            );
+        }
+        let formula = Formula::new(case, recipe, seed, slot, tensor.elements());
         if recipe == Recipe::Sparse && slot == 0 {
             let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
             Self::Sparse(marks.into_iter().map(|offset| (offset, formula.at(offset))).collect())
@@ -125,6 +141,16 @@ impl Source {
         }
     }
 
+    /// The largest magnitude, in which NaN counts as infinite.
+    pub fn largest(&self) -> f64 {
+        let largest = std::cell::Cell::new(0.0f64);
+        self.any(|value| {
+            largest.set(largest.get().max(if value.is_nan() { f64::INFINITY } else { value.abs() }));
+            false
+        });
+        largest.get()
+    }
+
     pub fn encode(&self, dtype: DType, len: i64) -> Vec<u8> {
         if let Self::Stored(values) = self {
             return dtype.encode(values);
@@ -151,8 +177,10 @@ impl Formula {
     /// The formula of tensor `slot` of [`Case::tensors`], if the data is a recipe.
     pub fn of(case: &Case, slot: usize) -> Option<Self> {
         let Data::Recipe(recipe, seed) = case.data else { return None };
-        Some(Self::new(case, recipe, seed, slot, volume(case.tensors()[slot].shape)))
+        let tensor = &case.tensors()[slot];
+        (tensor.role == Role::Operand).then(|| Self::new(case, recipe, seed, slot, tensor.elements()))
     }
+
     fn new(case: &Case, recipe: Recipe, seed: u32, slot: usize, len: i64) -> Self {
         use Recipe::*;
         // One seed in four puts the non-finite values in the weights.
@@ -215,13 +243,26 @@ impl Formula {
 fn bounds(case: &Case) -> (u64, u64) {
     // float64 gets float32's range, so that changing between the two leaves the data as it is.
     let exact = 1u64 << case.dtype.precision().min(24);
-    match &case.node.weights {
-        Some(weights) => {
-            let each = exact / (volume(weights.shape.get(1..).unwrap_or(&[])) as u64 + 1);
+    // Each Mul or Add may triple the magnitudes.
+    let exact = (exact >> (2 * case.neighbours().filter(|neighbour| neighbour.is_arithmetic()).count())).max(4);
+    let schema = case.op().schema();
+    let window = match (&case.node.weights, schema.form) {
+        (Some(weights), Form::Transposed) => {
+            volume(&weights.shape) / weights.shape.get(1).map_or(1, |&each| each.max(1))
+        }
+        (Some(weights), _) => volume(weights.shape.get(1..).unwrap_or(&[])),
+        (None, Form::Global) => volume(case.x.get(2..).unwrap_or(&[])),
+        (None, _) => volume(case.node.kernel().unwrap_or(&[])),
+    } as u64;
+    match schema.reduce {
+        Reduce::Dot => {
+            let each = exact / (window + 1);
             let weight = each.isqrt().clamp(1, 9);
             ((each / weight).clamp(1, 99), weight)
         }
-        None if case.op() == Op::MaxPool => ((exact - 2).min(999), 1),
-        None => ((exact / volume(case.node.kernel().unwrap_or(&[])).max(1) as u64).clamp(1, 999), 1),
+        Reduce::Max | Reduce::Scatter => ((exact - 2).min(999), 1),
+        Reduce::Mean => ((exact / window.max(1)).clamp(1, 999), 1),
+        // A root is never exact, so these only keep the powers in range.
+        Reduce::Norm => (if case.dtype.bytes() == 2 { 5 } else { 99 }, 1),
     }
 }

@@ -12,6 +12,12 @@ crate::named_enum! {
         MaxPool = "MaxPool",
         AveragePool = "AveragePool",
         Conv = "Conv",
+        ConvTranspose = "ConvTranspose",
+        LpPool = "LpPool",
+        GlobalAveragePool = "GlobalAveragePool",
+        GlobalMaxPool = "GlobalMaxPool",
+        GlobalLpPool = "GlobalLpPool",
+        MaxUnpool = "MaxUnpool",
     }
 }
 
@@ -26,6 +32,10 @@ crate::named_enum! {
         CountIncludePad = "count_include_pad",
         StorageOrder = "storage_order",
         Group = "group",
+        OutputPadding = "output_padding",
+        /// The spatial extents. MaxUnpool's is written to the model as its third input.
+        OutputShape = "output_shape",
+        P = "p",
     }
 }
 
@@ -40,64 +50,132 @@ pub enum AttrType {
 impl Attr {
     pub fn value_type(self) -> AttrType {
         match self {
-            Self::KernelShape | Self::Strides | Self::Dilations | Self::Pads => AttrType::Ints,
+            Self::KernelShape
+            | Self::Strides
+            | Self::Dilations
+            | Self::Pads
+            | Self::OutputPadding
+            | Self::OutputShape => AttrType::Ints,
             Self::AutoPad => AttrType::Text,
-            Self::CeilMode | Self::CountIncludePad | Self::StorageOrder | Self::Group => AttrType::Int,
+            Self::CeilMode | Self::CountIncludePad | Self::StorageOrder | Self::Group | Self::P => AttrType::Int,
         }
     }
 }
 
+/// How an output finds its window. With [`Reduce`], this is all that the rest of convict knows of an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Sliding,
+    /// One window, which is the whole plane.
+    Global,
+    /// The kernel slides over the output, and each input element is spread under it.
+    Transposed,
+}
+
+/// What an output makes of its window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduce {
+    Max,
+    Mean,
+    Norm,
+    /// Times the weights, plus an optional bias.
+    Dot,
+    /// The element whose index names the output.
+    Scatter,
+}
+
 /// One operator over all opsets. Numbers are the opsets that introduced each part.
 pub struct Schema {
+    pub form: Form,
+    pub reduce: Reduce,
+    /// A case cannot have an earlier opset than the first.
     pub versions: &'static [i64],
     pub attrs: &'static [(Attr, i64)],
     /// Types besides float16, float32 and float64.
     pub later_types: &'static [(DType, i64)],
     pub indices: Option<i64>,
+}
+
+impl Schema {
+    const PLAIN: Self = Self {
+        form: Form::Sliding,
+        reduce: Reduce::Max,
+        versions: &[1, 22],
+        attrs: &[],
+        later_types: &[(DType::BF16, 22)],
+        indices: None,
+    };
+
     /// Whether it takes weights and an optional bias.
-    pub weighted: bool,
+    pub fn weighted(&self) -> bool {
+        self.reduce == Reduce::Dot
+    }
 }
 
 impl Op {
+    /// The three that convict's own kernels compute.
+    pub const CORE: [Self; 3] = [Self::MaxPool, Self::AveragePool, Self::Conv];
+
+    #[rustfmt::skip]
     pub fn schema(self) -> &'static Schema {
         use Attr::*;
+        use {Form::*, Reduce::*};
         match self {
             Self::MaxPool => &Schema {
                 versions: &[1, 8, 10, 11, 12, 22],
                 attrs: &[
-                    (KernelShape, 1),
-                    (Strides, 1),
-                    (Pads, 1),
-                    (AutoPad, 1),
-                    (StorageOrder, 8),
-                    (Dilations, 10),
-                    (CeilMode, 10),
+                    (KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1),
+                    (StorageOrder, 8), (Dilations, 10), (CeilMode, 10),
                 ],
                 later_types: &[(DType::U8, 12), (DType::I8, 12), (DType::BF16, 22)],
                 indices: Some(8),
-                weighted: false,
+                ..Schema::PLAIN
             },
             Self::AveragePool => &Schema {
+                reduce: Mean,
                 versions: &[1, 7, 10, 11, 19, 22],
                 attrs: &[
-                    (KernelShape, 1),
-                    (Strides, 1),
-                    (Pads, 1),
-                    (AutoPad, 1),
-                    (CountIncludePad, 7),
-                    (CeilMode, 10),
-                    (Dilations, 19),
+                    (KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1),
+                    (CountIncludePad, 7), (CeilMode, 10), (Dilations, 19),
                 ],
-                later_types: &[(DType::BF16, 22)],
-                indices: None,
-                weighted: false,
+                ..Schema::PLAIN
             },
             Self::Conv => &Schema {
+                reduce: Dot,
                 versions: &[1, 11, 22],
                 attrs: &[(KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1), (Dilations, 1), (Group, 1)],
-                later_types: &[(DType::BF16, 22)],
-                indices: None,
-                weighted: true,
+                ..Schema::PLAIN
+            },
+            Self::ConvTranspose => &Schema {
+                form: Transposed,
+                reduce: Dot,
+                versions: &[1, 11, 22],
+                attrs: &[
+                    (KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1), (Dilations, 1), (Group, 1),
+                    (OutputPadding, 1), (OutputShape, 1),
+                ],
+                ..Schema::PLAIN
+            },
+            // In version 1 of both norms, p is a float.
+            Self::LpPool => &Schema {
+                reduce: Norm,
+                versions: &[2, 11, 18, 22],
+                attrs: &[
+                    (KernelShape, 2), (Strides, 2), (Pads, 2), (AutoPad, 2), (P, 2), (Dilations, 18), (CeilMode, 18),
+                ],
+                ..Schema::PLAIN
+            },
+            Self::GlobalAveragePool => &Schema { form: Global, reduce: Mean, ..Schema::PLAIN },
+            Self::GlobalMaxPool => &Schema { form: Global, ..Schema::PLAIN },
+            Self::GlobalLpPool => {
+                &Schema { form: Global, reduce: Norm, versions: &[2, 22], attrs: &[(P, 2)], ..Schema::PLAIN }
+            }
+            Self::MaxUnpool => &Schema {
+                form: Transposed,
+                reduce: Scatter,
+                versions: &[9, 11, 22],
+                attrs: &[(KernelShape, 9), (Strides, 9), (Pads, 9), (OutputShape, 9)],
+                ..Schema::PLAIN
             },
         }
     }

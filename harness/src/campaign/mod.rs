@@ -50,9 +50,13 @@ impl Campaign {
         stream: Stream,
     ) -> Result<Self> {
         let id = machine::run_id();
-        let Generator { ops, tier, .. } = generator.clone();
+        let Generator { ops, tier, neighbours } = generator.clone();
         let Stream { seed, shard, repeatable } = stream;
-        let name = format!("{tier} {} seed {} shard {shard}", convict_core::join(&ops, ","), seed.unwrap_or(0));
+        let name = format!(
+            "{tier} {} seed {} shard {shard}",
+            convict_core::join(ops.iter().map(|op| op.name()).chain(neighbours.iter().map(|kind| kind.name())), ","),
+            seed.unwrap_or(0)
+        );
         let stream = if repeatable { name } else { id.clone() };
         let (cpu, os) = (machine::cpu(), machine::os());
         let run = Run { id, stream, seed, tier, ops, shard, seconds: 0.0, finished: false, cpu, os, backends: vec![] };

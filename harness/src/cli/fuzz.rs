@@ -45,7 +45,7 @@ pub struct Arguments {
 const LARGE_JOB: u64 = 4 << 30;
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
-    let (generator, cases) = (arguments.scope.generator(), arguments.cases);
+    let (generator, cases) = (arguments.scope.generator()?, arguments.cases);
     let time = arguments.time.or(cases.is_none().then_some(Duration::from_secs(60)));
     let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) % 1_000_000_000;
     let seed =

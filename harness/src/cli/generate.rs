@@ -2,27 +2,56 @@
 
 use super::{Found, print, values};
 use crate::generate::{Generator, Tier};
-use anyhow::Result;
-use convict_core::Op;
+use anyhow::{Result, bail, ensure};
+use convict_core::neighbour::Kind;
+use convict_core::{Op, join};
 use std::path::PathBuf;
 
 /// Which cases are generated.
 #[derive(clap::Args)]
 pub struct Scope {
-    /// The operators to generate, with commas between. Default: all
-    #[arg(long, value_delimiter = ',', value_parser = values::parse::<Op>)]
-    ops: Vec<Op>,
+    /// The operators to generate, with commas between, and any neighbours for them, such as Conv,Pad,Relu. Default: all
+    #[arg(long, value_delimiter = ',', value_parser = values::parse::<Name>)]
+    ops: Vec<Name>,
     /// small, or large for sizes around 2^24, 2^31 and 2^32
     #[arg(long, default_value = "small", value_parser = values::parse::<Tier>)]
     tier: Tier,
 }
 
-impl Scope {
-    pub fn generator(&self) -> Generator {
-        Generator {
-            ops: Op::ALL.iter().copied().filter(|op| self.ops.is_empty() || self.ops.contains(op)).collect(),
-            tier: self.tier,
+/// What `--ops` can name. MaxPool is both.
+#[derive(Clone, Copy)]
+struct Name(Option<Op>, Option<Kind>);
+
+impl std::str::FromStr for Name {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let neighbours = join(Kind::ALL.iter().filter(|kind| **kind != Kind::MaxPool), ", ");
+        match (text.parse(), text.parse().ok()) {
+            (Err(error), None) => bail!("{error}, or of the neighbours {neighbours}"),
+            (op, kind) => Ok(Self(op.ok(), kind)),
         }
+    }
+}
+
+impl Scope {
+    pub fn generator(&self) -> Result<Generator> {
+        let wanted = |op: &Op| self.ops.is_empty() || self.ops.iter().any(|name| name.0 == Some(*op));
+        let mut generator =
+            Generator::new(&Op::ALL.iter().copied().filter(wanted).collect::<Vec<_>>(), self.tier).with_neighbours();
+        // A MaxPool is only ever the neighbour of a MaxUnpool.
+        let usable = |kind: &Kind| *kind != Kind::MaxPool || wanted(&Op::MaxUnpool);
+        generator
+            .neighbours
+            .retain(|kind| usable(kind) && (self.ops.is_empty() || self.ops.iter().any(|name| name.1 == Some(*kind))));
+        let all = Generator::new(Op::ALL, self.tier).ops;
+        ensure!(
+            !generator.ops.is_empty(),
+            "--ops names none of the {} tier's operators: {}",
+            self.tier,
+            join(all, ", ")
+        );
+        Ok(generator)
     }
 }
 
@@ -40,7 +69,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Found> {
-    let generator = arguments.scope.generator();
+    let generator = arguments.scope.generator()?;
     for number in 0..arguments.cases {
         let case = generator.nth(arguments.seed, number);
         if let Some(folder) = &arguments.to {

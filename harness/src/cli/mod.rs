@@ -10,6 +10,7 @@ mod interrupt;
 mod merge;
 mod progress;
 mod run;
+mod scan;
 mod selftest;
 mod setup;
 mod show;
@@ -65,6 +66,8 @@ enum Command {
     Fuzz(fuzz::Arguments),
     /// Judge given cases on every backend
     Run(run::Arguments),
+    /// Check every pooling and convolution node of a model
+    Scan(scan::Arguments),
     /// Explain a finding, or list them all
     Show(show::Arguments),
     /// Add findings to the known list
@@ -147,6 +150,7 @@ pub fn main() -> ExitCode {
         Command::Backends => backends::run(&common),
         Command::Fuzz(arguments) => fuzz::run(&arguments, &common),
         Command::Run(arguments) => run::run(&arguments, &common),
+        Command::Scan(arguments) => scan::run(&arguments, &common),
         Command::Show(arguments) => show::run(&arguments, &common),
         Command::Accept(arguments) => accept::run(&arguments, &common),
         Command::Export(arguments) => export::run(&arguments, &common),

@@ -94,7 +94,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 }
 
 fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy: Strategy) -> Result<Hunt> {
-    let (generator, start) = (Generator { ops: Op::ALL.into(), tier }, Instant::now());
+    let (generator, start) = (Generator::new(&Op::CORE, tier), Instant::now());
     let (mut lease, mut refusals) = (backend.lease(), Odds::default());
     let (budget, step) = (budget(tier, fault != "none"), if tier == Tier::Large { 1 } else { 50 });
     let mut hunt = Hunt {

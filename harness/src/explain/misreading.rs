@@ -5,7 +5,8 @@ use crate::edit::{Edit, Slide};
 use crate::judge::Subject;
 use convict_backends::worker::POISON;
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
-use convict_core::{Answer, Attr, Case, Op, unravel, volume};
+use convict_core::schema::Reduce;
+use convict_core::{Answer, Attr, Case, Neighbour, Op, unravel, volume};
 
 enum Variation {
     /// The backend computed another node.
@@ -19,7 +20,7 @@ enum Variation {
 }
 
 fn explicit(axis: &Axis, pad_begin: i64, pad_end: i64, ceil_mode: bool) -> Axis {
-    Axis::new(axis.size, axis.kernel, axis.stride, axis.dilation, Padding::Explicit(pad_begin, pad_end), ceil_mode)
+    Slide { pad_begin, pad_end, ..Slide::of(axis) }.axis(&Axis { padding: Padding::Explicit(0, 0), ceil_mode, ..*axis })
 }
 
 /// As if `auto_pad` were given, or as if it were not. The other kind of axis is left as it is.
@@ -34,7 +35,7 @@ fn same_without_dilation(axis: &Axis, clamped: bool) -> Axis {
     let varied = explicit(axis, begin, total - begin, axis.ceil_mode);
     // C's division, which rounds a negative quotient up.
     let out = varied.out.max((axis.size + total - axis.span()) / axis.stride + 1 - i64::from(varied.dropped));
-    if axis.is_same() && axis.dilation > 1 { Axis { out, ..varied } } else { *axis }
+    if axis.is_same() && axis.dilation > 1 && !axis.transposed { Axis { out, ..varied } } else { *axis }
 }
 
 fn ceil_over_auto_pad(axis: &Axis) -> Axis {
@@ -49,9 +50,26 @@ fn without(case: &mut Case, attr: Attr) {
     case.node.attrs.remove(&attr);
 }
 
-/// A pool's value where `op` is the operator, and otherwise the right one.
-fn only(op: Op, case: &Case, right: f64, value: f64) -> f64 {
-    if case.op() == op { value } else { right }
+/// `value` for a maximum, and otherwise the right one.
+fn of_maximum(oracle: &Oracle, right: f64, value: f64) -> f64 {
+    if oracle.reduce == Reduce::Max { value } else { right }
+}
+
+/// Takes a Pad of the input for the node's own pads.
+fn fold_pad(case: &mut Case) {
+    let Some(Neighbour::Pad { pads, .. }) = case.before.last().cloned() else { return };
+    case.before.pop();
+    for axis in 0..case.rank() {
+        let (slide, begin, end) = (case.slide(axis), pads[axis], pads[case.rank() + axis]);
+        let (size, pad_begin, pad_end) = (slide.size - begin - end, slide.pad_begin + begin, slide.pad_end + end);
+        case.set_slide(axis, Slide { size, pad_begin, pad_end, ..slide });
+    }
+}
+
+fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
+    let (p, mut sum) = (case.node.p() as i32, 0.0);
+    oracle.plan.window(position).for_each(|offset, _| sum += oracle.sources[0].at(offset).powi(p));
+    if oracle.reduce == Reduce::Norm { case.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
 }
 
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
@@ -87,6 +105,12 @@ const MISREADINGS: &[(&str, Variation)] = &[
             case.node.attrs.extend((case.op() == Op::AveragePool).then_some((Attr::CountIncludePad, 1.into())))
         }),
     ),
+    ("output_padding is ignored", Variation::Node(|case| without(case, Attr::OutputPadding))),
+    ("output_shape is ignored", Variation::Node(|case| without(case, Attr::OutputShape))),
+    ("auto_pad is ignored", Variation::Node(|case| without(case, Attr::AutoPad))),
+    ("p is ignored", Variation::Node(|case| without(case, Attr::P))),
+    ("the powers are taken of the values, not of their magnitudes", Variation::Value(without_magnitudes)),
+    ("the Pad is folded into the node's own pads", Variation::Node(fold_pad)),
     ("storage_order is ignored", Variation::Node(|case| without(case, Attr::StorageOrder))),
     (
         "the bias is dropped",
@@ -94,15 +118,15 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ),
     (
         "padding takes part as 0",
-        Variation::Value(|case, o, at, right| match o.plan.window(at).len() < o.plan.taps() {
-            true => only(Op::MaxPool, case, right, right.max(0.0)),
+        Variation::Value(|_, o, at, right| match o.plan.window(at).len() < o.plan.taps() {
+            true => of_maximum(o, right, right.max(0.0)),
             false => right,
         }),
     ),
-    ("the maximum starts at 0", Variation::Value(|case, _, _, right| only(Op::MaxPool, case, right, right.max(0.0)))),
+    ("the maximum starts at 0", Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(0.0)))),
     (
         "the maximum starts at the lowest finite value",
-        Variation::Value(|case, _, _, right| only(Op::MaxPool, case, right, right.max(case.dtype.lowest()))),
+        Variation::Value(|case, o, _, right| of_maximum(o, right, right.max(case.dtype.lowest()))),
     ),
     (
         "+inf is clamped to the highest finite value",
@@ -123,7 +147,10 @@ const MISREADINGS: &[(&str, Variation)] = &[
     (TRANSPOSED, Variation::Index(transposed)),
 ];
 
-fn clamped_start(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
+fn clamped_start(_: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
+    if oracle.reduce != Reduce::Max {
+        return right;
+    }
     let window = oracle.plan.window(position);
     let mut plan = oracle.plan.clone();
     for (nth, axis) in plan.axes.iter_mut().enumerate() {
@@ -133,7 +160,7 @@ fn clamped_start(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64
     }
     let mut maximum = f64::NEG_INFINITY;
     plan.window(position).for_each(|offset, _| maximum = maximum.max(oracle.sources[0].at(offset)));
-    only(Op::MaxPool, case, right, maximum)
+    maximum
 }
 
 /// The row-major index of the output whose spatial coordinates are these, read in reverse.
@@ -151,8 +178,12 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     let reproduces = |variation: &Variation| match variation {
         Variation::Node(change) => {
             let varied = case.with(change);
-            varied != *case && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
+            varied != *case
+                && varied.check_limits().is_ok()
+                && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
         }
+        // Constants and indices were made for the right shape.
+        Variation::Axis(_) if case.has_neighbours() || oracle.reduce == Reduce::Scatter => false,
         Variation::Axis(change) => {
             let axes: Vec<Axis> = oracle.plan.axes.iter().map(change).collect();
             let shape = oracle.plan.shape[..2].iter().copied().chain(axes.iter().map(|axis| axis.out)).collect();
@@ -197,17 +228,14 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
             Variation::Value(change) => {
                 let changed = change(case, oracle, position, value);
                 let moved = changed != value && !(changed.is_nan() && value.is_nan());
-                let index_fits = moved || index.is_none_or(|index| oracle.allows_index(position, value, index));
+                let index_fits = moved || index.is_none_or(|index| oracle.allows_index(position, index));
                 Expected::Value { value: changed, tolerance, reading }.allows(actual) && index_fits
             }
             Variation::Index(change) => {
                 let changed = |right| Some(change(oracle, position, right)) == index;
-                oracle.at(position).allows(actual) && oracle.indices_of(position, value).into_iter().any(changed)
+                oracle.at(position).allows(actual) && oracle.indices_of(position).into_iter().any(changed)
             }
-            _ => {
-                oracle.at(position).allows(actual)
-                    && index.is_none_or(|index| oracle.allows_index(position, value, index))
-            }
+            _ => oracle.at(position).allows(actual) && index.is_none_or(|index| oracle.allows_index(position, index)),
         }
     };
     oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches) && compared.get()

@@ -2,7 +2,8 @@
 
 use crate::judge::{Class, Subject, show_shape};
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
-use convict_core::{Attr, Op, join, unravel};
+use convict_core::schema::{Form, Reduce};
+use convict_core::{Attr, Neighbour, join, unravel};
 
 /// How many taps of a window are spelt out.
 const SHOWN: usize = 27;
@@ -14,12 +15,30 @@ pub struct Tap {
     /// Absent on padding and on the overhang.
     pub value: Option<f64>,
     pub overhang: bool,
+    pub weight: Option<f64>,
 }
 
 /// The first `limit` taps of the window at `position`.
 pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
     let (plan, window) = (&oracle.plan, oracle.plan.window(position));
-    let kernel: Vec<i64> = plan.axes.iter().map(|axis| axis.kernel).collect();
+    let (channels, extents) =
+        (window.channels(), |extent: fn(&Axis) -> i64| plan.axes.iter().map(extent).collect::<Vec<_>>());
+    let weight = |at: i64| {
+        oracle.sources.get(1).filter(|_| oracle.reduce == Reduce::Dot && !channels.is_empty()).map(|w| w.at(at))
+    };
+    if plan.axes[0].transposed {
+        // Only the taps that meet the input have a place in it.
+        let (mut taps, each) = (Vec::new(), window.len() / (channels.end - channels.start).max(1));
+        window.for_each(|offset, tap| {
+            let named = oracle.reduce == Reduce::Dot || oracle.sources[1].at(offset) == position as f64;
+            if named && taps.len() < limit.min(each as usize) {
+                let (at, value) = (unravel(offset, &extents(|axis| axis.size)), Some(oracle.sources[0].at(offset)));
+                taps.push(Tap { at, value, overhang: false, weight: weight(tap) });
+            }
+        });
+        return taps;
+    }
+    let kernel = extents(|axis| axis.kernel);
     let tap = |nth: i64| {
         let steps = plan.axes.iter().zip(unravel(nth, &kernel)).enumerate();
         let at: Vec<i64> =
@@ -29,7 +48,12 @@ pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
         let inside = axes().all(|(axis, at)| (0..axis.size).contains(at)) && !window.channels().is_empty();
         let value =
             inside.then(|| oracle.sources[0].at(axes().fold(plane, |offset, (axis, at)| offset * axis.size + at)));
-        Tap { overhang: axes().any(|(axis, &at)| at >= axis.size + axis.pad_end), value, at }
+        Tap {
+            weight: weight(window.filter * plan.terms() + nth),
+            overhang: axes().any(|(axis, &at)| at >= axis.size + axis.pad_end),
+            value,
+            at,
+        }
     };
     (0..plan.taps()).take(limit).map(tap).collect()
 }
@@ -37,6 +61,12 @@ pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
 fn size_of(axis: &Axis) -> String {
     let Axis { size, stride, pad_begin, pad_end, out, .. } = *axis;
     let span = axis.span();
+    if axis.transposed {
+        let natural = (size - 1) * stride + span + axis.output_padding - pad_begin - pad_end;
+        let sum =
+            format!("({size} - 1) x {stride} + {span} + {} - {pad_begin} - {pad_end} = {natural}", axis.output_padding);
+        return if natural == out { sum } else { format!("{sum}, which output_shape makes {out}") };
+    }
     let formula = match axis.padding {
         Padding::SameUpper | Padding::SameLower => {
             return format!(
@@ -58,30 +88,35 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     let (plan, show) = (&oracle.plan, |value| case.dtype.show(value));
     let mut lines: Vec<String> =
         plan.axes.iter().enumerate().map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis))).collect();
+    if !case.before.is_empty() {
+        let (input, kinds) =
+            (show_shape(&case.shape_before(0)), join(case.before.iter().map(Neighbour::kind), " and "));
+        lines.insert(0, format!("x is what {kinds} makes of the model's input of {input}"));
+    }
     lines.push(format!("so the output is {}", show_shape(&plan.shape)));
     let Some(position) = position.filter(|position| (0..plan.outputs()).contains(position)) else { return lines };
 
     let (window, at) = (plan.window(position), join(unravel(position, &plan.shape), ","));
-    let (channels, first_weight) = (window.channels(), window.filter * plan.terms());
+    let (channels, taps) = (window.channels(), taps(oracle, position, SHOWN));
     lines.push(format!("y[{at}] reads:"));
-    for (nth, tap) in taps(oracle, position, SHOWN).into_iter().enumerate() {
+    for tap in &taps {
         let what = match tap.value {
             Some(value) => format!("= {}", show(value)),
             None if tap.overhang => "is past the end pad".into(),
             None => "is padding".into(),
         };
-        let weight = oracle.sources.get(1).filter(|_| !channels.is_empty());
-        let times = weight.map_or(String::new(), |w| format!(", times {}", show(w.at(first_weight + nth as i64))));
+        let times = tap.weight.map_or(String::new(), |weight| format!(", times {}", show(weight)));
         lines.push(format!("  x[{},{},{}] {what}{times}", window.image, channels.start, join(&tap.at, ",")));
     }
-    let rest = plan.terms() - plan.taps().min(SHOWN as i64);
+    let all = if plan.axes[0].transposed { window.len() } else { plan.terms() };
+    let rest = if oracle.reduce == Reduce::Scatter { 0 } else { all - taps.len() as i64 };
     if rest > 0 {
         lines.push(format!("  and {rest} more taps"));
     }
-    lines.push(match (oracle.at(position), case.op()) {
+    lines.push(match (oracle.of_the_node_at(position), oracle.reduce) {
         (Expected::Undefined, _) => "no tap lies on the input, so it has no defined value".into(),
         (Expected::Unjudged, _) => format!("its terms are too large or too many for {}", case.dtype),
-        (Expected::Value { value, .. }, Op::MaxPool) => {
+        (Expected::Value { value, .. }, Reduce::Max) => {
             let index = oracle.index_at(position).filter(|_| case.node.indices);
             format!(
                 "the largest is {}{}",
@@ -89,7 +124,7 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
                 index.map_or(String::new(), |index| format!(", at index {index}"))
             )
         }
-        (Expected::Value { value, .. }, Op::AveragePool) => {
+        (Expected::Value { value, .. }, Reduce::Mean) => {
             let mut sum = 0.0;
             window.for_each(|offset, _| sum += oracle.sources[0].at(offset));
             let counted = if case.node.flag(Attr::CountIncludePad) { "the input or its pads" } else { "the input" };
@@ -100,12 +135,19 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
                 show(value)
             )
         }
-        (Expected::Value { value, .. }, Op::Conv) => {
+        (Expected::Value { value, .. }, Reduce::Norm) => format!("their {}-norm is {}", case.node.p(), show(value)),
+        (Expected::Value { value, .. }, Reduce::Scatter) => {
+            format!("what has the index {position} goes here, and otherwise 0, which gives {}", show(value))
+        }
+        (Expected::Value { value, .. }, Reduce::Dot) => {
             let bias =
                 oracle.sources.get(2).map_or(String::new(), |b| format!(" and the bias {}", show(b.at(window.filter))));
             format!("the products{bias} add up to {}", show(value))
         }
     });
+    if let Some(value) = oracle.at(position).value().filter(|_| !case.after.is_empty()) {
+        lines.push(format!("after {}, that is {}", join(case.after.iter().map(Neighbour::kind), " and "), show(value)));
+    }
     lines
 }
 
@@ -119,9 +161,15 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) 
         (Ok(oracle), _) => oracle,
     };
     let (node, axes) = (&subject.case.node, &oracle.plan.axes);
-    let text = match (kind, node.op) {
+    let text = match (kind, oracle.reduce) {
         (None | Some(Kind::Validation), _) => {
             "The node meets every constraint of the operator's schema, and each of its outputs has a defined value."
+        }
+        (Some(Kind::Shape), _) if axes[0].transposed => {
+            "Each output extent is stride x (input - 1) + dilated kernel + output_padding - pads. With SAME_UPPER or SAME_LOWER it is input x stride, and output_shape sets it outright."
+        }
+        (Some(Kind::Shape), _) if node.op.schema().form == Form::Global => {
+            "A global pool keeps the batch and the channels, and has an extent of 1 on every other axis."
         }
         (Some(Kind::Shape), _) if axes.iter().any(Axis::is_same) => {
             "With SAME_UPPER or SAME_LOWER, each output extent is ceil(input / stride), whatever the kernel and the dilation."
@@ -138,14 +186,26 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) 
         (Some(Kind::Index), _) => {
             "Indices holds the position of each maximum in the flattened input, without padding: a number from 0 up to N x C x D1 x ... x Dn."
         }
-        (_, Op::MaxPool) => "Each output is the largest input element of its window. Padding takes no part.",
-        (_, Op::AveragePool) if node.flag(Attr::CountIncludePad) && axes.iter().any(Axis::has_overhang) => {
+        _ if subject.case.has_neighbours() => {
+            "Each node is computed on the output of the one before. An optimiser that joins them must leave the result as it is."
+        }
+        (_, Reduce::Norm) => {
+            "Each output is the Lp norm of its window: the p-th root of the sum of the magnitudes to the power p."
+        }
+        (_, Reduce::Scatter) => {
+            "Each input element goes to the output that its index names, counted through the flattened output. The others are 0."
+        }
+        (_, Reduce::Dot) if axes[0].transposed => {
+            "Each input element, times the kernel, is added to the output at its own position times the stride. The pads crop that, and the bias is added."
+        }
+        (_, Reduce::Max) => "Each output is the largest input element of its window. Padding takes no part.",
+        (_, Reduce::Mean) if node.flag(Attr::CountIncludePad) && axes.iter().any(Axis::has_overhang) => {
             "count_include_pad counts the pads in the divisor. The text is silent on taps that ceil_mode puts past the end pad, so this rests on convention: PyTorch, current ONNX Runtime and ONNX's node tests leave them out, although the reference implementation in onnx 1.24 counts them."
         }
-        (_, Op::AveragePool) => {
+        (_, Reduce::Mean) => {
             "Each output is the sum of its window, divided by its number of elements. Pads count only with count_include_pad."
         }
-        (_, Op::Conv) => {
+        (_, Reduce::Dot) => {
             "Each output is the sum of its window times the filter, over the channels of the filter's group, plus the bias. Padding is 0."
         }
     };

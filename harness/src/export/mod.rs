@@ -8,10 +8,10 @@ use crate::report::templates::render;
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
 use convict_backends::Spec;
+use convict_core::Case;
 use convict_core::data::Source;
 use convict_core::onnx::{self, proto};
 use convict_core::oracle::Oracle;
-use convict_core::{Case, volume};
 use minijinja::context;
 use std::path::{Path, PathBuf};
 
@@ -28,7 +28,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
         finding,
         story => Story::new(finding),
         question => finding.verdict == Verdict::Ambiguous,
-        project => format!("{:?}", spec.runtime.project),
+        project => spec.runtime.project.name(),
         package => spec.runtime.package.map(|package| package.distribution(&spec)),
         gpu => spec.on_gpu(),
         optimiser => spec.option("opt").is_none(),
@@ -66,7 +66,7 @@ pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
 pub fn backend_test(case: &Case) -> Vec<(String, Vec<u8>)> {
     let mut files = vec![("model.onnx".to_owned(), onnx::model(&[case]))];
     let tensors = case.tensors();
-    if tensors.iter().any(|tensor| volume(tensor.shape) > LARGEST_TENSOR) {
+    if tensors.iter().any(|tensor| tensor.elements() > LARGEST_TENSOR) {
         return files;
     }
     let mut add = |file: String, name, data_type, shape: &[i64], bytes| {
@@ -76,9 +76,9 @@ pub fn backend_test(case: &Case) -> Vec<(String, Vec<u8>)> {
         add(
             format!("input_{nth}"),
             tensor.name,
-            case.dtype.onnx(),
-            tensor.shape,
-            source.encode(case.dtype, volume(tensor.shape)),
+            tensor.onnx_type(case.dtype),
+            &tensor.shape,
+            tensor.encode(case.dtype, &source),
         );
     }
     if let Some(oracle) = Oracle::new(case).ok().filter(|oracle| !oracle.plan.is_large())

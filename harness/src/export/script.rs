@@ -5,11 +5,13 @@ use crate::judge::{Kind, Verdict};
 use crate::report::templates;
 use crate::store::Finding;
 use anyhow::{Result, anyhow, bail};
-use convict_backends::{Project, Spec, torch_mapping};
-use convict_core::case::Value as AttrValue;
+use convict_backends::{Project, Spec, python_backend, torch_mapping};
 use convict_core::data::{Formula, Source};
+use convict_core::neighbour::{Fill, Number};
+use convict_core::onnx::proto;
 use convict_core::oracle::{Expected, Oracle};
-use convict_core::{Attr, Case, DType, Dynamic, Recipe, join, onnx, unravel, volume};
+use convict_core::tensor::Role;
+use convict_core::{Attr, Case, DType, Dynamic, Neighbour, Recipe, join, onnx, unravel};
 use minijinja::{Value, context};
 
 /// Tensors up to this many elements are written out as numbers.
@@ -52,29 +54,39 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
     let slides: Vec<_> = (0..case.rank()).map(|axis| case.slide(axis)).collect();
     let list = |field: fn(&crate::edit::Slide) -> i64| slides.iter().map(field).collect::<Vec<_>>();
     let context = context! {
-        finding,
-        wants,
-        project => format!("{project:?}"),
-        package => spec.runtime.package.map(|package| package.distribution(spec)),
-        gpu => spec.on_gpu(),
-        optimiser => spec.option("opt").is_none(),
-        environment => environment(case, spec),
-        large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
-        model => model(case, "")?,
-        then => finding.then.as_ref().map(|then| model(then, "next_")).transpose()?,
-        torch => torch.map(|a| context!(kernel => a.kernel, stride => a.stride, padding => a.padding, dilation => a.dilation, ceil_mode => a.ceil_mode)),
-        kernel => list(|slide| slide.kernel),
-        strides => list(|slide| slide.stride),
-        dilations => list(|slide| slide.dilation),
-        pads_begin => list(|slide| slide.pad_begin),
-        pads_end => list(|slide| slide.pad_end),
-        auto_pad => case.node.auto_pad(),
-        ceil_mode => case.node.flag(Attr::CeilMode),
-        count_include_pad => case.node.flag(Attr::CountIncludePad),
-        column_major => case.node.flag(Attr::StorageOrder),
-        group => case.node.group(),
-        checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
-    };
+            finding,
+            wants,
+            project => project.name(),
+            package => spec.runtime.package.map(|package| package.distribution(spec)),
+            gpu => spec.on_gpu(),
+            optimiser => spec.option("opt").is_none(),
+            environment => environment(case, spec),
+            large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
+            model => model(case, "")?,
+            then => finding.then.as_ref().map(|then| model(then, "next_")).transpose()?,
+            torch => torch.map(|a| context!(kernel => a.kernel, stride => a.stride, padding => a.padding, dilation => a.dilation, ceil_mode => a.ceil_mode, output_padding => a.output_padding)),
+            kernel => list(|slide| slide.kernel),
+            strides => list(|slide| slide.stride),
+            dilations => list(|slide| slide.dilation),
+            pads_begin => list(|slide| slide.pad_begin),
+            pads_end => list(|slide| slide.pad_end),
+            auto_pad => case.node.auto_pad(),
+            ceil_mode => case.node.flag(Attr::CeilMode),
+            count_include_pad => case.node.flag(Attr::CountIncludePad),
+            column_major => case.node.flag(Attr::StorageOrder),
+            group => case.node.group(),
+    p => case.node.p(),
+            sizes => list(|slide| slide.size),
+    form => format!("{:?}", case.op().schema().form),
+    reduce => format!("{:?}", case.op().schema().reduce),
+    output_padding => case.node.ints(Attr::OutputPadding).map_or(vec![0; case.rank()], Vec::from),
+    output_shape => case.node.ints(Attr::OutputShape),
+    shape => oracle.as_ref().map(|oracle| &oracle.plan.shape),
+    before => steps(case, &case.before, 0),
+    after => steps(case, &case.after, case.before.len()),
+    backend => python_backend(spec).map(|source| source.lines().map(String::from).collect::<Vec<_>>()),
+            checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
+        };
     templates::render("repro.py", &context)
 }
 
@@ -110,12 +122,52 @@ fn checks(finding: &Finding, oracle: &Oracle) -> Value {
     context!(positions, tolerance => format!("{widest:.2e}").replace("0.00e0", "0"))
 }
 
-fn model(case: &Case, prefix: &str) -> Result<Value> {
-    let attribute = |(attr, value): (&Attr, &AttrValue)| match value {
-        AttrValue::Int(number) => (attr.name(), Value::from(*number)),
-        AttrValue::Ints(numbers) => (attr.name(), Value::from(numbers.clone())),
-        AttrValue::Text(text) => (attr.name(), Value::from(text)),
+/// What the script's own loop needs to know of some neighbours, the first of which is number `first`.
+fn steps(case: &Case, neighbours: &[Neighbour], first: usize) -> Vec<Value> {
+    let number = |number: Option<Number>| number.map(|number| case.dtype.round(number.get()));
+    let step = |(neighbour, nth): (&Neighbour, usize)| {
+        let details = match neighbour {
+            Neighbour::Pad { pads, fill } => {
+                let (mode, value) = match fill {
+                    Fill::Constant(value) => ("constant", number(*value)),
+                    Fill::Edge => ("edge", None),
+                    Fill::Reflect => ("reflect", None),
+                };
+                context!(begins => pads[..case.rank()], ends => pads[case.rank()..], mode, value)
+            }
+            Neighbour::BatchNormalization { epsilon } => context!(epsilon => epsilon.get()),
+            Neighbour::Clip { min, max } => context!(min => number(*min), max => number(*max)),
+            Neighbour::MaxPool { dilations } => context!(dilations, shape => case.x),
+            _ => context!(constant => neighbour.constants(nth, &[]).first().map(|tensor| tensor.name)),
+        };
+        context!(kind => neighbour.kind(), ..details)
     };
+    neighbours.iter().zip(first..).map(step).collect()
+}
+
+fn model(case: &Case, prefix: &str) -> Result<Value> {
+    let attribute = |attribute: &proto::Attribute| {
+        let value = match (attribute.i, attribute.f, &attribute.s) {
+            (Some(number), ..) => Value::from(number),
+            (_, Some(number), _) => Value::from(f64::from(number)),
+            (.., Some(text)) => Value::from(String::from_utf8_lossy(text).into_owned()),
+            _ => Value::from(attribute.ints.clone()),
+        };
+        (attribute.name.clone(), value)
+    };
+    let graph = onnx::graph(&[case]);
+    let node = |node: &proto::Node| {
+        let attributes: Vec<_> = node.attribute.iter().map(attribute).collect();
+        context!(op => node.op_type, inputs => node.input, outputs => node.output, attributes)
+    };
+    // The numbers that Pad, Clip and MaxUnpool take as inputs.
+    let mut settings = Vec::new();
+    for tensor in graph.initializer.iter().filter(|tensor| case.tensors().iter().all(|own| own.name != tensor.name)) {
+        settings.push(match tensor.integers() {
+            Ok(integers) => context!(name => tensor.name, value => integers, integer => true),
+            Err(_) => context!(name => tensor.name, value => tensor.values(case.dtype)?[0], integer => false),
+        });
+    }
     let declared = |(axis, &extent): (usize, &i64)| match (axis, case.dynamic) {
         (0, Dynamic::Batch | Dynamic::All) | (2.., Dynamic::All) => Value::from(format!("d{axis}")),
         _ => Value::from(extent),
@@ -126,11 +178,10 @@ fn model(case: &Case, prefix: &str) -> Result<Value> {
             .shape
             .iter()
             .enumerate()
-            .map(|(axis, e)| if slot == 0 { declared((axis, e)) } else { (*e).into() })
+            .map(|(axis, e)| if matches!(tensor.name, "x" | "i") { declared((axis, e)) } else { (*e).into() })
             .collect();
-        let convict_core::case::Tensor { name, shape, fed } = tensor;
-        let elements = elements(case, slot, &source, volume(tensor.shape))?;
-        tensors.push(context!(name, shape, fed, declared, variable => format!("{prefix}{name}"), ..elements));
+        let elements = elements(case, slot, &source, tensor.elements())?;
+        tensors.push(context!(name => tensor.name, shape => *tensor.shape, fed => tensor.fed, integer => tensor.role == Role::Indices, declared, variable => format!("{prefix}{}", tensor.name), ..elements));
     }
     let onnx_type = match case.dtype {
         DType::F32 => "FLOAT".into(),
@@ -146,13 +197,14 @@ fn model(case: &Case, prefix: &str) -> Result<Value> {
         indices => case.node.indices,
         op => case.op(),
         ir_version => onnx::ir_version(case.opset),
-        attributes => case.node.attrs.iter().map(attribute).collect::<Vec<_>>(),
+        nodes => graph.node.iter().map(node).collect::<Vec<_>>(),
+        settings,
     })
 }
 
 /// How the script gets one tensor's elements.
 fn elements(case: &Case, slot: usize, source: &Source, len: i64) -> Result<Value> {
-    let show = |value: f64| case.dtype.show(value);
+    let show = |value: f64| case.tensors()[slot].value_type(case.dtype).show(value);
     let lines = |items: Vec<String>, each: usize| items.chunks(each).map(|line| join(line, ", ")).collect::<Vec<_>>();
     let formula = Formula::of(case, slot).filter(|_| len > LITERAL);
     Ok(match (source, formula) {

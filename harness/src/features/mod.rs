@@ -6,10 +6,12 @@ mod set;
 pub use quantity::{Quantity, Threshold, Unit};
 pub use set::Features;
 
+use crate::edit::Edit;
 use convict_core::case::Value;
 use convict_core::data::Source;
+use convict_core::neighbour::{Broadcast, Fill};
 use convict_core::oracle::{Axis, Oracle, Padding, Plan};
-use convict_core::{Attr, Case, DType, Data, Isa, Op, Recipe};
+use convict_core::{Attr, Case, DType, Data, Isa, Neighbour, Op, Recipe};
 
 convict_core::named_enum! {
     /// The names are stored in findings and hashed into their ids: add new ones, and never change one.
@@ -33,6 +35,9 @@ convict_core::named_enum! {
         CountIncludePad = "count_include_pad",
         Indices = "Indices",
         StorageOrder = "storage_order=1",
+        OutputShape = "output_shape",
+        OtherP = "p other than 2",
+        HighP = "p > 2",
 
         Long = "axis longer than 1",
         Wide = "axis of 16 or more",
@@ -50,6 +55,21 @@ convict_core::named_enum! {
         DroppedWindow = "last window starts past the input",
         EmptyWindow = "window with no input element",
         NegativeSamePad = "negative SAME pad",
+        OutputPadding = "output_padding",
+
+        PadBefore = "Pad before",
+        PadFill = "Pad that is not zeros",
+        PadCrop = "Pad that crops",
+        MulBefore = "Mul before",
+        AddBefore = "Add before",
+        PoolBefore = "MaxPool before",
+        NormalisationAfter = "BatchNormalization after",
+        MulAfter = "Mul after",
+        AddAfter = "Add after",
+        ReluAfter = "Relu after",
+        ClipAfter = "Clip after",
+        ChannelConstant = "constant along the channels",
+        OtherConstant = "constant along another axis",
 
         ExplicitDefault = "an attribute that could be left out",
         FedWeights = "weights as an input",
@@ -102,6 +122,10 @@ const IMPLIES: &[(Feature, &[Feature])] = {
         // The pads are the formula's, not the user's.
         (Same, &[Pad, BeginPad, EndPad, KernelPastInput, PadGeKernel]),
         (StorageOrder, &[Indices]),
+        (HighP, &[OtherP]),
+        (OutputShape, &[Pad, BeginPad, EndPad, PadGeKernel]),
+        (PadFill, &[PadBefore]),
+        (PadCrop, &[PadBefore]),
         (BeginPad, &[Pad]),
         (EndPad, &[Pad]),
         (PadGeKernel, &[Pad, BeginPad, EndPad]),
@@ -146,7 +170,7 @@ impl Profile {
     pub fn new(case: &Case, oracle: Option<&Oracle>) -> Self {
         let mut whole = of_node(case);
         let Some(Oracle { plan, sources, .. }) = oracle else { return Self { all: whole, axes: [whole; 3] } };
-        whole = whole | of_data(case, sources);
+        whole = whole | of_data(case, sources) | of_neighbours(case);
         if plan.is_large() {
             whole = whole | of_size(case, plan);
         }
@@ -190,7 +214,7 @@ fn of_node(case: &Case) -> Features {
     use Feature::*;
     let node = &case.node;
     let extent = |axis: usize| case.x.get(axis).copied().unwrap_or(1);
-    let filters = node.weights.as_ref().and_then(|weights| weights.shape.first().copied()).unwrap_or(1);
+    let filters = if node.weights.is_some() { case.filters() } else { 1 };
     let before = |opset: i64| case.op().version(case.opset) < opset && case.op().schema().versions.contains(&opset);
     let dtype = case.dtype;
     when([
@@ -213,6 +237,9 @@ fn of_node(case: &Case) -> Features {
         (CountIncludePad, node.flag(Attr::CountIncludePad)),
         (Indices, node.indices),
         (StorageOrder, node.flag(Attr::StorageOrder)),
+        (OutputShape, node.attrs.contains_key(&Attr::OutputShape)),
+        (OtherP, node.p() != 2),
+        (HighP, node.p() > 2),
         (ExplicitDefault, node.attrs.iter().any(|(&attr, value)| is_redundant(case.op(), attr, value))),
         (FedWeights, node.weights.as_ref().is_some_and(|weights| weights.fed)),
         (FedBias, node.bias.as_ref().is_some_and(|bias| bias.fed)),
@@ -228,7 +255,7 @@ fn of_node(case: &Case) -> Features {
         (Integer, !dtype.is_float()),
         (I8, dtype == DType::I8),
         (Before22, before(22)),
-        (Before19, before(19) || before(12) || before(11)),
+        (Before19, before(19) || before(18) || before(12) || before(11)),
         (Before12, before(12) || before(11)),
         (Before11, before(11)),
         (Before10, before(10)),
@@ -237,11 +264,40 @@ fn of_node(case: &Case) -> Features {
     ])
 }
 
+fn of_neighbours(case: &Case) -> Features {
+    use Feature::*;
+    let own = |(nth, neighbour): (usize, &Neighbour)| {
+        let side = |before, after| when([(if nth < case.before.len() { before } else { after }, true)]);
+        let constant = |Broadcast(axes): &Broadcast| {
+            let full =
+                || (0..case.x.len()).rev().zip(axes.iter().rev()).filter(|(_, full)| **full).map(|(axis, _)| axis);
+            when([(ChannelConstant, full().any(|axis| axis == 1)), (OtherConstant, full().any(|axis| axis != 1))])
+        };
+        match neighbour {
+            Neighbour::Pad { pads, fill } => {
+                let zeros = matches!(fill, Fill::Constant(value) if value.is_none_or(|value| value.get() == 0.0));
+                when([(PadBefore, true), (PadFill, !zeros), (PadCrop, pads.iter().any(|&pad| pad < 0))])
+            }
+            Neighbour::Mul(broadcast) => side(MulBefore, MulAfter) | constant(broadcast),
+            Neighbour::Add(broadcast) => side(AddBefore, AddAfter) | constant(broadcast),
+            Neighbour::BatchNormalization { .. } => when([(NormalisationAfter, true)]),
+            Neighbour::Relu => when([(ReluAfter, true)]),
+            Neighbour::Clip { .. } => when([(ClipAfter, true)]),
+            Neighbour::MaxPool { dilations } => {
+                when([(PoolBefore, true), (Dilation, dilations.iter().any(|&step| step > 1))])
+            }
+        }
+    };
+    case.neighbours().enumerate().map(own).fold(Features::default(), |all, own| all | own)
+}
+
 /// Whether leaving the attribute out would describe the same node.
 pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
     match (attr, value) {
-        (Attr::KernelShape, _) => op.schema().weighted,
-        (Attr::Pads, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
+        (Attr::KernelShape, _) => op.schema().weighted(),
+        (Attr::OutputShape, _) => false,
+        (Attr::P, _) => *value == Value::Int(2),
+        (Attr::Pads | Attr::OutputPadding, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
         (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
         (_, Value::Int(number)) => *number == i64::from(attr == Attr::Group),
         (_, Value::Text(text)) => text == "NOTSET",
@@ -262,7 +318,8 @@ pub fn of_axis(axis: &Axis) -> Features {
         (EndPad, axis.pad_end > 0),
         (UnevenPads, axis.pad_begin != axis.pad_end && matches!(axis.padding, Padding::Explicit(..))),
         (PadGeKernel, widest_pad >= axis.kernel),
-        (KernelPastInput, axis.span() > axis.size),
+        (KernelPastInput, axis.span() > axis.size && !axis.transposed),
+        (OutputPadding, axis.output_padding > 0),
         (SeveralWindows, axis.out > 1),
         (Overhang, axis.has_overhang()),
         (DroppedWindow, axis.dropped),

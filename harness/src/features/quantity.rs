@@ -1,8 +1,8 @@
 //! The derived sizes that overflow in real kernels, and the boundaries that they overflow at.
 
+use convict_core::Case;
 use convict_core::oracle::{Axis, Plan};
 use convict_core::probes::BOUNDARIES;
-use convict_core::{Case, Op};
 use std::fmt;
 
 convict_core::named_enum! {
@@ -48,7 +48,10 @@ impl Quantity {
             Self::Indices if unit == Unit::Bytes => return plan.outputs() * 8,
             Self::Indices | Self::Input => plan.inputs(),
             Self::Output => plan.outputs(),
-            Self::Im2col if case.op() != Op::Conv => 0,
+            Self::Im2col if !case.op().schema().weighted() => 0,
+            Self::Im2col if plan.axes[0].transposed => {
+                (plan.batch * plan.plane()).saturating_mul(plan.taps().saturating_mul(plan.filters))
+            }
             Self::Im2col => (plan.batch * plan.pixels()).saturating_mul(plan.taps().saturating_mul(plan.channels)),
             Self::Plane => plan.plane(),
             Self::BatchOffset => (plan.batch - 1).max(0) * plan.channels * plan.plane(),

@@ -2,8 +2,10 @@
 
 use super::dice::Dice;
 use crate::edit::{Edit, Slide};
+use convict_core::data::{Literal, Source};
 use convict_core::oracle::{Plan, Rule};
-use convict_core::{Attr, Case, DType};
+use convict_core::schema::{Form, Reduce};
+use convict_core::{Attr, Case, DType, Data, volume};
 
 /// The share of small cases that are invalid.
 pub const PERCENT: i64 = 5;
@@ -13,7 +15,7 @@ pub fn break_one_rule(dice: &mut Dice, valid: Case) -> Case {
     let first = dice.range(0..=Rule::ALL.len() as i64 - 1) as usize;
     for &rule in Rule::ALL[first..].iter().chain(&Rule::ALL[..first]) {
         let mut case = valid.clone();
-        if break_rule(dice, &mut case, rule).is_some() && Plan::new(&case) == Err(rule) {
+        if break_rule(dice, &mut case, rule).is_some() && case.check_limits().is_ok() && Plan::new(&case) == Err(rule) {
             return case;
         }
     }
@@ -84,7 +86,7 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
             case.node.set(Attr::KernelShape, kernel);
         }
         Rule::GroupSize => case.node.weights.is_some().then(|| case.node.set(Attr::Group, dice.pick(&[0, -1])))?,
-        Rule::Channels => case.node.weights.as_mut()?.shape[1] += 1,
+        Rule::Channels => case.node.weights.as_mut()?.shape[usize::from(op.schema().form != Form::Transposed)] += 1,
         Rule::Filters => {
             (groups > 1).then_some(())?;
             case.node.weights.as_mut()?.shape[0] += 1;
@@ -94,6 +96,28 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
             let filters = case.filters();
             let shapes = [vec![filters + 1], vec![1], vec![filters, 1], vec![2 * filters]];
             case.node.bias.as_mut()?.shape = shapes[dice.range(0..=3) as usize].clone();
+        }
+        Rule::OutputPaddingLength => misfit(case, Attr::OutputPadding, 0, rank),
+        Rule::OutputPaddingSize => {
+            let extra = dice.pick(&[slide.stride.max(slide.dilation), -1]);
+            case.node
+                .set(Attr::OutputPadding, (0..rank).map(|own| if own == axis { extra } else { 0 }).collect::<Vec<_>>());
+        }
+        Rule::OutputShapeLength => {
+            // One too few, because some exporters write the batch and the channels too.
+            let sizes = case.plan().ok()?.shape.split_off(3);
+            (rank > 1).then(|| case.node.set(Attr::OutputShape, sizes))?;
+        }
+        Rule::IndexRange => {
+            (op.schema().reduce == Reduce::Scatter).then_some(())?;
+            let values = |source: Source| (0..volume(&case.x)).map(|at| source.at(at)).collect();
+            let mut tensors: Vec<Vec<f64>> = Source::all(case).into_iter().map(values).collect();
+            *tensors.get_mut(1)?.last_mut()? = dice.pick(&[case.plan().ok()?.outputs(), -1]) as f64;
+            (volume(&case.x) <= 32).then(|| case.data = Data::Literal(Literal::new(tensors)))?;
+        }
+        Rule::NegativeOutput if op.schema().form == Form::Transposed => {
+            let pad_end = slide.pad_end + case.plan().ok()?.axes[axis].out + 1;
+            explicit.map(|()| case.set_slide(axis, Slide { pad_end, ..slide }))?;
         }
         Rule::NegativeOutput => {
             let kernel = slide.size + slide.pad_begin + slide.pad_end + 2 * slide.stride + 1;

@@ -31,7 +31,7 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
     let own = match op {
         Op::Conv => (Im2col, 6),
         Op::MaxPool => (Indices, 4),
-        Op::AveragePool => (Input, 0),
+        _ => (Input, 0),
     };
     let quantity = dice.weighted(&[
         own,
@@ -63,7 +63,7 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
             case.node.set(attr, 1);
         }
     }
-    if op.schema().weighted && dice.percent(50) {
+    if op.schema().weighted() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));
     }
     // OpenVINO copies an input of static shape.

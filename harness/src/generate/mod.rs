@@ -4,10 +4,14 @@ mod dice;
 mod invalid;
 mod large;
 mod mutate;
+mod neighbours;
 mod small;
+mod transposed;
 mod uniform;
 
+use convict_core::neighbour::Kind;
 use convict_core::random::{bytes, mix};
+use convict_core::schema::{Form, Reduce};
 use convict_core::{Case, Op};
 use dice::Dice;
 
@@ -34,10 +38,34 @@ pub const BLOCK: u64 = 64;
 #[derive(Clone, Debug)]
 pub struct Generator {
     pub ops: Vec<Op>,
+    /// The kinds of neighbour that small cases may get.
+    pub neighbours: Vec<Kind>,
     pub tier: Tier,
 }
 
 impl Generator {
+    /// Nodes by themselves. The large tier grows sliding windows, so it leaves the other operators out.
+    pub fn new(ops: &[Op], tier: Tier) -> Self {
+        let ops = ops.iter().copied().filter(|op| tier == Tier::Small || op.schema().form == Form::Sliding).collect();
+        Self { ops, neighbours: vec![], tier }
+    }
+
+    pub fn with_neighbours(self) -> Self {
+        Self { neighbours: if self.tier == Tier::Small { Kind::ALL.into() } else { vec![] }, ..self }
+    }
+
+    /// An operator, the more often the more attributes it has to get wrong.
+    fn op(&self, dice: &mut Dice) -> Op {
+        let weight = |op: Op| match (op.schema().form, op.schema().reduce) {
+            (Form::Global, _) | (_, Reduce::Scatter) => 1,
+            (_, Reduce::Norm) => 2,
+            _ => 4,
+        };
+        let mut rounds = (0..4).flat_map(|round| self.ops.iter().copied().filter(move |&op| weight(op) > round));
+        let nth = dice.range(0..=rounds.clone().count() as i64 - 1);
+        rounds.nth(nth as usize).unwrap_or(self.ops[0])
+    }
+
     /// The case that libFuzzer's bytes describe: a one-line case is itself, and other bytes are rolled as dice.
     pub fn decode(&self, bytes: &[u8]) -> Case {
         if let Some(case) = str::from_utf8(bytes).ok().and_then(|line| line.parse().ok()) {
@@ -51,7 +79,7 @@ impl Generator {
     /// Case `index` of the stream `seed`.
     pub fn nth(&self, seed: u64, index: u64) -> Case {
         let swarm = small::Swarm::roll(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))), &self.ops);
-        self.roll(&mut Dice::new(&bytes::<160>(mix(mix(seed, 0), index))), &swarm)
+        self.roll(&mut Dice::new(&bytes::<224>(mix(mix(seed, 0), index))), &swarm)
     }
 
     /// Case `index` of the stream `seed`, before any guide has had its say.
@@ -60,15 +88,23 @@ impl Generator {
         if uniform { self.uniform(seed, index) } else { self.nth(seed, index) }
     }
 
+    fn surround(&self, dice: &mut Dice, case: Case) -> Case {
+        let wanted = !self.neighbours.is_empty() && dice.percent(neighbours::PERCENT);
+        if wanted { neighbours::surround(dice, case, &self.neighbours) } else { case }
+    }
+
     fn roll(&self, dice: &mut Dice, swarm: &small::Swarm) -> Case {
-        let op = dice.pick(&self.ops);
+        let op = self.op(dice);
         match self.tier {
             Tier::Large => large::case(dice, op),
             Tier::Small if dice.percent(invalid::PERCENT) => {
                 let valid = small::case(dice, op, swarm);
                 invalid::break_one_rule(dice, valid)
             }
-            Tier::Small => small::case(dice, op, swarm),
+            Tier::Small => {
+                let case = small::case(dice, op, swarm);
+                self.surround(dice, case)
+            }
         }
     }
 }

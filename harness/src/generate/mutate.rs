@@ -27,16 +27,21 @@ impl Generator {
         }
         for _ in 0..dice.range(1..=4) {
             let changed = mutant.with(|case| change(dice, case, &fresh));
-            mutant = if Plan::new(&changed).is_ok_and(|plan| !plan.is_empty()) { changed } else { mutant };
+            mutant = if changed.check_limits().is_ok() && Plan::new(&changed).is_ok_and(|plan| !plan.is_empty()) {
+                changed
+            } else {
+                mutant
+            };
         }
         small::fit(&mut mutant);
-        if mutant == *case { fresh } else { mutant }
+        if mutant == *case || mutant.check_limits().is_err() { fresh } else { mutant }
     }
 }
 
 fn change(dice: &mut Dice, case: &mut Case, donor: &Case) {
     let axis = dice.range(0..=case.rank() as i64 - 1) as usize;
     match dice.range(0..=9) {
+        0 if donor.has_neighbours() => (case.before, case.after) = (donor.before.clone(), donor.after.clone()),
         0 => case.data = donor.data.clone(),
         1 => case.dtype = dice.pick(&small::types(case.op(), case.opset)),
         2 => case.opset = donor.opset,

@@ -1,9 +1,10 @@
 //! Small nodes that are valid by construction, aimed at the edges of each axis.
 
 use super::dice::Dice;
+use super::transposed;
 use crate::edit::{Edit, Slide};
-use convict_core::oracle::Plan;
-use convict_core::schema::LATEST;
+use convict_core::oracle::{Axis, Plan};
+use convict_core::schema::{Form, LATEST};
 use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
 
 /// Around the widths of vectors and tiles.
@@ -48,7 +49,7 @@ impl Swarm {
 pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
     let rank = dice.weighted(&[(1, 3), (2, 5), (3, 2)]);
     let mut case = Case::plain(op, rank);
-    (case.opset, case.isa) = (swarm.opset, swarm.isa);
+    (case.opset, case.isa) = (swarm.opset.max(op.schema().versions[0]), swarm.isa);
     if swarm.other_types && dice.percent(45) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
@@ -59,6 +60,9 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
     for axis in 0..rank {
         let slide = if square && axis > 0 { case.slide(0) } else { slide(dice, &case, swarm, symmetric, axis) };
         case.set_slide(axis, slide);
+    }
+    if op.schema().form == Form::Transposed {
+        transposed::lengthen(dice, &mut case);
     }
     if dice.percent(1) && dice.percent(50) {
         let emptied = case.with(|case| case.x[dice.pick(&[0, 0, 2])] = 0);
@@ -88,7 +92,10 @@ fn flags(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
             case.node.set(attr, 1);
         }
     }
-    if swarm.auto_pad && dice.percent(35) {
+    if op.has_attr(Attr::P, opset) && dice.percent(60) {
+        case.node.set(Attr::P, dice.pick(&[1, 3, 4]));
+    }
+    if swarm.auto_pad && op.has_attr(Attr::AutoPad, opset) && dice.percent(35) {
         case.node.set(Attr::AutoPad, dice.pick(&["SAME_UPPER", "SAME_LOWER", "VALID"]));
     }
 }
@@ -115,6 +122,10 @@ fn channels(dice: &mut Dice, case: &mut Case) {
 }
 
 fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usize) -> Slide {
+    let (form, innermost) = (case.op().schema().form, axis + 1 == case.rank());
+    if form == Form::Global {
+        return Slide { size: if dice.percent(35) { dice.pick(WIDTHS) } else { dice.range(1..=4) }, ..Slide::PLAIN };
+    }
     let mut slide = Slide {
         kernel: dice.weighted(&[(1, 20), (2, 32), (3, 32), (4, 7), (5, 5), (7, 2), (9, 1), (16, 1)]),
         stride: dice.weighted(&[(1, 45), (2, 33), (3, 14), (4, 5), (7, 3)]),
@@ -135,8 +146,11 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
         slide.pad_begin = pad(dice);
         slide.pad_end = if symmetric { slide.pad_begin } else { pad(dice) };
     }
+    if form == Form::Transposed {
+        return transposed::size(dice, slide, innermost);
+    }
     // The last window ends exactly at the border, one before it, one past it, or anywhere within a stride.
-    let innermost = axis + 1 == case.rank();
+
     let windows = if dice.percent(if innermost { 25 } else { 4 }) { dice.pick(WIDTHS) } else { dice.range(1..=4) };
     let anywhere = dice.range(0..=slide.stride - 1);
     let slack = dice.pick(&[0, 0, 1, -1, anywhere, anywhere]);
@@ -164,12 +178,20 @@ pub fn fit(case: &mut Case) {
         }
         let groups = case.node.group();
         let (channels, filters) = (case.x[1] / groups, case.filters() / groups);
-        let (axis, &widest) = plan.axes.iter().enumerate().max_by_key(|(_, axis)| axis.out).expect("a spatial axis");
-        let fewer_windows = Slide { size: widest.size - widest.out / 2 * widest.stride, ..case.slide(axis) };
+        // A window of a transposed or a global node is one element of its input.
+        let sliding = case.op().schema().form == Form::Sliding;
+        let count = |axis: &Axis| if sliding { axis.out } else { axis.size };
+        let (axis, widest) = plan.axes.iter().enumerate().max_by_key(|(_, axis)| count(axis)).expect("a spatial axis");
+        let size = widest.size - count(widest) / 2 * if sliding { widest.stride } else { 1 };
+        let shorter = case.with(|case| case.set_slide(axis, Slide { size, ..case.slide(axis) }));
         if case.x[0] > 2 {
             case.x[0] = 2;
-        } else if widest.out > 3 && fewer_windows.size > 0 && widest.out * 2 > channels.max(filters).max(groups) {
-            case.set_slide(axis, fewer_windows);
+        } else if count(widest) > 3
+            && size > 0
+            && count(widest) * 2 > channels.max(filters).max(groups)
+            && shorter.plan().is_ok()
+        {
+            *case = shorter;
         } else if case.rank() > 1 && plan.taps() > 27 {
             case.remove_axis(0);
         } else if channels.max(filters).max(groups) > 2 {
@@ -198,7 +220,9 @@ fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
             Attr::KernelShape => case.node.set(attr, kernel.clone()),
             Attr::Strides | Attr::Dilations => case.node.set(attr, vec![1; rank]),
             Attr::Pads if case.node.auto_pad() == "NOTSET" => case.node.set(attr, vec![0; 2 * rank]),
-            Attr::Pads => {}
+            Attr::Pads | Attr::OutputShape => {}
+            Attr::OutputPadding => case.node.set(attr, vec![0; rank]),
+            Attr::P => case.node.set(attr, 2),
             Attr::AutoPad => case.node.set(attr, "NOTSET"),
             Attr::Group => case.node.set(attr, 1),
             Attr::CeilMode | Attr::CountIncludePad | Attr::StorageOrder => case.node.set(attr, 0),

@@ -12,13 +12,17 @@ impl Generator {
     /// Case `index` of a stream in which every choice is uniform. It has the same share of invalid nodes.
     pub fn uniform(&self, seed: u64, index: u64) -> Case {
         let attempt = |nth| {
-            let random = bytes::<128>(mix(mix(seed, index), nth));
+            let random = bytes::<192>(mix(mix(seed, index), nth));
             let dice = &mut Dice::new(&random);
             let op = dice.pick(&self.ops);
             let mut case = node(dice, op);
             Plan::new(&case).ok()?;
             fit(&mut case);
-            Some(if dice.percent(invalid::PERCENT) { invalid::break_one_rule(dice, case) } else { case })
+            Some(if dice.percent(invalid::PERCENT) {
+                invalid::break_one_rule(dice, case)
+            } else {
+                self.surround(dice, case)
+            })
         };
         (0..1000).find_map(attempt).unwrap_or_else(|| self.nth(seed, index))
     }
@@ -29,7 +33,7 @@ fn node(dice: &mut Dice, op: Op) -> Case {
     case.opset = dice.pick(op.schema().versions);
     case.dtype = dice.pick(&types(op, case.opset));
     case.x[0] = dice.range(1..=3);
-    if op.schema().weighted && dice.percent(50) {
+    if op.schema().weighted() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));
     }
     case.set_channels(dice.range(1..=3), dice.range(1..=16), dice.range(1..=16));

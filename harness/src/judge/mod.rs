@@ -7,7 +7,8 @@ pub use refusal::gist;
 pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
-use convict_core::oracle::{Expected, Oracle, Reading, Rule};
+use convict_core::oracle::{Expected, Oracle, Plan, Reading, Rule};
+use convict_core::schema::Reduce;
 use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, unravel, volume};
 use rayon::prelude::*;
 use std::borrow::Cow;
@@ -118,7 +119,11 @@ impl Subject {
             Outcome::Refused(text) => self.judge_refusal(text),
             Outcome::Answered(answers) => {
                 let judge = |(answer, one): (usize, &Answer)| {
-                    let judgement = self.judge_answer(one, tolerance);
+                    let mut judgement = self.judge_answer(one, tolerance);
+                    if let Some(kernel) = one.kernel.as_ref().filter(|_| answers.len() > 1 && judgement.class.is_some())
+                    {
+                        judgement.message += &format!(", by {kernel}");
+                    }
                     let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty()
                         || volume(&one.shape) == 0 && judgement.class.is_some();
                     let blank = one.shape.first() == Some(&0)
@@ -143,6 +148,11 @@ impl Subject {
                 let message = format!("refuses a {}: {gist}", Reading::EmptyWindow);
                 Judgement::failed(Class::Unclear { reading: Reading::EmptyWindow, refused: true }, validation, message)
             }
+            Ok(Oracle { plan: Plan { unsettled: Some(reading), .. }, .. }) => Judgement::failed(
+                Class::Unclear { reading: *reading, refused: true },
+                validation,
+                format!("refuses {reading}: {gist}"),
+            ),
             Ok(_) => Judgement::failed(Class::Refusal(refusal::normalise(&gist)), validation, gist),
         }
     }
@@ -182,12 +192,14 @@ impl Subject {
         }
         // Ambiguous only if every axis that differs does so by a named reading.
         let comparable = answer.shape.len() == plan.shape.len() && answer.shape[..2] == plan.shape[..2];
+        // LpPool's text has never said that a window is dropped.
+        let settled = self.case.opset >= 22 && oracle.reduce != Reduce::Norm;
         let differing = plan.axes.iter().zip(answer.shape.iter().skip(2)).filter(|(axis, out)| axis.out != **out);
-        let readings: Option<Vec<_>> = differing.map(|(axis, &out)| axis.reading_with(out, self.case.opset)).collect();
+        let readings: Option<Vec<_>> = differing.map(|(axis, &out)| axis.reading_with(out, settled)).collect();
         let reading = match readings {
             Some(readings) if comparable => readings.first().copied(),
             _ if plan.is_empty() => Some(Reading::EmptyTensor),
-            _ => None,
+            _ => plan.unsettled.filter(|_| comparable),
         };
         Some(Judgement::failed(
             reading.map_or(Class::Wrong, unclear),
@@ -212,7 +224,7 @@ impl Subject {
                 || slack == f64::INFINITY && tolerance != Tolerance::Suite;
             let kind = if !expected.allows(actual) && !close {
                 Kind::Value
-            } else if self.case.node.indices && !oracle.allows_index(position, value, answer.indices[nth]) {
+            } else if self.case.node.indices && !oracle.allows_index(position, answer.indices[nth]) {
                 Kind::Index
             } else {
                 continue;

@@ -33,7 +33,7 @@ pub fn of(store: &Store) -> Vec<Coverage> {
         all
     };
     let coverage = |op: Op| {
-        let (mut possible, generator) = (union(op, &|_| true), Generator { ops: vec![op], tier: Tier::Small });
+        let (mut possible, generator) = (union(op, &|_| true), Generator::new(&[op], Tier::Small).with_neighbours());
         // Far apart, so that each has a swarm of its own.
         let sample = (0..SAMPLE).map(|nth| generator.nth(0, nth << 20));
         sample.filter(|case| case.plan().is_ok()).for_each(|case| possible.add(Profile::of(&case).all));

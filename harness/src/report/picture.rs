@@ -90,14 +90,15 @@ fn input(finding: &Finding, oracle: &Oracle, position: i64) -> Grid {
     let taps = taps(oracle, position, 512);
     let rulers = plan.axes.iter().enumerate().map(|(nth, axis)| {
         let end = (axis.size + axis.pad_end).max(axis.start(window.coordinate(nth)) + axis.span());
-        ruler(-axis.pad_begin..end, taps.iter().map(|tap| tap.at[nth]))
+        ruler(if axis.transposed { 0..axis.size } else { -axis.pad_begin..end }, taps.iter().map(|tap| tap.at[nth]))
     });
-    let through = taps.iter().find(|tap| tap.value.is_some()).unwrap_or(&taps[0]);
-    let centre = [&[window.image, window.channels().start], &through.at[..]].concat();
+    let through = taps.iter().find(|tap| tap.value.is_some()).or(taps.first());
+    let through = through.map_or(vec![0; plan.axes.len()], |tap| tap.at.clone());
+    let centre = [&[window.image, window.channels().start], &through[..]].concat();
     let caption = format!("input, and the window of y[{}]", convict_core::join(unravel(position, &plan.shape), ","));
     grid(caption, &centre, &rulers.collect::<Vec<_>>(), |at| {
         let value = offset(at, &case.x).map(|offset| case.dtype.show(oracle.sources[0].at(offset)));
-        let overhang = plan.axes.iter().zip(&at[2..]).any(|(axis, &at)| at >= axis.size + axis.pad_end);
+        let overhang = plan.axes.iter().zip(&at[2..]).any(|(axis, &at)| at >= axis.size + axis.pad_end.max(0));
         let tap = taps.iter().any(|tap| tap.at == at[2..]);
         let styles = [("tap", tap), ("pad", value.is_none() && !overhang), ("overhang", overhang)];
         cell(value.unwrap_or(if overhang { "past" } else { "pad" }.into()), &styles)

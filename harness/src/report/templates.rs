@@ -6,7 +6,8 @@ use minijinja::value::ViaDeserialize;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use std::fmt::Write;
 
-const TEMPLATES: [(&str, &str); 7] = [
+const TEMPLATES: [(&str, &str); 8] = [
+    ("reference.py", include_str!("../../templates/reference.py.j2")),
     ("report.html", include_str!("../../templates/report.html")),
     ("report.css", include_str!("../../templates/report.css")),
     ("summary.md", include_str!("../../templates/summary.md.j2")),

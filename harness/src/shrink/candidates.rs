@@ -3,14 +3,15 @@
 use crate::edit::{Edit, Slide};
 use crate::features::{Feature, of_axis};
 use convict_core::oracle::Plan;
-use convict_core::schema::LATEST;
+use convict_core::schema::{Form, LATEST};
 use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Recipe};
 
 /// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
 pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
 
 /// Each pass is repeated for as long as one of its candidates fails.
-pub const PASSES: [fn(&Case) -> Vec<Case>; 8] = [data, axes, counts, presentation, flags, dtype, opset, numbers];
+pub const PASSES: [fn(&Case) -> Vec<Case>; 9] =
+    [super::neighbours::candidates, data, axes, counts, presentation, flags, dtype, opset, numbers];
 
 /// From here up, a number is left to the search for a boundary.
 pub const HUGE: i64 = 200;
@@ -23,7 +24,7 @@ pub fn leaps(case: &Case) -> Vec<Case> {
         case.x[0] = 1;
         case.set_channels(1, 1, 1);
         (case.node.bias, case.dtype, case.opset) = (None, DType::F32, LATEST);
-        case.data = Data::CANONICAL;
+        (case.data, case.before, case.after) = (Data::CANONICAL, vec![], vec![]);
     });
     if plan.is_large() {
         // A bug that has nothing to do with size shows in a small node too, and is far cheaper to shrink there.
@@ -127,9 +128,10 @@ fn flags(case: &Case) -> Vec<Case> {
         without(Attr::StorageOrder).with(|case| case.node.indices = false),
         case.with(|case| case.node.bias = None),
     ];
-    if let Ok(plan) = Plan::new(case) {
+    if let Some(plan) = case.plan().ok().filter(|_| case.op().has_attr(Attr::AutoPad, case.opset)) {
         // The same geometry with the pads spelt out, which leaves ceil_mode nothing to do.
         candidates.push(without(Attr::AutoPad).with(|explicit| {
+            explicit.node.attrs.remove(&Attr::OutputShape);
             if case.node.auto_pad() != "NOTSET" {
                 explicit.node.attrs.remove(&Attr::CeilMode);
             }
@@ -137,6 +139,15 @@ fn flags(case: &Case) -> Vec<Case> {
         }));
     }
     candidates.extend(case.node.attrs.keys().copied().map(without));
+    candidates
+        .extend([1, 3].into_iter().filter(|&p| p < case.node.p()).map(|p| case.with(|case| case.node.set(Attr::P, p))));
+    for attr in [Attr::OutputPadding, Attr::OutputShape] {
+        let numbers = case.node.ints(attr).unwrap_or(&[]);
+        for nth in (0..numbers.len()).filter(|&nth| numbers[nth] > 0) {
+            let less = [&numbers[..nth], &[numbers[nth] - 1], &numbers[nth + 1..]].concat();
+            candidates.push(case.with(|case| case.node.set(attr, less)));
+        }
+    }
     if case.node.auto_pad() == "SAME_LOWER" {
         candidates.push(case.with(|case| case.node.set(Attr::AutoPad, "SAME_UPPER")));
     }
@@ -160,7 +171,8 @@ fn numbers(case: &Case) -> Vec<Case> {
         let Slide { size, kernel, stride, dilation, pad_begin, pad_end } = slide;
         let mut slides = Vec::new();
         // Fewer windows, with the last one where it was.
-        let windows = plan.as_ref().map_or(1, |plan| plan.axes[axis].out);
+        let sliding = case.op().schema().form == Form::Sliding;
+        let windows = plan.as_ref().ok().filter(|_| sliding).map_or(1, |plan| plan.axes[axis].out);
         slides.extend(
             below(windows, 1).into_iter().take(2).map(|n| Slide { size: size - (windows - n) * stride, ..slide }),
         );
@@ -169,7 +181,7 @@ fn numbers(case: &Case) -> Vec<Case> {
         let refit = |new: Slide| {
             let [old, reach] =
                 [slide, new].map(|s| ((windows - 1) * s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
-            Slide { size: (size - old + reach).max(1), ..new }
+            if sliding { Slide { size: (size - old + reach).max(1), ..new } } else { new }
         };
         let smaller = (below(dilation, 1).into_iter().map(|dilation| Slide { dilation, ..slide }))
             .chain(below(stride, 1).into_iter().map(|stride| Slide { stride, ..slide }))
@@ -189,11 +201,11 @@ fn numbers(case: &Case) -> Vec<Case> {
     candidates
 }
 
-/// The same node as a MaxPool, for a cause that both pools share.
+/// The same node as a MaxPool, for a cause that the pools share.
 pub fn other_operator(case: &Case) -> Vec<Case> {
     let as_max_pool = |case: &mut Case| {
         case.node.op = Op::MaxPool;
-        case.node.attrs.remove(&Attr::CountIncludePad);
+        case.node.attrs.retain(|attr, _| ![Attr::CountIncludePad, Attr::P].contains(attr));
     };
-    if case.op() == Op::AveragePool { vec![case.with(as_max_pool)] } else { vec![] }
+    if [Op::AveragePool, Op::LpPool].contains(&case.op()) { vec![case.with(as_max_pool)] } else { vec![] }
 }

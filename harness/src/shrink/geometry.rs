@@ -8,6 +8,7 @@ use crate::edit::{Edit, Slide};
 use crate::features::{Features, of_axis};
 use convict_core::Case;
 use convict_core::oracle::Plan;
+use convict_core::schema::Form;
 use std::collections::HashMap;
 
 /// How many candidates one axis gets.
@@ -23,7 +24,10 @@ pub fn weight(slide: &Slide) -> i64 {
 }
 
 pub fn alternatives(case: &Case, keyed: bool) -> Vec<Case> {
-    let Some(plan) = Plan::new(case).ok().filter(|plan| !plan.is_large()) else { return vec![] };
+    let Some(plan) = Plan::new(case).ok().filter(|plan| !plan.is_large() && case.op().schema().form != Form::Global)
+    else {
+        return vec![];
+    };
     let mut candidates = Vec::new();
     for (nth, axis) in plan.axes.iter().enumerate() {
         let (own, present) = (case.slide(nth), of_axis(axis));

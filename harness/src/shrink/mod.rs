@@ -6,6 +6,7 @@
 mod boundary;
 mod candidates;
 mod geometry;
+mod neighbours;
 
 pub use boundary::Boundary;
 
@@ -14,7 +15,7 @@ use crate::features::{Features, Profile};
 use crate::judge::Class;
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
-use convict_core::{Case, Data, Recipe};
+use convict_core::{Attr, Case, Data, Recipe};
 use std::collections::{HashMap, HashSet};
 
 /// What a candidate did.
@@ -46,13 +47,17 @@ impl Complexity {
 
     fn new(case: &Case, features: Features) -> Self {
         let slides = (0..case.rank()).map(|axis| geometry::weight(&case.slide(axis))).sum::<i64>();
-        let extents = case.tensors().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
+        let extents = case.operands().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
+        let others =
+            [Attr::OutputPadding, Attr::OutputShape].into_iter().flat_map(|attr| case.node.ints(attr).unwrap_or(&[]));
+        let others = others.map(|number| number.abs()).chain(case.neighbours().map(neighbours::weight)).sum::<i64>()
+            + case.node.p();
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
             features: features.len(),
             op: case.op(),
             rank: case.x.len(),
-            numbers: slides + extents + case.node.attrs.len() as i64,
+            numbers: slides + extents + others + case.node.attrs.len() as i64,
             data: match case.data {
                 Data::Recipe(recipe, seed) => (recipe == Recipe::Sparse, recipe, seed),
                 Data::Literal(_) => (true, Recipe::Subnormal, u32::MAX),
@@ -155,8 +160,10 @@ impl<'a> Shrinker<'a> {
         }
         let features = Profile::of(&candidate).all;
         let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
+        // A neighbour changes the values that the node sees, so without it their features may be other ones.
+        let barer = candidate.neighbours().count() < self.case.neighbours().count();
         let adds_nothing =
-            self.keyed || (self.features | candidates::FREE.iter().copied().collect()).includes(features);
+            self.keyed || barer || (self.features | candidates::FREE.iter().copied().collect()).includes(features);
         if !simpler || !adds_nothing {
             return Ok(false);
         }

@@ -74,7 +74,9 @@ impl Group {
         let (Some(own), Some(other)) = (&self.finding, &parent.finding) else { return false };
         let (narrow, wide) = (self.trigger.features.widened(), parent.trigger.features.widened());
         // Runtimes share most of their code between the pools, and little between those and Conv.
-        let kin = self.case.op().schema().weighted == parent.case.op().schema().weighted;
+        let [own_kind, other_kind] =
+            [self, parent].map(|group| group.case.op().schema()).map(|schema| (schema.form, schema.weighted()));
+        let kin = own_kind == other_kind;
         let subset = kin && narrow.includes(wide);
         if own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading)) {
             let same_boundary = (narrow & wide).thresholds().next().is_some();

@@ -32,7 +32,7 @@ macro_rules! check {
 }
 
 impl Geometry {
-    /// The case has at most three spatial axes.
+    /// The case is one of [`Op::CORE`], with at most three spatial axes.
     pub fn new(case: &Case) -> Result<Self, &'static str> {
         check_opset(case)?;
         let node = &case.node;
@@ -129,7 +129,7 @@ fn check_opset(case: &Case) -> Result<(), &'static str> {
     let since = |max_pool, average_pool, conv| match case.op() {
         Op::MaxPool => max_pool,
         Op::AveragePool => average_pool,
-        Op::Conv => conv,
+        _ => conv,
     };
     let attribute = |attr: &Attr| match attr {
         Attr::KernelShape | Attr::Strides | Attr::Pads | Attr::AutoPad => 1,
@@ -138,6 +138,7 @@ fn check_opset(case: &Case) -> Result<(), &'static str> {
         Attr::CountIncludePad => since(NEVER, 7, NEVER),
         Attr::StorageOrder => since(8, NEVER, NEVER),
         Attr::Group => since(NEVER, NEVER, 1),
+        Attr::OutputPadding | Attr::OutputShape | Attr::P => NEVER,
     };
     let dtype = match case.dtype {
         DType::F16 | DType::F32 | DType::F64 => 1,

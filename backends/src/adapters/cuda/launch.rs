@@ -51,6 +51,7 @@ pub fn algorithms(op: Op, g: &Geometry) -> Vec<Vec<Kernel>> {
         Op::MaxPool => vec![vec![Kernel::MaxPool]],
         Op::AveragePool => vec![vec![Kernel::AveragePool]],
         Op::Conv => vec![vec![im2col, Kernel::Gemm], vec![Kernel::ImplicitGemm]],
+        _ => vec![],
     }
 }
 

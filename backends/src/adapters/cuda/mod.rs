@@ -10,7 +10,7 @@ pub use gpu::present as gpu_present;
 
 use crate::protocol::Description;
 use crate::registry::{Project, Runtime, Setting, choice};
-use crate::setup::{Package, Wheel};
+use crate::setup::{Contents, Libraries, Package, Wheel};
 use crate::worker::{Backend, Buffer, Failure, Job, Output};
 use crate::{Spec, cost};
 use anyhow::Result;
@@ -58,9 +58,11 @@ pub static GPU: Runtime = Runtime {
     package: Some(&Package {
         pinned: NVRTC.version,
         oldest: "13.0.0",
-        cpu: &[NVRTC],
-        cuda: &[],
-        library: ("nvidia/cu13/lib", "libnvrtc.so"),
+        contents: Contents::Libraries(Libraries {
+            cpu: &[NVRTC],
+            cuda: &[],
+            library: ("nvidia/cu13/lib", "libnvrtc.so"),
+        }),
     }),
     finish_setup: |_| Ok(()),
     footprint: |_, case, plan| cost::output_bytes(case, plan),
@@ -162,6 +164,9 @@ impl Backend for Kernels {
     }
 
     fn declines(&self, case: &Case) -> Option<String> {
+        if !Op::CORE.contains(&case.op()) || case.has_neighbours() {
+            return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
+        }
         (case.x.len() > 5).then(|| "the kernels take up to three spatial axes".into())
     }
 

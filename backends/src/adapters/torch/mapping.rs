@@ -3,7 +3,9 @@
 //! Nothing is padded or sliced to make a node fit. That would change what is tested, and an error of the mapping
 //! would be reported as libtorch's.
 
+use convict_core::data::Source;
 use convict_core::oracle::{Plan, Rule};
+use convict_core::schema::Reduce;
 use convict_core::{Attr, Case, Op};
 
 /// The arguments of the call, each with one value for each spatial axis.
@@ -12,6 +14,7 @@ pub struct Arguments {
     pub stride: Vec<i64>,
     pub padding: Vec<i64>,
     pub dilation: Vec<i64>,
+    pub output_padding: Vec<i64>,
     pub ceil_mode: bool,
 }
 
@@ -32,7 +35,14 @@ pub fn strides(shape: &[i64], channels_last: bool) -> Vec<i64> {
 /// The arguments for `case`, or why it has no faithful mapping.
 pub fn arguments(case: &Case) -> Result<Arguments, String> {
     let (node, rank) = (&case.node, case.x.len().saturating_sub(2));
-    let explicit = node.auto_pad() == "NOTSET";
+    let (explicit, schema) = (node.auto_pad() == "NOTSET", case.op().schema());
+    if case.has_neighbours() {
+        return Err("libtorch runs each call by itself, so it has nothing to fuse".into());
+    }
+    // Whether libtorch has a counterpart of a rule has been worked out for these three only.
+    if !Op::CORE.contains(&case.op()) && !case.plan().is_ok_and(|plan| plan.unsettled.is_none()) {
+        return Err("only a settled, valid node of this operator is mapped".into());
+    }
     let list = |attr, len, default| node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
     let pads = match Plan::new(case) {
         Ok(plan) => plan.axes.iter().map(|a| a.pad_begin).chain(plan.axes.iter().map(|a| a.pad_end)).collect(),
@@ -50,15 +60,18 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
         ) if explicit => list(Attr::Pads, 2 * rank, 0),
         Err(rule) => return Err(format!("libtorch has no counterpart of the rule `{rule}`")),
     };
-    let kernel = node.kernel().unwrap_or(&[]).to_vec();
+    let kernel = node.kernel().unwrap_or(&case.x[case.x.len() - rank..]).to_vec();
     let (stride, dilation) = (list(Attr::Strides, rank, 1), list(Attr::Dilations, rank, 1));
     if !(1..=3).contains(&rank) || [kernel.len(), stride.len(), dilation.len()] != [rank; 3] || pads.len() != 2 * rank {
         return Err("libtorch takes one to three spatial axes, with an argument for each".into());
     }
-    if pads[..rank] != pads[rank..] {
+    if schema.reduce == Reduce::Scatter && !stays_in_its_plane(case) {
+        return Err("libtorch's indices count within one plane".into());
+    }
+    if pads[..rank] != pads[rank..] && schema.reduce != Reduce::Scatter {
         return Err("libtorch's pads are symmetric".into());
     }
-    if case.op() == Op::AveragePool && dilation.iter().any(|&dilation| dilation != 1) {
+    if matches!(schema.reduce, Reduce::Mean | Reduce::Norm) && dilation.iter().any(|&dilation| dilation != 1) {
         return Err("libtorch's average pool has no dilation".into());
     }
     // With auto_pad the specification's size does not depend on ceil_mode, and is the floor over these pads.
@@ -67,6 +80,12 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
         stride,
         padding: pads[..rank].to_vec(),
         dilation,
+        output_padding: list(Attr::OutputPadding, rank, 0),
         ceil_mode: explicit && node.flag(Attr::CeilMode),
     })
+}
+
+fn stays_in_its_plane(case: &Case) -> bool {
+    let (indices, Ok(plan)) = (Source::of(case, 1), case.plan()) else { return false };
+    (0..plan.inputs()).all(|at| indices.at(at) as i64 / plan.pixels() == at / plan.plane())
 }

@@ -8,7 +8,7 @@ pub mod mapping;
 use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
 use crate::protocol::Description;
 use crate::registry::{DEVICE, Project, Runtime};
-use crate::setup::{self, Package, Wheel};
+use crate::setup::{self, Contents, Libraries, Package, Wheel};
 use crate::worker::{Backend, Failure, Job, Output, poisoning};
 use crate::{Spec, cost};
 use abi::{Call, Callback, Function, Reply, View};
@@ -32,24 +32,26 @@ pub static RUNTIME: Runtime = Runtime {
         pinned: TORCH.version,
         // The bridge is built against the pinned headers, and no earlier release is known to load with it.
         oldest: "2.13.0",
-        // The published CPU library links these two, although it needs no driver.
-        cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
-        cuda: &[
-            Wheel { keep: &["torch/version.py", "torch/lib/lib"], ..TORCH },
-            nvidia::CUPTI,
-            nvidia::CUDART,
-            nvidia::NVRTC,
-            nvidia::NVJITLINK,
-            nvidia::CUBLAS,
-            nvidia::CUFFT,
-            nvidia::CUFILE,
-            nvidia::CUSPARSE,
-            nvidia::CUSPARSELT,
-            nvidia::NCCL,
-            nvidia::NVSHMEM,
-            nvidia::CUDNN,
-        ],
-        library: ("torch/lib", "libtorch_cpu.so"),
+        contents: Contents::Libraries(Libraries {
+            // The published CPU library links these two, although it needs no driver.
+            cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
+            cuda: &[
+                Wheel { keep: &["torch/version.py", "torch/lib/lib"], ..TORCH },
+                nvidia::CUPTI,
+                nvidia::CUDART,
+                nvidia::NVRTC,
+                nvidia::NVJITLINK,
+                nvidia::CUBLAS,
+                nvidia::CUFFT,
+                nvidia::CUFILE,
+                nvidia::CUSPARSE,
+                nvidia::CUSPARSELT,
+                nvidia::NCCL,
+                nvidia::NVSHMEM,
+                nvidia::CUDNN,
+            ],
+            library: ("torch/lib", "libtorch_cpu.so"),
+        }),
     }),
     finish_setup: bridge::build,
     isa_environment,
@@ -138,7 +140,7 @@ impl Backend for Torch {
         buffers.extend((1..tensors.len()).map(|slot| job.input(slot)).collect::<Result<Vec<_>>>()?);
         let view = |slot: usize| {
             let channels_last = slot == 0 && case.channels_last;
-            tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], tensor.shape, channels_last))
+            tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], &tensor.shape, channels_last))
         };
         let padded = |values: &[i64]| std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0));
         let call = Call {
@@ -147,6 +149,12 @@ impl Backend for Torch {
                 Op::MaxPool => Function::MaxPool,
                 Op::AveragePool => Function::AvgPool,
                 Op::Conv => Function::Conv,
+                Op::ConvTranspose => Function::ConvTranspose,
+                Op::LpPool => Function::LpPool,
+                Op::GlobalAveragePool => Function::AdaptiveAvgPool,
+                Op::GlobalMaxPool => Function::AdaptiveMaxPool,
+                Op::GlobalLpPool => Function::Norm,
+                Op::MaxUnpool => Function::MaxUnpool,
             },
             element_type: case.dtype.onnx(),
             cuda: self.gpu,
@@ -157,6 +165,9 @@ impl Backend for Torch {
             stride: padded(&arguments.stride),
             padding: padded(&arguments.padding),
             dilation: padded(&arguments.dilation),
+            output_padding: padded(&arguments.output_padding),
+            output_size: padded(case.plan().as_ref().map_or(&[], |plan| &plan.shape[2..])),
+            p: case.node.p(),
             groups: case.node.group(),
             ceil_mode: arguments.ceil_mode,
             count_include_pad: case.node.flag(Attr::CountIncludePad),

@@ -1,4 +1,4 @@
-//! The part of onnx.proto that convict reads and writes. No message here nests itself, so depth is bounded.
+//! The part of onnx.proto that convict reads and writes. Graphs nest, and prost stops at 100 levels of messages.
 
 use prost::Message;
 
@@ -14,6 +14,16 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -36,6 +46,8 @@ pub struct Graph {
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfo>,
+    #[prost(message, repeated, tag = "13")]
+    pub value_info: Vec<ValueInfo>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -58,10 +70,18 @@ pub struct Node {
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
+    #[prost(float, optional, tag = "2")]
+    pub f: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     pub i: Option<i64>,
     #[prost(bytes = "vec", optional, tag = "4")]
     pub s: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "5")]
+    pub t: Option<Tensor>,
+    #[prost(message, optional, tag = "6")]
+    pub g: Option<Graph>,
+    #[prost(float, repeated, packed = "false", tag = "7")]
+    pub floats: Vec<f32>,
     #[prost(int64, repeated, packed = "false", tag = "8")]
     pub ints: Vec<i64>,
     #[prost(int32, tag = "20")]
@@ -69,6 +89,7 @@ pub struct Attribute {
 }
 
 impl Attribute {
+    pub const FLOAT: i32 = 1;
     pub const INT: i32 = 2;
     pub const STRING: i32 = 3;
     pub const INTS: i32 = 7;
@@ -138,6 +159,20 @@ pub struct Dimension {
     pub dim_value: Option<i64>,
     #[prost(string, optional, tag = "2")]
     pub dim_param: Option<String>,
+}
+
+impl Node {
+    pub fn find(&self, attribute: &str) -> Option<&Attribute> {
+        self.attribute.iter().find(|own| own.name == attribute)
+    }
+
+    pub fn int(&self, attribute: &str) -> Option<i64> {
+        self.find(attribute).map(|attribute| attribute.i.unwrap_or(0))
+    }
+
+    pub fn text(&self, attribute: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(self.find(attribute)?.s.as_ref()?).into())
+    }
 }
 
 impl ValueInfo {

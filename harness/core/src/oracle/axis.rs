@@ -8,6 +8,11 @@ pub enum Padding {
     Valid,
     SameUpper,
     SameLower,
+    /// Whatever pads give a transposed axis this many outputs. `upper` puts the odd one at the end.
+    Fitted {
+        out: i64,
+        upper: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +29,19 @@ pub struct Axis {
     pub ceil_mode: bool,
     /// `ceil_mode` gave a last window that starts past the input, and `out` leaves it out.
     pub dropped: bool,
+    /// The kernel slides over the output. Then the pads crop it, and the end pad may be negative.
+    pub transposed: bool,
+    pub output_padding: i64,
+}
+
+/// Evenly spaced taps, and the input coordinates that they meet.
+#[derive(Clone, Copy, Default)]
+pub struct Taps {
+    pub count: i64,
+    pub first: i64,
+    pub step: i64,
+    pub first_input: i64,
+    pub input_step: i64,
 }
 
 fn ceil_div(a: i64, b: i64) -> i64 {
@@ -44,6 +62,8 @@ impl Axis {
             padding,
             ceil_mode,
             dropped: false,
+            transposed: false,
+            output_padding: 0,
         };
         match padding {
             Padding::SameUpper | Padding::SameLower => {
@@ -54,7 +74,7 @@ impl Axis {
                 axis.pad_end = total - axis.pad_begin;
             }
             // The text's two formulas for VALID are equal, so ceil_mode changes nothing.
-            Padding::Valid => axis.out = axis.floor_formula(),
+            Padding::Valid | Padding::Fitted { .. } => axis.out = axis.floor_formula(),
             Padding::Explicit(begin, end) => {
                 (axis.pad_begin, axis.pad_end) = (begin, end);
                 axis.out = if ceil_mode { axis.ceil_formula() } else { axis.floor_formula() };
@@ -63,6 +83,54 @@ impl Axis {
             }
         }
         axis
+    }
+
+    /// An axis of ConvTranspose or MaxUnpool.
+    pub fn transposed(
+        size: i64,
+        kernel: i64,
+        stride: i64,
+        dilation: i64,
+        padding: Padding,
+        output_padding: i64,
+    ) -> Self {
+        let plain = Self::new(size, kernel, stride, dilation, Padding::Valid, false);
+        let full = (size - 1) * stride + plain.span() + output_padding;
+        let fitted = |out: i64, upper: bool| {
+            let total = full - out;
+            let begin = if upper { total / 2 } else { total - total / 2 }.max(0);
+            (begin, total - begin)
+        };
+        let (pad_begin, pad_end) = match padding {
+            Padding::Explicit(begin, end) => (begin, end),
+            Padding::Valid => (0, 0),
+            Padding::SameUpper | Padding::SameLower => fitted(size * stride, padding == Padding::SameUpper),
+            Padding::Fitted { out, upper } => fitted(out, upper),
+        };
+        Self { pad_begin, pad_end, out: full - pad_begin - pad_end, padding, transposed: true, output_padding, ..plain }
+    }
+
+    /// The taps of a window that meet the input.
+    pub fn taps(&self, window: i64) -> Taps {
+        if !self.transposed {
+            let taps = self.taps_on_input(window);
+            let first_input = self.start(window) + taps.start * self.dilation;
+            return Taps {
+                count: taps.end - taps.start,
+                first: taps.start,
+                step: 1,
+                first_input,
+                input_step: self.dilation,
+            };
+        }
+        // Input `i` reaches this output through tap `t` where i * stride + t * dilation = reach.
+        let (reach, Self { stride, dilation, .. }) = (window + self.pad_begin, *self);
+        let step = (1..stride).find(|step| step * dilation % stride == 0).unwrap_or(stride);
+        let low = ceil_div(reach - (self.size - 1) * stride, dilation).max(0);
+        let high = self.kernel.min(reach.div_euclid(dilation) + 1);
+        let first = (low..high.min(low + step)).find(|tap| (reach - tap * dilation) % stride == 0).unwrap_or(high);
+        let (first_input, input_step) = ((reach - first * dilation) / stride, -step * dilation / stride);
+        Taps { count: ceil_div(high - first, step), first, step, first_input, input_step }
     }
 
     /// The extent of the dilated kernel.
@@ -88,12 +156,12 @@ impl Axis {
     }
 
     pub fn has_negative_same_pad(&self) -> bool {
-        self.is_same() && self.total_pad_needed() < 0
+        self.is_same() && if self.transposed { self.pad_end } else { self.total_pad_needed() } < 0
     }
 
     /// The last window reaches past the end pad.
     pub fn has_overhang(&self) -> bool {
-        self.out > 0 && self.total_pad_needed() > self.pad_begin + self.pad_end
+        !self.transposed && self.out > 0 && self.total_pad_needed() > self.pad_begin + self.pad_end
     }
 
     /// The input coordinate of a window's first tap: negative in the begin pad.
@@ -111,7 +179,7 @@ impl Axis {
         first..ceil_div(high - start, self.dilation).clamp(first, self.kernel)
     }
 
-    pub fn taps_on_input(&self, window: i64) -> std::ops::Range<i64> {
+    fn taps_on_input(&self, window: i64) -> std::ops::Range<i64> {
         self.taps_within(window, 0, self.size)
     }
 
@@ -121,15 +189,19 @@ impl Axis {
     }
 
     pub fn has_empty_window(&self) -> bool {
-        let empty = |window| self.taps_on_input(window).is_empty();
+        let empty = |window| self.taps(window).count == 0;
         // Between the two ends a window misses the input only by stepping over it, in a pattern that repeats
         // every `dilation` windows. Past 2^20 windows this may miss one, which is then simply not judged.
         let period = if self.dilation > self.size { self.dilation.min(1 << 20) } else { 1 };
+        let period = if self.transposed { self.stride } else { period };
         self.out > 0 && (empty(self.out - 1) || (0..self.out.min(period)).any(empty))
     }
 
-    /// The reading by which this axis could have `out` windows instead.
-    pub fn reading_with(&self, out: i64, opset: i64) -> Option<Reading> {
+    /// The reading by which this axis could have `out` windows instead. `settled`: the text says which are dropped.
+    pub fn reading_with(&self, out: i64, settled: bool) -> Option<Reading> {
+        if self.transposed {
+            return None;
+        }
         let starting_before_the_end = ceil_div(self.size + self.pad_begin, self.stride);
         match self.padding {
             Padding::Valid if self.ceil_mode && out == self.ceil_formula() => Some(Reading::ValidCeil),
@@ -137,7 +209,7 @@ impl Axis {
                 let keeps = self.dropped && out == self.out + 1;
                 let drops_all = out == starting_before_the_end && out < self.out;
                 let drops_in_floor_mode = !self.ceil_mode && out == self.out - 1 && out >= starting_before_the_end;
-                let settled = opset >= 22;
+
                 (drops_all && (self.ceil_mode || !settled) || (keeps || drops_in_floor_mode) && !settled)
                     .then_some(Reading::DroppedWindow)
             }

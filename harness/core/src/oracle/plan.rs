@@ -1,7 +1,8 @@
 //! Validation and shapes.
 
-use super::{Axis, Padding, Rule, Window};
-use crate::{Attr, Case, Op, volume};
+use super::{Axis, Padding, Reading, Rule, Window};
+use crate::schema::{Form, Reduce};
+use crate::{Attr, Case, Data, volume};
 
 /// The geometry of a valid node. A pool is treated as having one group for each channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Plan {
     pub axes: Vec<Axis>,
     /// The output's shape.
     pub shape: Vec<i64>,
+    /// A reading that the whole node rests on: its shape, its values, and whether it is valid at all.
+    pub unsettled: Option<Reading>,
 }
 
 fn require(condition: bool, rule: Rule) -> Result<(), Rule> {
@@ -29,14 +32,19 @@ impl Plan {
         require(!node.indices || op.has_indices(case.opset), Rule::Indices)?;
         require(case.x.len() >= 3, Rule::InputRank)?;
         let (batch, channels) = (case.x[0], case.x[1]);
-        let (filters, groups) = match op {
-            Op::Conv => filters_and_groups(case)?,
-            Op::MaxPool | Op::AveragePool => (channels, channels.max(1)),
+        let (filters, groups) =
+            if op.schema().weighted() { filters_and_groups(case)? } else { (channels, channels.max(1)) };
+        let mut axes =
+            if op.schema().form == Form::Global { case.x[2..].iter().map(whole).collect() } else { axes(case)? };
+        let unsettled = match (op.schema().form, op.schema().reduce) {
+            (_, Reduce::Scatter) => resize_unpooled(case, &mut axes),
+            (Form::Transposed, _) => axes.iter().find_map(|axis| unsettled_transposed(axis, case.opset)),
+            _ => None,
         };
-        let axes = axes(case)?;
         require(axes.iter().all(|axis| axis.out >= 0), Rule::NegativeOutput)?;
-        let shape = [batch, filters].into_iter().chain(axes.iter().map(|axis| axis.out)).collect();
-        Ok(Self { batch, channels, filters, groups, axes, shape })
+        let shape: Vec<i64> = [batch, filters].into_iter().chain(axes.iter().map(|axis| axis.out)).collect();
+        require(op.schema().reduce != Reduce::Scatter || has_room_for_indices(case, volume(&shape)), Rule::IndexRange)?;
+        Ok(Self { batch, channels, filters, groups, axes, shape, unsettled })
     }
 
     pub fn outputs(&self) -> i64 {
@@ -85,9 +93,13 @@ impl Plan {
 fn filters_and_groups(case: &Case) -> Result<(i64, i64), Rule> {
     let weights = &case.node.weights.as_ref().ok_or(Rule::WeightRank)?.shape;
     require(weights.len() == case.x.len(), Rule::WeightRank)?;
-    let (filters, groups) = (weights[0], case.node.group());
+    let (groups, transposed) = (case.node.group(), case.op().schema().form == Form::Transposed);
     require(groups >= 1, Rule::GroupSize)?;
-    require(weights[1].checked_mul(groups) == Some(case.x[1]), Rule::Channels)?;
+    let [mut filters, mut channels] = [weights[0], weights[1].saturating_mul(groups)];
+    if transposed {
+        (filters, channels) = (channels, filters);
+    }
+    require(channels == case.x[1] && channels % groups == 0, Rule::Channels)?;
     require(filters % groups == 0, Rule::Filters)?;
     require(case.node.bias.as_ref().is_none_or(|bias| bias.shape == [filters]), Rule::Bias)?;
     Ok((filters, groups))
@@ -118,9 +130,53 @@ fn axes(case: &Case) -> Result<Vec<Axis>, Rule> {
         _ => return Err(Rule::UnknownAutoPad),
     };
     require(automatic.is_none() || node.ints(Attr::Pads).is_none(), Rule::PadsWithAutoPad)?;
+    let extra = list(Attr::OutputPadding, rank, Rule::OutputPaddingLength, 0, Rule::OutputPaddingSize)?;
+    let out = list(Attr::OutputShape, rank, Rule::OutputShapeLength, 0, Rule::NegativeOutput)?;
+    require(case.opset < 11 || (0..rank).all(|i| extra(i) < stride(i).max(dilation(i))), Rule::OutputPaddingSize)?;
+    let schema = case.op().schema();
     let axis = |i: usize| {
-        let padding = automatic.unwrap_or_else(|| Padding::Explicit(pad(i), pad(rank + i)));
-        Axis::new(sizes[i], kernel[i], stride(i), dilation(i), padding, node.flag(Attr::CeilMode))
+        let mut padding = automatic.unwrap_or_else(|| Padding::Explicit(pad(i), pad(rank + i)));
+        if schema.weighted() && node.ints(Attr::OutputShape).is_some() {
+            padding = Padding::Fitted { out: out(i), upper: padding == Padding::SameUpper };
+        }
+        match schema.form {
+            Form::Transposed => Axis::transposed(sizes[i], kernel[i], stride(i), dilation(i), padding, extra(i)),
+            _ => Axis::new(sizes[i], kernel[i], stride(i), dilation(i), padding, node.flag(Attr::CeilMode)),
+        }
     };
     Ok((0..rank).map(axis).collect())
+}
+
+/// An axis of a global pool.
+fn whole(&size: &i64) -> Axis {
+    Axis { out: 1, ..Axis::new(size, size.max(1), 1, 1, Padding::Explicit(0, 0), false) }
+}
+
+fn unsettled_transposed(axis: &Axis, opset: i64) -> Option<Reading> {
+    let fitted = matches!(axis.padding, Padding::Fitted { .. });
+    let split_matters =
+        (fitted || axis.is_same()) && axis.pad_begin != axis.pad_end || axis.is_same() && axis.stride > 1;
+    match () {
+        () if fitted && axis.pad_end < 0 => Some(Reading::LongOutput),
+        () if opset < 11 && split_matters => Some(Reading::OldSplit),
+        () => (axis.output_padding >= axis.stride).then_some(Reading::WideOutputPadding),
+    }
+}
+
+/// Gives MaxUnpool its `output_shape`. Behind a MaxPool it is that one's inverse, which settles what the indices mean.
+fn resize_unpooled(case: &Case, axes: &mut [Axis]) -> Option<Reading> {
+    let mut differs = false;
+    for (axis, &out) in axes.iter_mut().zip(case.node.ints(Attr::OutputShape)?) {
+        differs |= std::mem::replace(&mut axis.out, out) != out;
+    }
+    (differs && case.before.is_empty()).then_some(Reading::UnpoolShape)
+}
+
+fn has_room_for_indices(case: &Case, outputs: i64) -> bool {
+    match &case.data {
+        Data::Literal(literal) if case.before.is_empty() => {
+            literal.0.get(1).is_none_or(|indices| indices.iter().all(|&index| (0..outputs).contains(&(index as i64))))
+        }
+        _ => outputs > 0 || volume(&case.x) == 0,
+    }
 }

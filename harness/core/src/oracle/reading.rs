@@ -11,6 +11,11 @@ crate::named_enum! {
         WeightOnPadding = "non-finite weight on padding",
         Subnormal = "subnormal values",
         EmptyTensor = "empty input or output",
+        LongOutput = "output_shape longer than the windows reach",
+        OldSplit = "ConvTranspose's own pads before opset 11",
+        WideOutputPadding = "output_padding of a stride or more",
+        UnpoolShape = "MaxUnpool with another output_shape",
+        RepeatedIndex = "an index that is repeated",
     }
 }
 
@@ -33,10 +38,29 @@ impl Reading {
                 "Any pad of 0 or more is allowed, so a window can hold no input element, and the text gives such a \
                  window no value. Neither refusing the node nor answering is provably wrong."
             }
+            Self::LongOutput => {
+                "Such an output_shape gives a negative total pad, and the text does not say how that is halved, or \
+                 whether it is allowed. The oracle adds the extra outputs at the end, as ONNX's node tests do."
+            }
+            Self::OldSplit => {
+                "Version 1 of ConvTranspose puts the odd pad at one end in its formula and at the other under auto_pad, \
+                 and has SAME keep the input's size. The oracle follows version 11."
+            }
+            Self::WideOutputPadding => {
+                "output_padding must be less than the \"stride/dilation\", and before opset 11 has no limit. The oracle \
+                 accepts what is less than either."
+            }
+            Self::UnpoolShape => {
+                "The text has the indices count in the tensor that was pooled, which has output_shape. ONNX's node test \
+                 counts them in the default shape, and pads the result. The oracle follows the text."
+            }
+            Self::RepeatedIndex => {
+                "The text does not say which of two values for one output stands. The oracle takes the last."
+            }
             Self::Nan => "The text does not say how NaN compares. The oracle lets NaN win its window.",
             Self::WeightOnPadding => {
                 "The text does not say whether padding is multiplied or skipped. The oracle multiplies, so an \
-                 infinite or NaN weight on padding gives NaN."
+                 infinite or NaN weight on padding gives NaN. In ConvTranspose it skips the taps that meet no input."
             }
             Self::Subnormal => "The text does not say whether subnormal values may be flushed. The oracle keeps them.",
             Self::EmptyTensor => {

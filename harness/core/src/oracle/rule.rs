@@ -24,6 +24,10 @@ crate::named_enum! {
         Filters = "filters not divisible by group",
         Bias = "bias not one value per filter",
         NegativeOutput = "negative output size",
+        OutputPaddingLength = "output_padding of the wrong length",
+        OutputPaddingSize = "output_padding out of range",
+        OutputShapeLength = "output_shape of the wrong length",
+        IndexRange = "index outside the output",
     }
 }
 
@@ -51,6 +55,10 @@ impl Rule {
             Self::GroupSize => "group is the number of groups that the channels are divided into.",
             Self::Channels => "The channels of X must match those that W and group describe.",
             Self::Filters => "The filters of W are divided evenly into groups.",
+            Self::OutputPaddingLength => "output_padding holds one value for each spatial axis.",
+            Self::OutputPaddingSize => "Each output_padding is 0 or more, and less than its stride or its dilation.",
+            Self::OutputShapeLength => "output_shape gives an extent for each spatial axis.",
+            Self::IndexRange => "Each index names an element of the flattened output.",
             Self::Bias => "B is one-dimensional, with a value for each filter.",
             Self::NegativeOutput => "The formula for the output size gives a negative number for this node.",
         }

@@ -1,8 +1,10 @@
 //! The value of any single output, and how far a correct implementation may be from it.
 
-use super::{Plan, Reading, Rule, Window};
+use super::chain::Chain;
+use super::{Plan, Reading, Rule, Window, scatter};
 use crate::data::Source;
-use crate::{Attr, Case, DType, Op};
+use crate::schema::Reduce;
+use crate::{Attr, Case, DType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expected {
@@ -29,6 +31,10 @@ impl Expected {
         }
     }
 
+    pub fn reading(&self) -> Option<Reading> {
+        if let Self::Value { reading, .. } = *self { reading } else { None }
+    }
+
     pub fn value(&self) -> Option<f64> {
         match *self {
             Self::Value { value, .. } => Some(value),
@@ -44,9 +50,13 @@ fn same(a: f64, b: f64) -> bool {
 /// A valid case, ready to be evaluated.
 pub struct Oracle {
     pub plan: Plan,
-    /// The input, then the weights and the bias where there are any.
+    /// What the node reads: its input, and then the weights and the bias, or the indices.
     pub sources: Vec<Source>,
-    op: Op,
+    pub reduce: Reduce,
+    chain: Chain,
+    /// Every output of a MaxUnpool.
+    unpooled: Vec<Expected>,
+    p: i32,
     pub dtype: DType,
     count_include_pad: bool,
     column_major: bool,
@@ -85,9 +95,22 @@ impl Oracle {
     /// Evaluates `case` on a geometry that need not be its own.
     pub fn with_plan(case: &Case, plan: Plan) -> Self {
         let sources = Source::all(case);
+        let (chain, sources) =
+            if case.has_neighbours() { Chain::new(case, sources) } else { (Chain::default(), sources) };
+        let mut oracle = Self { chain, ..Self::of_node(case, plan, sources) };
+        if oracle.reduce == Reduce::Scatter {
+            oracle.unpooled = scatter::unpooled(&oracle.plan, &oracle, &oracle.chain.ties);
+        }
+        oracle
+    }
+
+    pub(super) fn of_node(case: &Case, plan: Plan, sources: Vec<Source>) -> Self {
         Self {
             plan,
-            op: case.op(),
+            reduce: case.op().schema().reduce,
+            chain: Chain::default(),
+            unpooled: vec![],
+            p: case.node.p() as i32,
             dtype: case.dtype,
             count_include_pad: case.node.flag(Attr::CountIncludePad),
             column_major: case.node.flag(Attr::StorageOrder),
@@ -99,22 +122,30 @@ impl Oracle {
 
     /// Whether some output is [`Expected::Undefined`].
     pub fn has_undefined(&self) -> bool {
-        let needs_an_element = self.op == Op::MaxPool || self.op == Op::AveragePool && !self.count_include_pad;
+        let needs_an_element =
+            matches!(self.reduce, Reduce::Max | Reduce::Mean | Reduce::Norm) && !self.count_include_pad;
         needs_an_element && self.plan.axes.iter().any(|axis| axis.has_empty_window())
     }
 
-    /// The output at row-major offset `position`.
+    /// The model's output at row-major offset `position`.
     pub fn at(&self, position: i64) -> Expected {
+        let own = self.of_the_node_at(position);
+        if self.chain.is_idle() { own } else { self.chain.finish(self, position, own) }
+    }
+
+    /// What the node itself gives, before any neighbour after it.
+    pub fn of_the_node_at(&self, position: i64) -> Expected {
         let window = self.plan.window(position);
-        let mut expected = match self.op {
-            Op::MaxPool => self.max_pool(&window),
-            Op::AveragePool => self.average_pool(&window),
-            Op::Conv => self.conv(&window),
+        let mut expected = match self.reduce {
+            Reduce::Max => self.max_pool(&window),
+            Reduce::Mean => self.average_pool(&window),
+            Reduce::Norm => self.norm(&window),
+            Reduce::Dot => self.conv(&window),
+            Reduce::Scatter => self.unpooled[position as usize],
         };
-        if let Expected::Value { reading: reading @ (None | Some(Reading::Subnormal)), .. } = &mut expected
-            && self.plan.axes.iter().any(|axis| axis.has_negative_same_pad())
-        {
-            *reading = Some(Reading::NegativeSamePad);
+        if let Expected::Value { reading: reading @ (None | Some(Reading::Subnormal)), .. } = &mut expected {
+            let negative = self.plan.axes.iter().any(|axis| axis.has_negative_same_pad());
+            *reading = self.plan.unsettled.or(negative.then_some(Reading::NegativeSamePad)).or(*reading);
         }
         expected
     }
@@ -153,6 +184,30 @@ impl Oracle {
         self.rounded(&sum, divisor as f64, 2.0, None)
     }
 
+    /// The p-th root of the sum of |x|^p.
+    fn norm(&self, window: &Window) -> Expected {
+        if window.len() == 0 {
+            return Expected::Undefined;
+        }
+        let (dtype, mut sum, mut subnormal, mut finite) = (self.dtype, 0.0, false, true);
+        window.for_each(|offset, _| {
+            let x = self.sources[0].at(offset);
+            let power = x.abs().powi(self.p);
+            (sum, finite) = (sum + power, finite && x.is_finite());
+            subnormal |= x != 0.0 && power < dtype.min_normal();
+        });
+        let value = dtype.round(sum.powf(1.0 / f64::from(self.p)));
+        // No term is negative, so the sum errs by γₙ of itself, and a root only lessens that. Powers computed as
+        // exp(p·log x), and the rounded 1/p, err by as many roundings as the logarithm is large. 16 cover the rest.
+        let logarithm = if finite && sum > 0.0 { sum.ln().abs() } else { 0.0 };
+        let nu = (window.len() as f64 + 16.0 + 2.0 * logarithm) * dtype.unit_roundoff();
+        if nu >= 0.5 || finite && sum * 2.0 > dtype.highest() {
+            return Expected::Unjudged;
+        }
+        let tolerance = if finite { value * nu / (1.0 - nu) } else { 0.0 };
+        Expected::Value { value, tolerance, reading: subnormal.then_some(Reading::Subnormal) }
+    }
+
     /// What AveragePool divides by. The overhang that `ceil_mode` adds past the end pad is never counted.
     pub fn divisor(&self, window: &Window) -> i64 {
         if self.count_include_pad { window.len_with_pads() } else { window.len() }
@@ -167,11 +222,14 @@ impl Oracle {
         }
         let mut reading = None;
         if !self.finite_weights {
-            let taps = window.filter * self.plan.terms()..(window.filter + 1) * self.plan.terms();
-            let mut on_padding = taps.filter(|&tap| !weights.at(tap).is_finite()).count();
+            let (channels, each) = (window.channels(), self.plan.taps());
+            let firsts = channels.clone().map(|channel| window.kernel(channel, &channels) * each);
+            let mut on_padding =
+                firsts.flat_map(|first| first..first + each).filter(|&tap| !weights.at(tap).is_finite()).count();
             window.for_each(|_, tap| on_padding -= usize::from(!weights.at(tap).is_finite()));
             if on_padding > 0 {
-                (sum.total, reading) = (f64::NAN, Some(Reading::WeightOnPadding));
+                reading = Some(Reading::WeightOnPadding);
+                sum.total = if self.plan.axes[0].transposed { sum.total } else { f64::NAN };
             }
         }
         self.rounded(&sum, 1.0, 0.0, reading)
@@ -214,21 +272,18 @@ impl Oracle {
         self.maximum(&self.plan.window(position)).map(|(_, offset)| offset)
     }
 
-    /// The index of every element of the window at `position` that equals `maximum`. Any of them is right.
-    pub fn indices_of(&self, position: i64, maximum: f64) -> Vec<i64> {
-        let mut indices = Vec::new();
-        self.plan.window(position).for_each(|offset, _| {
-            indices.extend(same(self.sources[0].at(offset), maximum).then(|| self.index_of(offset)));
+    /// The index of every maximum of the window at `position`. Any of them is right.
+    pub fn indices_of(&self, position: i64) -> Vec<i64> {
+        let (window, mut indices) = (self.plan.window(position), Vec::new());
+        let Some((maximum, _)) = self.maximum(&window) else { return indices };
+        window.for_each(|offset, _| {
+            indices.extend(same(self.sources[0].at(offset), maximum).then(|| self.index_of(offset)))
         });
         indices
     }
 
-    pub fn allows_index(&self, position: i64, maximum: f64, index: i64) -> bool {
-        let mut allowed = false;
-        self.plan.window(position).for_each(|offset, _| {
-            allowed |= same(self.sources[0].at(offset), maximum) && self.index_of(offset) == index;
-        });
-        allowed
+    pub fn allows_index(&self, position: i64, index: i64) -> bool {
+        self.index_at(position) == Some(index) || self.indices_of(position).contains(&index)
     }
 
     /// How Indices numbers the input element at `offset`. `storage_order` reverses the spatial axes only.
@@ -246,19 +301,11 @@ impl Oracle {
     /// The error allowed to a Conv computed by Winograd or FFT, which mixes every element of a tile into each
     /// output: γₙ over the largest term that the data allows, with 64 more roundings for the transforms.
     pub fn transform_tolerance(&self) -> f64 {
-        if self.op != Op::Conv {
+        if self.reduce != Reduce::Dot {
             return 0.0;
         }
-        let largest = |source: &Source| {
-            let largest = std::cell::Cell::new(0.0f64);
-            source.any(|value| {
-                largest.set(largest.get().max(if value.is_nan() { f64::INFINITY } else { value.abs() }));
-                false
-            });
-            largest.get()
-        };
         let terms = self.plan.terms() as f64;
-        let magnitude = terms * largest(&self.sources[0]) * largest(&self.sources[1]);
+        let magnitude = terms * self.sources[0].largest() * self.sources[1].largest() * self.chain.gain();
         let nu = (terms + 64.0) * self.dtype.unit_roundoff();
         if nu < 0.5 && magnitude < self.dtype.highest() { nu / (1.0 - nu) * magnitude } else { f64::INFINITY }
     }

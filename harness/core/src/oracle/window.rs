@@ -1,15 +1,14 @@
 //! The input elements that one output reads.
 
-use super::Plan;
+use super::{Plan, Taps};
 use crate::case::MAX_RANK;
 
-/// The taps of one axis that lie on the input.
+/// One axis of a window.
 #[derive(Clone, Copy, Default)]
 struct Run {
     /// The output coordinate.
     window: i64,
-    first_tap: i64,
-    count: i64,
+    taps: Taps,
 }
 
 pub struct Window<'a> {
@@ -25,8 +24,7 @@ impl<'a> Window<'a> {
         for (run, axis) in runs.iter_mut().zip(&plan.axes).rev() {
             let window = position % axis.out;
             position /= axis.out;
-            let taps = axis.taps_on_input(window);
-            *run = Run { window, first_tap: taps.start, count: taps.end - taps.start };
+            *run = Run { window, taps: axis.taps(window) }
         }
         Self { plan, image: position / plan.filters, filter: position % plan.filters, runs }
     }
@@ -50,7 +48,7 @@ impl<'a> Window<'a> {
     /// How many input elements it reads.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> i64 {
-        self.runs().iter().map(|run| run.count).product::<i64>() * (self.plan.channels / self.plan.groups)
+        self.runs().iter().map(|run| run.taps.count).product::<i64>() * (self.plan.channels / self.plan.groups)
     }
 
     /// How many taps of one channel lie on the input or on its pads.
@@ -63,8 +61,8 @@ impl<'a> Window<'a> {
     pub fn nth(&self, mut nth: i64) -> i64 {
         let (mut offset, mut step) = (0, 1);
         for (axis, run) in self.plan.axes.iter().zip(self.runs()).rev() {
-            offset += step * (axis.start(run.window) + (run.first_tap + nth % run.count) * axis.dilation);
-            nth /= run.count;
+            offset += step * (run.taps.first_input + nth % run.taps.count * run.taps.input_step);
+            nth /= run.taps.count;
             step *= axis.size;
         }
         offset + step * (self.image * self.plan.channels + self.channels().start + nth)
@@ -74,21 +72,28 @@ impl<'a> Window<'a> {
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(i64, i64)) {
         let channels = self.channels();
-        let first_input = self.image * self.plan.channels + channels.start;
-        let count = channels.end - channels.start;
-        for channel in 0..count {
-            self.descend(0, first_input + channel, self.filter * count + channel, &mut visit);
+        for channel in channels.clone() {
+            self.descend(0, self.image * self.plan.channels + channel, self.kernel(channel, &channels), &mut visit);
         }
     }
 
+    /// Which of the weights' kernels meets `channel`. They are laid out by filter, or when transposed by channel.
+    pub fn kernel(&self, channel: i64, channels: &std::ops::Range<i64>) -> i64 {
+        if self.plan.axes[0].transposed {
+            let each = self.plan.filters / self.plan.groups;
+            return channel * each + self.filter % each;
+        }
+        self.filter * (channels.end - channels.start) + channel - channels.start
+    }
+
     fn descend(&self, depth: usize, input: i64, weight: i64, visit: &mut impl FnMut(i64, i64)) {
-        let (axis, run) = (&self.plan.axes[depth], self.runs[depth]);
-        let (input, weight) = (input * axis.size + axis.start(run.window), weight * axis.kernel);
-        let taps = run.first_tap..run.first_tap + run.count;
+        let (axis, taps) = (&self.plan.axes[depth], self.runs[depth].taps);
+        let (input, weight) = (input * axis.size + taps.first_input, weight * axis.kernel + taps.first);
+        let pairs = (0..taps.count).map(|nth| (input + nth * taps.input_step, weight + nth * taps.step));
         if depth + 1 == self.plan.axes.len() {
-            taps.for_each(|tap| visit(input + tap * axis.dilation, weight + tap));
+            pairs.for_each(|(input, weight)| visit(input, weight));
         } else {
-            taps.for_each(|tap| self.descend(depth + 1, input + tap * axis.dilation, weight + tap, visit));
+            pairs.for_each(|(input, weight)| self.descend(depth + 1, input, weight, visit));
         }
     }
 }

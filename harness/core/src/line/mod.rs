@@ -1,8 +1,11 @@
 //! The one-line form of a case (docs/cases.md). Printing and then parsing gives the same case.
 
-use crate::case::Value;
+mod neighbours;
+
+use crate::case::{MAX_ELEMENTS, Value};
 use crate::data::Literal;
-use crate::schema::AttrType;
+use crate::schema::{AttrType, Reduce};
+use crate::tensor::Role;
 use crate::{Attr, Case, DType, Data, Dynamic, Isa, Node, Operand, abridge, join};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use std::fmt::{self, Write};
@@ -11,10 +14,11 @@ use std::str::FromStr;
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} opset={} {}", self.op(), self.opset, self.dtype)?;
-        let tensors = self.tensors();
+        let mut tensors = self.operands();
+        tensors.retain(|tensor| tensor.role == Role::Operand);
         for tensor in &tensors {
             write!(f, " {}=", tensor.name)?;
-            write_numbers(f, tensor.shape, 'x', "scalar")?;
+            write_numbers(f, &tensor.shape, 'x', "scalar")?;
         }
         for (attr, value) in &self.node.attrs {
             write!(f, " {attr}=")?;
@@ -26,6 +30,11 @@ impl fmt::Display for Case {
         }
         if self.node.indices {
             f.write_str(" indices")?;
+        }
+        for (key, side) in
+            [("before", &self.before), ("after", &self.after)].into_iter().filter(|(_, side)| !side.is_empty())
+        {
+            write!(f, " {key}={}", neighbours::write(side, self.x.len()))?;
         }
         let fed = join(tensors[1..].iter().filter(|tensor| tensor.fed).map(|tensor| tensor.name), ",");
         if !fed.is_empty() {
@@ -44,10 +53,9 @@ impl fmt::Display for Case {
         match &self.data {
             Data::Recipe(recipe, 0) => write!(f, "{recipe}"),
             Data::Recipe(recipe, seed) => write!(f, "{recipe}:{seed}"),
-            Data::Literal(literal) => literal
-                .0
-                .iter()
-                .try_for_each(|values| write!(f, "[{}]", join(values.iter().map(|&v| self.dtype.show(v)), ","))),
+            Data::Literal(literal) => literal.0.iter().zip(self.tensors()).try_for_each(|(values, tensor)| {
+                write!(f, "[{}]", join(values.iter().map(|&value| tensor.value_type(self.dtype).show(value)), ","))
+            }),
         }
     }
 }
@@ -102,7 +110,7 @@ fn tidy(line: &str) -> String {
         if continues_shape && tidy.ends_with(" x") {
             tidy.remove(tidy.len() - 2);
         }
-        let continues = tidy.ends_with(['=', ',', ':', '[']) || word.starts_with(['=', ',', ':', '[', ']']);
+        let continues = tidy.ends_with(['=', ',', ':', '+', '[']) || word.starts_with(['=', ',', ':', '+', '[', ']']);
         if !continues && !continues_shape {
             tidy.push(' ');
         }
@@ -129,13 +137,16 @@ impl<'a> Draft<'a> {
             ("x", Some(value)) => case.x = shape(value)?,
             ("w", Some(value)) => case.node.weights = Some(Operand::stored(shape(value)?)),
             ("b", Some(value)) => case.node.bias = Some(Operand::stored(shape(value)?)),
+            ("before", Some(value)) => case.before = neighbours::read(value)?,
+            ("after", Some(value)) => case.after = neighbours::read(value)?,
             ("fed", Some(value)) => self.fed = value,
             ("dynamic", Some(value)) => case.dynamic = value.parse()?,
             ("isa", Some(value)) => case.isa = value.parse()?,
             ("data", Some(value)) => self.data = Some(value),
             (_, Some(value)) => {
-                let attr: Attr =
-                    key.parse().context("expected opset, x, w, b, fed, dynamic, isa, data or an attribute")?;
+                let attr: Attr = key
+                    .parse()
+                    .context("expected opset, x, w, b, before, after, fed, dynamic, isa, data or an attribute")?;
                 let value = match attr.value_type() {
                     AttrType::Int => Value::Int(number(value)?),
                     AttrType::Ints => Value::Ints(numbers(value, "none")?),
@@ -160,7 +171,7 @@ impl<'a> Draft<'a> {
                 .fed = true;
         }
         if let Some(value) = self.data {
-            case.data = data(value, case.dtype).context("in data")?;
+            case.data = data(value, &case).context("in data")?;
         }
         case.check_limits()?;
         Ok(case)
@@ -198,18 +209,21 @@ fn text(value: &str) -> Result<String> {
     String::from_utf8(bytes).context("the text is not UTF-8")
 }
 
-fn data(text: &str, dtype: DType) -> Result<Data> {
+fn data(text: &str, case: &Case) -> Result<Data> {
     let Some(lists) = text.strip_prefix('[') else {
         let (recipe, seed) = text.split_once(':').unwrap_or((text, "0"));
         let seed = seed.parse().map_err(|_| anyhow!("the seed `{}` is not a 32-bit number", abridge(seed, 30)))?;
         return Ok(Data::Recipe(recipe.parse()?, seed));
     };
-    let element = |text: &str| match text.parse::<f64>() {
-        Ok(value) if dtype.is_float() || dtype.round(value) == value => Ok(dtype.round(value)),
-        _ => bail!("`{}` is not a {dtype} value", abridge(text, 30)),
+    let indices = case.op().schema().reduce == Reduce::Scatter && case.before.is_empty();
+    let element = |slot: usize, text: &str| match (text.parse::<f64>(), case.dtype) {
+        _ if indices && slot == 1 => Ok(number(text)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS) as f64),
+        (Ok(value), dtype) if dtype.is_float() || dtype.round(value) == value => Ok(dtype.round(value)),
+        (_, dtype) => bail!("`{}` is not a {dtype} value", abridge(text, 30)),
     };
-    let lists = lists.strip_suffix(']').context("the last list has no closing ]")?.split("][");
-    let lists = lists.map(|list| list.split_terminator(',').map(element).collect()).collect::<Result<Vec<_>>>()?;
+    let lists = lists.strip_suffix(']').context("the last list has no closing ]")?.split("][").enumerate();
+    let lists = lists.map(|(slot, list)| list.split_terminator(',').map(|text| element(slot, text)).collect());
+    let lists = lists.collect::<Result<Vec<_>>>()?;
     Ok(Data::Literal(Literal::new(lists)))
 }
 

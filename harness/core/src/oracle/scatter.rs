@@ -1,0 +1,57 @@
+//! Where MaxUnpool puts each element.
+
+use super::{Expected, Oracle, Plan, Reading};
+use crate::data::Source;
+use crate::random::mix;
+use crate::{Case, unravel};
+
+/// The indices that a recipe gives: a random tap of each element's window, moved inside the output if need be.
+/// Stored cases depend on these numbers.
+pub(crate) fn made_up_indices(case: &Case, seed: u32) -> Vec<f64> {
+    let Ok(plan) = case.plan() else { return vec![0.0; crate::volume(&case.x) as usize] };
+    let index = |offset: i64| {
+        let steps = plan.axes.iter().zip(unravel(offset, &case.x[2..])).zip(0..);
+        steps.fold(offset / plan.plane(), |index, ((axis, at), nth)| {
+            let tap = (mix(mix(seed.into(), nth), offset as u64) % axis.kernel as u64) as i64;
+            index * axis.out + (at * axis.stride - axis.pad_begin + tap).clamp(0, axis.out - 1)
+        })
+    };
+    (0..plan.inputs()).map(|offset| index(offset) as f64).collect()
+}
+
+/// The values and the indices that `pool` gives for the input `x`, and the input offsets that tie for a maximum.
+pub(super) fn pooled(pool: &Case, x: Source) -> (Vec<Source>, Vec<i64>) {
+    let Ok(plan) = pool.plan() else { return (vec![], vec![]) };
+    let oracle = Oracle::of_node(pool, plan, vec![x]);
+    let (mut values, mut indices, mut ties) = (Vec::new(), Vec::new(), Vec::new());
+    for position in 0..oracle.plan.outputs() {
+        let (offset, maxima) = (oracle.offset_of_maximum(position).unwrap_or(0), oracle.indices_of(position));
+        values.push(oracle.sources[0].at(offset));
+        indices.push(offset as f64);
+        // What a pool may do with special values is judged on the pool alone.
+        if !matches!(oracle.at(position), Expected::Value { value, reading: None, .. } if value > oracle.dtype.lowest())
+        {
+            oracle.plan.window(position).for_each(|offset, _| ties.push(offset));
+        }
+        ties.extend(maxima.iter().filter(|_| maxima.len() > 1));
+    }
+    (vec![Source::Stored(values.into()), Source::Stored(indices.into())], ties)
+}
+
+/// Every output. Those at `unjudged` depend on a choice that the MaxPool before was free to make.
+pub(super) fn unpooled(plan: &Plan, oracle: &Oracle, unjudged: &[i64]) -> Vec<Expected> {
+    let exactly = |value, reading| Expected::Value { value, tolerance: 0.0, reading };
+    let mut outputs = vec![None; plan.outputs() as usize];
+    for offset in 0..plan.inputs() {
+        let value = oracle.sources[0].at(offset);
+        let Some(output) = outputs.get_mut(oracle.sources[1].at(offset) as usize) else { continue };
+        let agrees = |earlier: Expected| earlier.allows(value) && earlier.reading() != Some(Reading::RepeatedIndex);
+        let subnormal = oracle.dtype.is_subnormal(value).then_some(Reading::Subnormal);
+        *output =
+            Some(exactly(value, if output.is_none_or(agrees) { subnormal } else { Some(Reading::RepeatedIndex) }));
+    }
+    for &offset in unjudged {
+        outputs[offset as usize] = Some(Expected::Unjudged);
+    }
+    outputs.into_iter().map(|output| output.unwrap_or(exactly(0.0, None))).collect()
+}
