@@ -2,6 +2,7 @@
 from typing import Any
 
 import onnx
+import onnx.reference.ops  # The evaluator would import these for its first model, in every fork.
 from onnx.reference import ReferenceEvaluator
 
 

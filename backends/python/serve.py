@@ -4,15 +4,21 @@ Arguments: the module's name or its source, the distribution whose version count
 Frames are those of docs/architecture.md. A request's blob is the model and then each input; a reply's is each output.
 """
 
+import ctypes
+import functools
 import importlib
 import importlib.metadata
 import json
+import multiprocessing
 import os
+import signal
 import struct
 import sys
 import types
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
+PR_SET_PDEATHSIG = 1
 DECLINED = ("NotImplementedError", "SkipTest")
 
 
@@ -20,6 +26,38 @@ def send(stream: BinaryIO, message: object, blob: bytes = b"") -> None:
     text = json.dumps(message).encode()
     stream.write(b"CVT1" + struct.pack("<II", len(text), len(blob)) + text + blob)
     stream.flush()
+
+
+class Fork:
+    """Calls a function in a copy of this process. After a crash, a new copy costs far less than the imports did."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.used, self.id = False, os.fork()
+        if self.id == 0:
+            try:
+                ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+                self.pipe.close()
+                while True:
+                    theirs.send(function(*theirs.recv()))
+            finally:
+                os._exit(getattr(sys.exc_info()[1], "code", None) or 1)
+        theirs.close()
+
+    def call(self, *arguments: Any) -> Any:
+        """The function's result, or the exit code if the copy died: negative for a signal."""
+        self.used = True
+        try:
+            self.pipe.send(arguments)
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            status, self.id = os.waitpid(self.id, 0)[1], 0
+            return os.waitstatus_to_exitcode(status)
+
+    def __del__(self) -> None:
+        if self.id:
+            os.kill(self.id, signal.SIGKILL)
+            os.waitpid(self.id, 0)
 
 
 def load(name: str, distribution: str, device: str) -> tuple[Any, str]:
@@ -33,7 +71,7 @@ def load(name: str, distribution: str, device: str) -> tuple[Any, str]:
         backend = importlib.import_module(name)
     if not hasattr(backend, "prepare"):
         raise TypeError(f"{name} has no `prepare`, so it is no ONNX backend")
-    if hasattr(backend, "supports_device") and not backend.supports_device(device):
+    if hasattr(backend, "supports_device") and Fork(backend.supports_device).call(device) is not True:
         raise ValueError(f"this build does not support {device}")
     try:
         return backend, importlib.metadata.version(distribution)
@@ -78,10 +116,24 @@ def main() -> None:
     except Exception as error:
         return send(replies, {"unavailable": f"{type(error).__name__}: {error}"})
     send(replies, {"ready": {"version": version}})
+    run = functools.partial(answer, backend, device)
+    fork = Fork(run)
     while header := sys.stdin.buffer.read(12):
-        text, blob = struct.unpack("<II", header[4:])
-        request = json.loads(sys.stdin.buffer.read(text))
-        send(replies, *answer(backend, device, request, sys.stdin.buffer.read(blob)))
+        text, length = struct.unpack("<II", header[4:])
+        request, blob = json.loads(sys.stdin.buffer.read(text)), sys.stdin.buffer.read(length)
+        if request["fresh"] and fork.used:
+            fork = Fork(run)
+        # A crash counts only in a copy that has run nothing else.
+        for _ in range(1 + fork.used):
+            reply = fork.call(request, blob)
+            if not isinstance(reply, int):
+                break
+            fork = Fork(run)
+        if reply == -signal.SIGKILL:
+            reply = {"unsupported": "killed from outside"}, b""
+        elif isinstance(reply, int):
+            reply = {"crashed": signal.Signals(-reply).name if reply < 0 else f"exit status {reply}"}, b""
+        send(replies, *reply)
 
 
 if __name__ == "__main__":

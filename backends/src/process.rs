@@ -139,9 +139,13 @@ impl Process {
 
     /// Its id, and those of the processes that it started, such as a Python backend's interpreter.
     fn family(&self) -> Vec<String> {
-        let id = self.child.id().to_string();
-        let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
-        children.split_whitespace().map(String::from).chain([id]).collect()
+        let (mut family, mut next) = (vec![self.child.id().to_string()], 0);
+        while let Some(id) = family.get(next) {
+            let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+            family.extend(children.split_whitespace().map(String::from));
+            next += 1;
+        }
+        family
     }
 
     pub fn resident(&self) -> u64 {

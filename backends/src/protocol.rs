@@ -29,6 +29,8 @@ pub struct Description {
     pub pack: usize,
     /// Its Conv may use Winograd or FFT, which round differently from a sum.
     pub transforms: bool,
+    /// It runs cases in a child that it can replace, which is far quicker than replacing the worker.
+    pub renews: bool,
 }
 
 /// Cases that share one model, on a backend that packs. `C` is a case, or its one-line form.
@@ -38,6 +40,9 @@ pub struct Request<C> {
     /// A CUDA backend whose implicit GEMM is compared with every output of a probed Conv.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second_opinion: Option<String>,
+    /// A worker that `renews` must not use a child that has run anything.
+    #[serde(default)]
+    pub fresh: bool,
 }
 
 #[derive(Serialize, Deserialize)]

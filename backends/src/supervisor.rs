@@ -70,8 +70,11 @@ impl Supervisor {
 
     /// Makes sure that `case`, and those like it, next get a fresh worker.
     pub fn distrust(&mut self, case: &Case) {
-        if self.is_used(case) {
-            self.workers.remove(&self.environment_of(case));
+        let environment = self.environment_of(case);
+        match self.workers.get_mut(&environment) {
+            Some(process) if self.description.renews => process.is_used = false,
+            Some(process) if process.is_used => drop(self.workers.remove(&environment)),
+            _ => {}
         }
     }
 
@@ -102,7 +105,7 @@ impl Supervisor {
     pub fn run_together(&mut self, cases: &[&Case]) -> Result<Reply> {
         let environment = self.environment(cases[0], false);
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
-        self.request(environment, Request { cases: items, second_opinion: None }, None)
+        self.request(environment, Request { cases: items, second_opinion: None, fresh: false }, None)
     }
 
     fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
@@ -117,7 +120,7 @@ impl Supervisor {
         }
         let environment = self.environment(case, true);
         let cases = vec![Item { case, probes: Some(probes::positions(case, plan)) }];
-        let request = Request { cases, second_opinion: self.limits.second_opinion.clone() };
+        let request = Request { cases, second_opinion: self.limits.second_opinion.clone(), fresh: false };
         let reply = self.request(environment, request, Some(estimate));
         // An idle worker must not hold on to memory that the next one is counting on.
         self.workers.retain(|_, process| process.resident() < BASE_MEMORY);
@@ -129,6 +132,7 @@ impl Supervisor {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(launch(&self.spec, &self.limits, &environment)?.0),
         };
+        let request = Request { fresh: !process.is_used, ..request };
         let time = self.limits.time + large.unwrap_or_default();
         let watch = Watch { time, memory: self.limits.memory.max(BASE_MEMORY), cancelled: &*self.limits.cancelled };
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
@@ -143,7 +147,10 @@ impl Supervisor {
             Trouble::Cancelled => bail!("interrupted"),
             // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
             Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
-            Trouble::Died(_) if log.contains(crate::worker::PANIC) => bail!("a bug in convict's own worker: {log}"),
+            Trouble::Died(_) if log.contains(crate::worker::PANIC) => {
+                eprintln!("warning: a bug in convict's own worker, on {}: {log}", request.cases[0].case);
+                Outcome::Unsupported("convict's own worker panicked".into())
+            }
             Trouble::Died(how) => Outcome::Crashed { how, log },
             Trouble::Garbage(why) => Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}") },
             Trouble::TimedOut { busy: true } if large.is_some() => {

@@ -1,7 +1,7 @@
 //! Replaces glibc's `malloc` for the whole process, the runtimes that it loads included.
 //!
-//! A quarter of compiling a shared model goes on small allocations, so those come from mimalloc. Everything else stays
-//! with glibc: poison needs it, and a case that runs alone should meet the heap that a user's process has.
+//! A quarter of compiling a model goes on small allocations, so those come from mimalloc. Large and
+//! aligned ones, which is where tensors live, stay with glibc, because poison needs it.
 //! This file belongs to the binary alone, because the fuzz targets may have a sanitizer's allocator.
 
 use convict_backends::worker::FAST_HEAP;

@@ -14,7 +14,7 @@ pub struct Backend {
     pub description: Description,
     /// The first is never lent, only forked.
     idle: Mutex<Vec<Supervisor>>,
-    /// The rules whose breach has hung a fresh worker. Later such nodes are not given the whole time limit.
+    /// The rules whose breach has hung a worker. Later such nodes get the whole time limit only to confirm a finding.
     hanging: Mutex<Vec<Rule>>,
 }
 
@@ -141,13 +141,13 @@ impl Lease<'_> {
     /// Runs `subject` with the time limit divided by `hurry`.
     fn check_within(&mut self, subject: &Subject, hurry: u32) -> Result<Checked> {
         let supervisor = self.supervisor();
-        let (limit, used) = (supervisor.limits.time, supervisor.is_used(&subject.case));
+        let limit = supervisor.limits.time;
         supervisor.limits.time = limit / hurry;
         let outcome = supervisor.run(&subject.case);
         supervisor.limits.time = limit;
         let outcome = outcome?;
         let judgement = self.backend.judge(subject, &outcome);
-        if let (Some(Class::Hang(Some(rule))), false, 1) = (&judgement.class, used, hurry) {
+        if let (Some(Class::Hang(Some(rule))), 1) = (&judgement.class, hurry) {
             lock(&self.backend.hanging).push(*rule);
         }
         self.note(subject, &judgement);

@@ -89,7 +89,12 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
 impl Backend for OpenVino {
     fn describe(&self) -> Description {
         let build = openvino::version().build_number;
-        Description { version: build.split('-').next().unwrap_or(&build).into(), pack: 128, transforms: false }
+        Description {
+            version: build.split('-').next().unwrap_or(&build).into(),
+            pack: 128,
+            transforms: false,
+            renews: false,
+        }
     }
 
     fn declines(&self, case: &Case) -> Option<String> {

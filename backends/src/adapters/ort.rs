@@ -128,7 +128,7 @@ impl Ort {
 
 impl Backend for Ort {
     fn describe(&self) -> Description {
-        Description { version: self.version.clone(), pack: 32, transforms: self.gpu }
+        Description { version: self.version.clone(), pack: 32, transforms: self.gpu, renews: false }
     }
 
     /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
@@ -207,6 +207,7 @@ impl From<ort::Error> for Failure {
     fn from(error: ort::Error) -> Self {
         let text = error.message();
         let no_kernel = error.code() == ErrorCode::NotImplemented && text.contains("implementation for")
+            || text.contains("Failed to find kernel for")
             || text.contains("fallback to CPU EP has been explicitly disabled");
         let too_new = text.contains("is under development") || text.contains("Unsupported model IR version");
         if no_kernel || too_new { Self::Unsupported(text.into()) } else { Self::Refused(text.into()) }

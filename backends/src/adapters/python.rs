@@ -82,6 +82,8 @@ pub fn source(spec: &Spec) -> Option<String> {
 struct Interpreter {
     child: Child,
     description: Description,
+    /// The next case gets a new fork of the interpreter.
+    fresh: bool,
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
@@ -97,7 +99,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     if spec.runtime.package.is_some() && !matches!(spec.release, Release::Path(_)) {
         let root = Some(setup::root(spec)?).filter(|root| root.is_dir()).ok_or_else(|| setup::not_installed(spec))?;
         // The second keeps the working folder's files from passing for these packages.
-        command.env("PYTHONPATH", root).env("PYTHONSAFEPATH", "1");
+        command.env("PYTHONPATH", root).env("PYTHONSAFEPATH", "1").env_remove("PYTHONDONTWRITEBYTECODE");
     }
     command.args(["-c", SERVE, module, distribution, if spec.on_gpu() { "CUDA" } else { "CPU" }]);
     command
@@ -113,10 +115,12 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
         })
     };
     let child = command.spawn().with_context(|| format!("cannot start the interpreter {}", program.display()))?;
-    let mut interpreter = Interpreter { child, description: Description::default() };
+    let mut interpreter = Interpreter { child, description: Description::default(), fresh: true };
     let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
     match protocol::parse(&frame)?.0 {
-        Greeting::Ready(description) => interpreter.description = Description { transforms: true, ..description },
+        Greeting::Ready(description) => {
+            interpreter.description = Description { transforms: true, renews: true, ..description }
+        }
         Greeting::Unavailable(why) => bail!("{why} (in {})", program.display()),
     }
     Ok(Box::new(interpreter))
@@ -128,6 +132,7 @@ enum Reply {
     Answered { shapes: Vec<Vec<i64>>, inferred: Option<Vec<i64>> },
     Refused(String),
     Unsupported(String),
+    Crashed(String),
 }
 
 impl Interpreter {
@@ -156,6 +161,10 @@ impl Backend for Interpreter {
         self.description.clone()
     }
 
+    fn renew(&mut self) {
+        self.fresh = true;
+    }
+
     fn declines(&self, case: &Case) -> Option<String> {
         let outputs = case.plan().map_or(0, |plan| cost::output_bytes(case, &plan));
         let inputs =
@@ -172,11 +181,15 @@ impl Backend for Interpreter {
             inputs.push(json!({"type": tensor.onnx_type(case.dtype), "shape": *tensor.shape, "bytes": buffer.len()}));
             blob.extend_from_slice(&buffer);
         }
-        let request = protocol::frame(&json!({"model": model, "inputs": inputs}), &blob);
+        let request = protocol::frame(
+            &json!({"model": model, "inputs": inputs, "fresh": std::mem::take(&mut self.fresh)}),
+            &blob,
+        );
         let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
         let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
         let (shapes, inferred, blob) = match protocol::parse(&frame)? {
             (Reply::Answered { shapes, inferred }, blob) => (shapes, inferred, blob),
+            (Reply::Crashed(how), _) => return Err(Failure::Crashed(how)),
             (Reply::Refused(text), _) => return Err(Failure::Refused(text)),
             (Reply::Unsupported(text), _) => return Err(Failure::Unsupported(text)),
         };

@@ -46,6 +46,9 @@ pub(crate) trait Backend {
     /// Why `case` is not to be judged on this backend, if that is known without running it.
     fn declines(&self, case: &Case) -> Option<String>;
 
+    /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
+    fn renew(&mut self) {}
+
     /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
 }
@@ -55,6 +58,8 @@ pub(crate) enum Failure {
     Refused(String),
     /// Nothing that the runtime can be blamed for.
     Unsupported(String),
+    /// Its child died: the signal's name, or the exit status.
+    Crashed(String),
 }
 
 impl From<Failure> for Outcome {
@@ -62,6 +67,7 @@ impl From<Failure> for Outcome {
         const OUT_OF_MEMORY: [&str; 5] =
             ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
         match failure {
+            Failure::Crashed(how) => Self::Crashed { how, log: String::new() },
             Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
             Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
         }
@@ -99,11 +105,14 @@ pub fn serve(spec: &Spec) -> Result<()> {
         Err(error) => return Ok(output.write_all(&protocol::frame(&Greeting::Unavailable(format!("{error:#}")), &[]))?),
     };
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
-    let mut frame = vec![0; protocol::HEADER];
+    let (mut frame, mut served) = (vec![0; protocol::HEADER], 0);
     while input.read_exact(&mut frame[..protocol::HEADER]).is_ok() {
         frame.resize(protocol::frame_len(&frame)?.context("a short header")?, 0);
         input.read_exact(&mut frame[protocol::HEADER..])?;
-        let request = protocol::parse(&frame).context(PANIC)?.0;
+        let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
+        // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
+        served += request.cases.len();
+        FAST_HEAP.store(served > 2, Ordering::Relaxed);
         output.write_all(&answer(&mut *backend, request).into_frame())?;
     }
     Ok(())
@@ -127,18 +136,21 @@ pub(crate) fn poisoning<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
         return work();
     }
     set(!POISON);
-    let fast = FAST_HEAP.swap(false, Ordering::Relaxed);
+
     let result = work();
-    FAST_HEAP.store(fast, Ordering::Relaxed);
+
     set(0);
     result
 }
 
 fn answer(backend: &mut dyn Backend, request: Request<Case>) -> Reply {
+    if request.fresh {
+        backend.renew();
+    }
     let mut outcomes = Vec::new();
     let mut pack = Vec::new();
     let packs = backend.describe().pack > 0 && request.cases.len() > 1;
-    FAST_HEAP.store(packs, Ordering::Relaxed);
+
     for item in request.cases {
         outcomes.push(match prepare(backend, item, request.second_opinion.as_deref()) {
             Err(failure) => Some(failure.into()),

@@ -38,6 +38,11 @@ impl Odds {
         self.likeliest(subject, doubt).is_some_and(|(_, found)| found > percent)
     }
 
+    /// Whether it has had several chances to happen to each pair of this case, and has hardly taken any.
+    pub fn are_proven_low(&self, subject: &Subject) -> bool {
+        subject.pairs().iter().map(|&pair| self.counts[pair as usize]).all(|(times, run)| run >= 3 && times * 5 < run)
+    }
+
     /// Of the pairs to which it happens a fifth of the time or more, the likeliest, and its percentage.
     fn likeliest(&self, subject: &Subject, doubt: u32) -> Option<(u32, u32)> {
         let percent = |&pair: &u32| {

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Cases in one request to a backend that runs them one by one anyway.
-const UNPACKED_REQUEST: usize = 64;
+const UNPACKED_REQUEST: usize = 32;
 /// One case in this many goes alone whatever else is true, for the bugs that only a model of one node has.
 const SOLO_SHARE: usize = 256;
 
@@ -86,7 +86,10 @@ impl Packer<'_, '_> {
         let subject = &self.ran.subjects[nth];
         // The more cases a model is worth, the more one of its own costs.
         let risk = self.lease.backend.description.pack.clamp(20, 60) as u32;
-        let ordinary = subject.oracle.as_ref().is_ok_and(|oracle| !oracle.plan.is_empty());
+        let ordinary = subject
+            .oracle
+            .as_ref()
+            .map_or_else(|_| self.refusals.are_proven_low(subject), |oracle| !oracle.plan.is_empty());
         !subject.is_large()
             && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.exceed(subject, risk, 2))
     }
@@ -102,10 +105,7 @@ impl Packer<'_, '_> {
     fn record(&mut self, nth: usize, outcome: &Outcome, judgement: Judgement) {
         let subject = &self.ran.subjects[nth];
         // A case that the worker declines does no harm in a request.
-        if self.lease.backend.description.pack > 0
-            && subject.oracle.is_ok()
-            && !matches!(outcome, Outcome::Unsupported(_))
-        {
+        if self.lease.backend.description.pack > 0 && !matches!(outcome, Outcome::Unsupported(_)) {
             self.refusals.learn(subject, !matches!(outcome, Outcome::Answered(_)) || judgement.blank);
         }
         if let Outcome::Answered(answers) = outcome {

@@ -43,6 +43,7 @@ pub struct Arguments {
 
 /// A large case needs this much, so there are no more jobs than can each have it.
 const LARGE_JOB: u64 = 4 << 30;
+const GRACE: Duration = Duration::from_secs(20);
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let (generator, cases) = (arguments.scope.generator()?, arguments.cases);
@@ -71,6 +72,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let goal = join(limits.iter().flatten(), " or ");
     eprintln!("Fuzzing {} for {goal}, seed {seed}, {jobs} at once", join(&campaign.generator.ops, ", "));
 
+    // What is under way when the time is up gets a while to finish.
+    time.iter().for_each(|&time| interrupt::set_deadline(std::time::Instant::now() + time + GRACE.max(time / 20)));
     let schedule = Schedule {
         seed,
         shard,
@@ -79,7 +82,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         jobs,
         strategy,
         packing: !arguments.solo,
-        cancelled: &interrupt::requested,
+        cancelled: &interrupt::must_stop,
     };
     let result = progress::watching(&campaign, &format!("of {goal}"), || schedule.run(&campaign));
     let finished = result.is_ok() && !interrupt::requested();

@@ -119,7 +119,7 @@ impl Common {
         Ok(Limits {
             time: self.timeout,
             second_opinion: gpu.map(|spec| spec.to_string()),
-            cancelled: std::sync::Arc::new(interrupt::requested),
+            cancelled: std::sync::Arc::new(interrupt::must_stop),
             ..Limits::new(program, memory)
         })
     }

@@ -26,6 +26,10 @@ pub struct Swarm {
     other_types: bool,
     special_values: bool,
     dynamic: bool,
+    /// Most counts and kernels are 1.
+    ones: bool,
+    /// Most pads of a convolution reach past its kernel.
+    wide_pads: bool,
 }
 
 impl Swarm {
@@ -42,6 +46,8 @@ impl Swarm {
             other_types: !dice.percent(30),
             special_values: !dice.percent(25),
             dynamic: dice.percent(40),
+            ones: dice.percent(30),
+            wide_pads: dice.percent(30),
         }
     }
 }
@@ -54,7 +60,7 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
     flags(dice, &mut case, swarm);
-    channels(dice, &mut case);
+    channels(dice, &mut case, swarm.ones);
     // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
     let (symmetric, square) = (dice.percent(50), dice.percent(20));
     for axis in 0..rank {
@@ -100,14 +106,15 @@ fn flags(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
     }
 }
 
-fn count(dice: &mut Dice) -> i64 {
-    match dice.weighted(&[(1, 4), (2, 2), (0, 5)]) {
+fn count(dice: &mut Dice, ones: bool) -> i64 {
+    match dice.weighted(&[(1, if ones { 28 } else { 4 }), (2, 2), (0, 5)]) {
         0 => dice.pick(WIDTHS),
         few => few,
     }
 }
 
-fn channels(dice: &mut Dice, case: &mut Case) {
+fn channels(dice: &mut Dice, case: &mut Case, ones: bool) {
+    let count = |dice: &mut Dice| count(dice, ones);
     case.x[0] = if dice.percent(3) { dice.pick(&WIDTHS[..9]) } else { dice.weighted(&[(1, 7), (2, 2), (3, 1)]) };
     if case.node.weights.is_some() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));
@@ -127,7 +134,16 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
         return Slide { size: if dice.percent(35) { dice.pick(WIDTHS) } else { dice.range(1..=4) }, ..Slide::PLAIN };
     }
     let mut slide = Slide {
-        kernel: dice.weighted(&[(1, 20), (2, 32), (3, 32), (4, 7), (5, 5), (7, 2), (9, 1), (16, 1)]),
+        kernel: dice.weighted(&[
+            (1, if swarm.ones { 100 } else { 20 }),
+            (2, 32),
+            (3, 32),
+            (4, 7),
+            (5, 5),
+            (7, 2),
+            (9, 1),
+            (16, 1),
+        ]),
         stride: dice.weighted(&[(1, 45), (2, 33), (3, 14), (4, 5), (7, 3)]),
         ..Slide::PLAIN
     };
@@ -135,9 +151,16 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
         slide.dilation = dice.weighted(&[(1, 66), (2, 22), (3, 9), (5, 3)]);
     }
     let (kernel, span) = (slide.kernel, slide.span());
-    if swarm.pads && case.node.auto_pad() == "NOTSET" && dice.percent(60) {
+    let widely = swarm.wide_pads && case.node.weights.is_some() && form == Form::Sliding;
+    if case.node.auto_pad() == "NOTSET" && (widely || swarm.pads && dice.percent(60)) {
         // From `kernel` up, most pools are refused or have undefined outputs. A Conv is still well defined.
-        let wide = if case.node.weights.is_some() { 4 } else { 1 };
+        let wide = if widely {
+            24
+        } else if case.node.weights.is_some() {
+            4
+        } else {
+            1
+        };
         let pad = |dice: &mut Dice| {
             let usual = [(0, 14), (1.min(kernel - 1), 16), (kernel / 2, 16), (kernel - 1, 12), (span / 2, 3)];
             let edges = [(kernel, wide), (kernel + 1, wide), (span - 1, wide), (span, wide), (span + 1, wide)];

@@ -86,9 +86,13 @@ impl Subject {
     }
 
     /// A number for its operator with each pair of its features, a feature and itself included.
+    /// An invalid node has one number, for its rule, in a place that no pair takes.
     pub fn pairs(&self) -> &[u32] {
         self.pairs.get_or_init(|| {
             let (count, op) = (Feature::ALL.len() as u32, self.case.op() as u32);
+            if let Err(rule) = self.oracle {
+                return vec![op * count * count + 1 + rule as u32];
+            }
             let features: Vec<u32> = self.profile.all.iter().map(|feature| feature as u32).collect();
             let mut pairs = Vec::with_capacity(features.len() * (features.len() + 1) / 2);
             for (nth, a) in features.iter().enumerate() {

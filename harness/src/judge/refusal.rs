@@ -36,7 +36,7 @@ pub fn gist(text: &str) -> String {
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
     });
-    let says_something = |line: &&str| !line.is_empty() && !line.starts_with("Exception from ");
+    let says_something = |line: &&str| line.contains(char::is_alphabetic) && !line.starts_with("Exception from ");
     // A stack of errors has the cause last, unless a summary follows it.
     let lines: Vec<&str> =
         text.lines().map(str::trim).take_while(|line| *line != "Summary:").filter(says_something).collect();
@@ -47,7 +47,12 @@ pub fn gist(text: &str) -> String {
 /// A [`gist`] without what varies between cases that are refused for one reason.
 pub fn normalise(gist: &str) -> String {
     static VARIABLE: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
-        patterns([(r"case\d+_", ""), (r"-?\b\d+(\.\d+)?", "N"), (r"N( ?[,x] ?N)+", "N"), (r"\s+", " ")])
+        patterns([
+            (r"case\d+_|Node \((case\d+_)?neighbour\d\) Op \(\w+\) ", ""),
+            (r"-?\b\d+(\.\d+)?", "N"),
+            (r"N( ?[,x] ?N)+", "N"),
+            (r"\s+", " "),
+        ])
     });
     rewrite(gist, &*VARIABLE)
 }

@@ -5,6 +5,7 @@ use crate::judge::Class;
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Variant};
 use convict_core::Case;
+use convict_core::schema::Form;
 
 #[derive(Clone, PartialEq)]
 pub struct Trigger {
@@ -74,8 +75,9 @@ impl Group {
         let (Some(own), Some(other)) = (&self.finding, &parent.finding) else { return false };
         let (narrow, wide) = (self.trigger.features.widened(), parent.trigger.features.widened());
         // Runtimes share most of their code between the pools, and little between those and Conv.
-        let [own_kind, other_kind] =
-            [self, parent].map(|group| group.case.op().schema()).map(|schema| (schema.form, schema.weighted()));
+        let [own_kind, other_kind] = [self, parent]
+            .map(|group| group.case.op().schema())
+            .map(|schema| (schema.form == Form::Transposed, schema.weighted()));
         let kin = own_kind == other_kind;
         let subset = kin && narrow.includes(wide);
         if own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading)) {

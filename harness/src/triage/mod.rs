@@ -10,14 +10,15 @@ mod known;
 pub use examine::{Examiner, Minimal, replay, rerun};
 
 use crate::backend::{Backend, Lease};
-use crate::campaign::Ran;
+use crate::campaign::{Odds, Ran};
+use crate::edit::Edit;
 use crate::features::Profile;
-use crate::judge::{Class, Judgement, Subject, Verdict};
+use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
 use convict_core::oracle::Reading;
-use convict_core::{Answer, Case};
+use convict_core::{Answer, Case, Data, Recipe};
 use gate::{Gates, Record};
 use group::{Group, Trigger};
 use std::cell::LazyCell;
@@ -76,6 +77,10 @@ impl Triage {
         if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
+        if let Some(bare) = Self::bare_failure(bench, subject, class)? {
+            let judged = bare.judgements[0].as_ref().unwrap_or(judgement);
+            return Ok((judgement.verdict, self.place(bench, &bare, 0, judged)?.1 || changed));
+        }
         let before = (self.groups.len(), self.described());
         // If the run ends here, the case is kept, but not as a finding: unshrunk, it cannot be told from a known one.
         let filed = self.investigate(bench, &subject.case, None, class);
@@ -85,6 +90,21 @@ impl Triage {
         // It does not fail like that alone, so its verdict is the one that it gets alone.
         changed |= self.blame_history(bench, ran, nth, class)?;
         Ok((bench.lease.check_after(&[], subject)?.judgement.verdict, changed))
+    }
+
+    /// The node without its neighbours, if its own failure explains theirs: a neighbour that gets a wrong shape
+    /// refuses it or computes with it, in as many ways as there are neighbours.
+    fn bare_failure(bench: &mut Bench, subject: &Subject, class: &Class) -> Result<Option<Ran>> {
+        let bare = subject
+            .case
+            .with(|case| (case.before, case.after, case.data) = (vec![], vec![], Data::Recipe(Recipe::Ints, 1)));
+        if !subject.case.has_neighbours() || class.verdict() == Verdict::Crashes {
+            return Ok(None);
+        }
+        let mut ran = Ran::new(vec![Subject::new(bare).into()]);
+        ran.run(bench.lease, &mut Odds::default(), false)?;
+        let explains = ran.judgements.iter().flatten().any(|own| own.kind == Some(Kind::Shape));
+        Ok(explains.then_some(ran))
     }
 
     fn described(&self) -> usize {
@@ -171,7 +191,9 @@ impl Triage {
     /// The finding of `group`, if its case fails in a fresh worker.
     fn confirm(&mut self, bench: &mut Bench, group: &Group) -> Result<Option<Finding>> {
         let (mut failures, mut runs) = (Vec::new(), 0);
-        while runs < CONFIRMATIONS || failures.is_empty() && runs < CONFIRMATIONS + SECOND_CHANCES {
+        // A hang takes the whole time limit to confirm.
+        let wanted = if group.class.verdict() == Verdict::Hangs { 1 } else { CONFIRMATIONS };
+        while runs < wanted || failures.is_empty() && runs < CONFIRMATIONS + SECOND_CHANCES {
             let checked = replay(bench.lease, &group.case, group.then.as_ref())?;
             failures.extend((checked.judgement.class.as_ref() == Some(&group.class)).then_some(checked));
             runs += 1;

@@ -160,7 +160,7 @@ impl Kernels {
 
 impl Backend for Kernels {
     fn describe(&self) -> Description {
-        Description { version: env!("CARGO_PKG_VERSION").into(), pack: 0, transforms: false }
+        Description { version: env!("CARGO_PKG_VERSION").into(), pack: 0, transforms: false, renews: false }
     }
 
     fn declines(&self, case: &Case) -> Option<String> {

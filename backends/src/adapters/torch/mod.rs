@@ -113,7 +113,7 @@ impl Torch {
         match self.run(&[Job::new(case, None)?]) {
             Ok(answers) if answers[0][0].values == [5.0, 7.0] && answers[0][0].indices == [1, 2] => Ok(()),
             Ok(_) => bail!("this libtorch does not fit the bridge: a plain max pool came back wrong"),
-            Err(Failure::Refused(why) | Failure::Unsupported(why)) => {
+            Err(Failure::Refused(why) | Failure::Unsupported(why) | Failure::Crashed(why)) => {
                 bail!("this libtorch fails a plain max pool: {why}")
             }
         }
@@ -122,7 +122,7 @@ impl Torch {
 
 impl Backend for Torch {
     fn describe(&self) -> Description {
-        Description { version: self.version.clone(), pack: 0, transforms: self.gpu }
+        Description { version: self.version.clone(), pack: 0, transforms: self.gpu, renews: false }
     }
 
     fn declines(&self, case: &Case) -> Option<String> {

@@ -24,16 +24,17 @@ pub(super) fn pooled(pool: &Case, x: Source) -> (Vec<Source>, Vec<i64>) {
     let Ok(plan) = pool.plan() else { return (vec![], vec![]) };
     let oracle = Oracle::of_node(pool, plan, vec![x]);
     let (mut values, mut indices, mut ties) = (Vec::new(), Vec::new(), Vec::new());
+    let mut plain = true;
     for position in 0..oracle.plan.outputs() {
         let (offset, maxima) = (oracle.offset_of_maximum(position).unwrap_or(0), oracle.indices_of(position));
         values.push(oracle.sources[0].at(offset));
         indices.push(offset as f64);
-        // What a pool may do with special values is judged on the pool alone.
-        if !matches!(oracle.at(position), Expected::Value { value, reading: None, .. } if value > oracle.dtype.lowest())
-        {
-            oracle.plan.window(position).for_each(|offset, _| ties.push(offset));
-        }
+        plain &= matches!(oracle.at(position), Expected::Value { value, reading: None, .. } if value > oracle.dtype.lowest());
         ties.extend(maxima.iter().filter(|_| maxima.len() > 1));
+    }
+    // What a pool may do with special values is judged on the pool alone: here a stray index could land anywhere.
+    if !plain {
+        ties = (0..oracle.plan.inputs()).collect();
     }
     (vec![Source::Stored(values.into()), Source::Stored(indices.into())], ties)
 }

@@ -3,7 +3,7 @@
 use super::chain::Chain;
 use super::{Plan, Reading, Rule, Window, scatter};
 use crate::data::Source;
-use crate::schema::Reduce;
+use crate::schema::{Form, Reduce};
 use crate::{Attr, Case, DType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,7 +114,9 @@ impl Oracle {
             dtype: case.dtype,
             count_include_pad: case.node.flag(Attr::CountIncludePad),
             column_major: case.node.flag(Attr::StorageOrder),
-            integral: !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
+            // A global mean is often a mean of means, or a sum of scaled terms, and neither is exact.
+            integral: case.op().schema().form != Form::Global
+                && !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
             finite_weights: sources.get(1).is_none_or(|weights| !weights.any(|value| !value.is_finite())),
             sources,
         }
@@ -189,6 +191,7 @@ impl Oracle {
         if window.len() == 0 {
             return Expected::Undefined;
         }
+        // As with terms that overflow, a power that underflows leaves nothing to judge.
         let (dtype, mut sum, mut subnormal, mut finite) = (self.dtype, 0.0, false, true);
         window.for_each(|offset, _| {
             let x = self.sources[0].at(offset);
@@ -201,11 +204,11 @@ impl Oracle {
         // exp(p·log x), and the rounded 1/p, err by as many roundings as the logarithm is large. 16 cover the rest.
         let logarithm = if finite && sum > 0.0 { sum.ln().abs() } else { 0.0 };
         let nu = (window.len() as f64 + 16.0 + 2.0 * logarithm) * dtype.unit_roundoff();
-        if nu >= 0.5 || finite && sum * 2.0 > dtype.highest() {
+        if nu >= 0.5 || subnormal || finite && sum * 2.0 > dtype.highest() {
             return Expected::Unjudged;
         }
         let tolerance = if finite { value * nu / (1.0 - nu) } else { 0.0 };
-        Expected::Value { value, tolerance, reading: subnormal.then_some(Reading::Subnormal) }
+        Expected::Value { value, tolerance, reading: None }
     }
 
     /// What AveragePool divides by. The overhang that `ceil_mode` adds past the end pad is never counted.
