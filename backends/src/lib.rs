@@ -12,6 +12,7 @@ mod spec;
 mod supervisor;
 pub mod worker;
 
+pub use adapters::copy_built;
 pub use adapters::cuda::{compile_for_gpu, faults};
 pub use adapters::python::source as python_backend;
 pub use adapters::torch::mapping as torch_mapping;

@@ -1,4 +1,6 @@
-//! Every parser of outside input behind one function, for the `parsers` fuzz target and for the tests.
+//! Every parser of outside input, for the `parse_*` fuzz targets and for the tests.
+//!
+//! Each function panics if something that was accepted cannot be used or written back.
 
 use crate::judge::{Subject, Tolerance};
 use crate::store::{Known, Shard, Store};
@@ -6,8 +8,8 @@ use convict_backends::Spec;
 use convict_backends::protocol::Reply;
 use convict_core::{Case, Outcome, onnx};
 
-/// Reads `bytes` as each kind of input. Panics if something that was accepted cannot be used or written back.
-pub fn read_as_everything(bytes: &[u8]) {
+/// A model, as `run` and `scan` read it, and a tensor.
+pub fn onnx(bytes: &[u8]) {
     if let Ok(model) = onnx::read_model(bytes) {
         if let Ok(Ok(case)) = onnx::case_from(&model, &[]) {
             use_case(case);
@@ -18,19 +20,29 @@ pub fn read_as_everything(bytes: &[u8]) {
     if let Ok(tensor) = onnx::read_tensor(bytes) {
         let _ = (tensor.integers(), convict_core::DType::from_onnx(tensor.data_type).map(|dtype| tensor.values(dtype)));
     }
+}
+
+/// What people type: a case, a backend, a shard and a shape.
+pub fn words(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    if let Ok(case) = text.parse() {
+        use_case(case);
+    }
+    let _ = (text.parse::<Spec>(), text.parse::<Shard>(), text.parse::<crate::scan::Given>());
+}
+
+/// What convict itself wrote: a store, a known list, and a worker's reply.
+pub fn stored(bytes: &[u8]) {
     if let Ok(Reply::Each(outcomes)) = Reply::from_frame(bytes, 1) {
         let case = "MaxPool x=1x1x3 kernel_shape=2 indices".parse().expect("a fixed case");
         Subject::new(case).judge(&outcomes[0], Tolerance::Derived);
     }
     let Ok(text) = str::from_utf8(bytes) else { return };
-    if let Ok(case) = text.parse() {
-        use_case(case);
-    }
     if let Ok(store) = Store::parse(text) {
         crate::report::text::summary(&store, "reports".as_ref());
         store.findings.iter().for_each(|finding| drop(crate::report::text::finding(finding, "reports".as_ref())));
     }
-    let _ = (Known::parse(text), text.parse::<Spec>(), text.parse::<Shard>());
+    let _ = Known::parse(text);
 }
 
 fn use_case(case: Case) {

@@ -12,6 +12,15 @@ use convict_core::Isa;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::path::Path;
 
+/// Copies the libraries that `convict setup` compiles into `folder`, for a release archive.
+pub fn copy_built(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)?;
+    for path in [torch::bridge::path()?, cuda::host_library()?] {
+        std::fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
 /// Loads a library for good. Later requests for its soname, from any library, find this copy.
 fn load(path: &Path) -> Result<&'static Library> {
     // SAFETY: running a runtime's initialisers is what a worker process is for.

@@ -186,6 +186,13 @@ pub(crate) fn cxx() -> Result<Command> {
     Ok(Command::new(program))
 }
 
+/// Where a library that convict compiles is, or will be. A release archive brings it along, beside the binary.
+pub(crate) fn built(folder: &str, name: &str) -> Result<PathBuf> {
+    let shipped =
+        std::env::current_exe().ok().and_then(|binary| Some(binary.parent()?.parent()?.join("lib/convict").join(name)));
+    shipped.filter(|path| path.is_file()).map_or_else(|| Ok(home()?.join(folder).join(name)), Ok)
+}
+
 /// A short name for the text that something was built from.
 pub(crate) fn fingerprint(text: &str) -> String {
     use sha2::Digest;

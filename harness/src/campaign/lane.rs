@@ -76,7 +76,7 @@ impl Lane {
         };
         let mut file_all = || {
             if first {
-                triage.replay_known(&mut bench, campaign.generator.tier == Tier::Large)?;
+                triage.replay_known(&mut bench, campaign.generator.tier == Tier::Large, &campaign.ops)?;
             }
             triage.observe(ran);
             for (place, judgement) in ran.judgements.iter().enumerate().take_while(|_| !stop()) {

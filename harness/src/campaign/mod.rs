@@ -8,6 +8,7 @@ mod packing;
 mod schedule;
 mod signals;
 
+pub use guide::Guide;
 pub use lane::ALL_CASES;
 pub use odds::Odds;
 pub use packing::Ran;
@@ -19,7 +20,7 @@ use crate::judge::Subject;
 use crate::lock;
 use crate::store::{Known, Run, Shard, Sighting, Store};
 use anyhow::Result;
-use convict_core::Case;
+use convict_core::{Case, Op};
 use lane::Lane;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -31,6 +32,8 @@ const SAVE_EVERY: Duration = Duration::from_secs(5);
 pub struct Campaign {
     pub backends: Vec<Backend>,
     pub generator: Generator,
+    /// The operators that cases may have. Those of cases that are fed are added before the run starts.
+    pub ops: Vec<Op>,
     known: Known,
     reports: PathBuf,
     lanes: Vec<Lane>,
@@ -62,7 +65,17 @@ impl Campaign {
         let run = Run { id, stream, seed, tier, ops, shard, seconds: 0.0, finished: false, cpu, os, backends: vec![] };
         let lanes = backends.iter().map(Lane::new).collect();
         let started = Instant::now();
-        let campaign = Self { backends, generator, known, reports, lanes, run, started, saved: started.into() };
+        let campaign = Self {
+            backends,
+            ops: generator.ops.clone(),
+            generator,
+            known,
+            reports,
+            lanes,
+            run,
+            started,
+            saved: started.into(),
+        };
         campaign.save(false)?;
         Ok(campaign)
     }

@@ -64,7 +64,7 @@ impl Schedule<'_> {
         let board = Board {
             campaign,
             schedule: self,
-            start: Instant::now(),
+            start: campaign.started,
             queues,
             shared: Mutex::default(),
             changed: Condvar::new(),

@@ -27,12 +27,16 @@ pub struct Choice {
     /// Every finding that is not fixed
     #[arg(long)]
     all: bool,
+    /// Every finding that is new
+    #[arg(long)]
+    new: bool,
 }
 
 impl Choice {
     pub fn of<'a>(&self, store: &'a Store) -> Result<Vec<&'a Finding>> {
         let named = self.ids.iter().map(|id| Ok(&store.find(id)?.id)).collect::<Result<Vec<_>>>()?;
-        Ok(store.findings.iter().filter(|f| named.contains(&&f.id) || self.all && f.status != Status::Fixed).collect())
+        let by_status = |status| self.all && status != Status::Fixed || self.new && status == Status::New;
+        Ok(store.findings.iter().filter(|f| named.contains(&&f.id) || by_status(f.status)).collect())
     }
 }
 
@@ -42,11 +46,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let findings = arguments.choice.of(&store)?;
     let added = store::accept(&arguments.known, &findings, arguments.note.as_deref())?;
     let updated = Store::update(&common.reports, |store| {
-        for finding in store.findings.iter_mut().filter(|own| findings.iter().any(|accepted| accepted.id == own.id)) {
-            let statuses =
-                finding.sightings.iter_mut().map(|sighting| &mut sighting.status).chain([&mut finding.status]);
-            statuses.for_each(|status| *status = Status::Known.max(*status));
-        }
+        store.mark_known(|own| findings.iter().any(|accepted| accepted.id == own.id))
     })?;
     crate::report::write(&updated, &common.reports)?;
     print(&format!(

@@ -36,6 +36,12 @@ pub struct Arguments {
     /// guided, aimed (no feedback) or uniform (for comparison). Default: guided, and aimed with --cases
     #[arg(long, value_parser = values::parse::<Strategy>)]
     strategy: Option<Strategy>,
+    /// Judge these first, as for `run`, and file their failures like any others. Repeatable
+    #[arg(long, value_name = "CASE")]
+    first: Vec<String>,
+    /// Exit with status 2 if any backend judged nothing
+    #[arg(long)]
+    strict: bool,
     /// Give every case a model of its own. Far slower
     #[arg(long)]
     solo: bool,
@@ -61,12 +67,19 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let room = common.limits(1)?.memory / if generator.tier == Tier::Large { LARGE_JOB } else { LARGE_JOB / 4 };
     let jobs = arguments.jobs.unwrap_or(cores.min(room as usize).max(1));
 
+    let first =
+        arguments.first.iter().map(|case| crate::inputs::resolve(case, &common.reports)).collect::<Result<Vec<_>>>()?;
     let known = Known::load(arguments.known.as_deref())?;
     interrupt::catch()?;
     convict_backends::worker::keep_freed_memory();
     convict_backends::worker::FAST_HEAP.store(true, std::sync::atomic::Ordering::Relaxed);
-    let stream = Stream { seed: Some(seed), shard, repeatable: cases.is_some() && strategy == Strategy::Aimed };
-    let campaign = Campaign::new(common.select(jobs)?, generator, known, common.reports.clone(), stream)?;
+    let stream = Stream {
+        seed: Some(seed),
+        shard,
+        repeatable: cases.is_some() && strategy == Strategy::Aimed && first.is_empty(),
+    };
+    let mut campaign = Campaign::new(common.select(jobs)?, generator, known, common.reports.clone(), stream)?;
+    campaign.ops.extend(first.iter().flatten().flat_map(|input| &input.case).map(|case| case.op()));
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
     let goal = join(limits.iter().flatten(), " or ");
@@ -84,7 +97,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         packing: !arguments.solo,
         cancelled: &interrupt::must_stop,
     };
-    let result = progress::watching(&campaign, &format!("of {goal}"), || schedule.run(&campaign));
+    let result = progress::watching(&campaign, &format!("of {goal}"), || {
+        let fed =
+            first.iter().flatten().flat_map(|input| &input.case).try_for_each(|case| campaign.feed(case).map(drop));
+        if interrupt::must_stop() { Ok(()) } else { fed.and_then(|()| schedule.run(&campaign)) }
+    });
     let finished = result.is_ok() && !interrupt::requested();
     if interrupt::requested() {
         eprintln!("Interrupted. What was found is saved.");
@@ -95,7 +112,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     result?;
     report::write(&saved?, &common.reports)?;
 
-    let idle = join(this_run.backends.iter().filter(|tally| tally.judged() == 0).map(|tally| &tally.backend), ", ");
+    let idle = this_run.idle();
+    ensure!(idle.is_empty() || !arguments.strict, "no case was judged on {idle}");
     ensure!(this_run.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
     if !idle.is_empty() {
         eprintln!("warning: no case was judged on {idle}");

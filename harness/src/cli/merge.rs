@@ -2,7 +2,7 @@
 
 use super::{Common, Found, print};
 use crate::report;
-use crate::store::{Run, Status, Store};
+use crate::store::{Known, Run, Status, Store};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,9 +12,19 @@ pub struct Arguments {
     /// Folders that hold a findings.json. The result goes to --reports
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
+    /// Count the findings in this list as known, although the shards found them new
+    #[arg(long, value_name = "FILE")]
+    known: Option<PathBuf>,
+    /// Exit with status 2 if a backend judged nothing, or a run was stopped before its end
+    #[arg(long)]
+    strict: bool,
+    /// Do not ask for the other shards
+    #[arg(long)]
+    partial: bool,
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
+    let known = arguments.known.as_deref().map(|path| Known::load(Some(path))).transpose()?.unwrap_or_default();
     let (mut merged, mut problems) = (Store::default(), Vec::new());
     let folders: BTreeSet<&PathBuf> = arguments.folders.iter().collect();
     for folder in folders {
@@ -26,13 +36,24 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     }
     // What the sound shards found is kept, whatever happened to the others.
     if !merged.runs.is_empty() || !merged.findings.is_empty() {
-        merged = Store::update(&common.reports, |store| store.merge(merged))?;
+        merged = Store::update(&common.reports, |store| {
+            store.merge(merged);
+            store.mark_known(|finding| known.entries.iter().any(|entry| entry.id == finding.id));
+        })?;
         report::write(&merged, &common.reports)?;
         print(&report::text::summary(&merged, &common.reports))?;
     }
-    problems.extend(missing_shards(&merged.runs));
-    for run in merged.runs.iter().filter(|run| !run.finished) {
-        eprintln!("warning: shard {} of run {} was stopped before its end", run.shard, run.id);
+    if !arguments.partial {
+        problems.extend(missing_shards(&merged.runs));
+    }
+    let stopped = merged
+        .runs
+        .iter()
+        .filter(|run| !run.finished)
+        .map(|run| format!("shard {} of run {} was stopped before its end", run.shard, run.id));
+    let idle = Some(merged.idle()).filter(|idle| !idle.is_empty()).map(|idle| format!("no case was judged on {idle}"));
+    for doubt in stopped.chain(idle) {
+        if arguments.strict { problems.push(doubt) } else { eprintln!("warning: {doubt}") }
     }
     ensure!(problems.is_empty(), "the merge is incomplete:\n  {}", problems.join("\n  "));
     ensure!(merged.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");

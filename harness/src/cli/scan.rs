@@ -120,7 +120,7 @@ fn recognise(slot: &mut Option<Triage>, bench: &mut Bench, ran: &Ran) -> Result<
     let (large, first) = (ran.subjects[0].is_large(), slot.is_none());
     let (triage, backend) = (slot.get_or_insert_default(), bench.lease.backend);
     if first || large {
-        triage.replay_known(bench, large)?;
+        triage.replay_known(bench, large, convict_core::Op::ALL)?;
     }
     let before = triage.findings(backend, bench.known);
     ran.judgements.iter().flatten().try_for_each(|judgement| triage.place(bench, ran, 0, judgement).map(drop))?;

@@ -10,6 +10,9 @@ pub struct Arguments {
     /// Such as ort@1.22.1, openvino@latest or torch:device=cuda. Default: the pinned defaults
     #[arg(value_name = "BACKEND", value_parser = values::parse::<Spec>)]
     specs: Vec<Spec>,
+    /// For scripts/release: copy the libraries that were compiled here into this folder
+    #[arg(long, value_name = "DIR", hide = true)]
+    copy_built: Option<std::path::PathBuf>,
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
@@ -28,5 +31,6 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             Err(error) => return Err(error.context(format!("{spec} is installed, but does not start"))),
         }
     }
+    arguments.copy_built.iter().try_for_each(|folder| convict_backends::copy_built(folder))?;
     Ok(Found::NothingNew)
 }

@@ -10,8 +10,8 @@ use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
 /// Around the widths of vectors and tiles.
 pub const WIDTHS: &[i64] = &[3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65];
 /// Limits that keep a case cheaper to judge than to run.
-const MOST_ELEMENTS: i64 = 2_500;
-const MOST_TERMS: i64 = 12_000;
+const MOST_ELEMENTS: i64 = 1_600;
+const MOST_TERMS: i64 = 8_000;
 
 /// What a run of cases has in common. Switching features off lets the others meet without common bugs in the way,
 /// and a shared opset and instruction set lets the cases share a model.
@@ -28,7 +28,7 @@ pub struct Swarm {
     dynamic: bool,
     /// Most counts and kernels are 1.
     ones: bool,
-    /// Most pads of a convolution reach past its kernel.
+    /// Most pads of a convolution reach past its kernel, and some of a pool's do.
     wide_pads: bool,
 }
 
@@ -159,7 +159,7 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
         } else if case.node.weights.is_some() {
             4
         } else {
-            1
+            2 * i64::from(swarm.wide_pads)
         };
         let pad = |dice: &mut Dice| {
             let usual = [(0, 14), (1.min(kernel - 1), 16), (kernel / 2, 16), (kernel - 1, 12), (span / 2, 3)];

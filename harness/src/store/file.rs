@@ -40,6 +40,17 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Removes what killed processes left of their writes to `path`. Everyone who writes it must hold the folder's lock.
+pub fn remove_leftovers(path: &Path) {
+    let start = format!(".{}.", path.file_name().unwrap_or_default().to_string_lossy());
+    let entries = path.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| {
+        entry.file_name().to_str().is_some_and(|name| name.starts_with(&start) && name.ends_with(".tmp"))
+    }) {
+        let _ = fs::remove_file(entry.path());
+    }
+}
+
 /// Held until the file is dropped, or the process dies.
 pub fn lock_folder(folder: &Path) -> Result<File> {
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };

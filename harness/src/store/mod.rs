@@ -78,6 +78,7 @@ impl Store {
     pub fn update(folder: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let _lock = file::lock_folder(folder)?;
+        file::remove_leftovers(&path(folder));
         let mut store = Self::load(folder)?.unwrap_or_default();
         change(&mut store);
         store.derive();
@@ -122,6 +123,20 @@ impl Store {
             (None, []) => bail!("there is no finding `{}`; `convict show` lists them", abridge(&id, 60)),
             (None, several) => bail!("{} findings start with `{id}`", several.len()),
         }
+    }
+
+    /// Turns the new findings that have been `accepted` into known ones.
+    pub fn mark_known(&mut self, accepted: impl Fn(&Finding) -> bool) {
+        for finding in self.findings.iter_mut().filter(|finding| accepted(finding)) {
+            let statuses =
+                finding.sightings.iter_mut().map(|sighting| &mut sighting.status).chain([&mut finding.status]);
+            statuses.for_each(|status| *status = Status::Known.max(*status));
+        }
+    }
+
+    /// The backends on which no case was judged.
+    pub fn idle(&self) -> String {
+        convict_core::join(self.backends.iter().filter(|tally| tally.judged() == 0).map(|tally| &tally.backend), ", ")
     }
 
     pub fn count(&self, status: Status) -> usize {

@@ -4,13 +4,18 @@ use super::group::{Group, Trigger};
 use super::{Bench, SECOND_CHANCES, Triage, replay, rerun};
 use crate::judge::Verdict;
 use anyhow::Result;
+use convict_core::Op;
 
 impl Triage {
-    /// Reruns the known findings of this runtime, the `large` ones only if asked. Only those that still fail can absorb.
-    pub fn replay_known(&mut self, bench: &mut Bench, large: bool) -> Result<()> {
+    /// Reruns the known findings of this runtime, as far as they concern `ops`, and the `large` ones only if asked.
+    /// Only those that still fail can absorb.
+    pub fn replay_known(&mut self, bench: &mut Bench, large: bool, ops: &[Op]) -> Result<()> {
         let spec = &bench.lease.backend.spec;
         for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
-            if entry.case.is_large() && !large {
+            // The other verdicts' findings span operators, whichever their minimal case has.
+            let cases = || [&entry.case].into_iter().chain(entry.variants.iter().map(|variant| &variant.case));
+            let out_of_reach = entry.verdict == Verdict::Wrong && !cases().any(|case| ops.contains(&case.op()));
+            if entry.case.is_large() && !large || out_of_reach {
                 continue;
             }
             let mut judgement = rerun(bench.lease, &entry.case, entry.then.as_ref())?.judgement;

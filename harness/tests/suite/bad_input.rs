@@ -13,6 +13,15 @@ fn mistyped_words_are_named() {
         ("run", "MaxPool x=1x1x2 kernel_shape=1 data=[1]", "has 2 elements"),
         ("run", "MaxPool x=99999999999x99999999999x2 kernel_shape=1", "too large"),
         ("run", "MaxPool x=1x1x2x2 kernel_shape=1,1 pads=99999999999,99999999999,0,0", "too large"),
+        ("run", "MaxPool x=1x1x2 kernel_shape=1 before=Pad:1,1", "nothing is left"),
+        ("run", "MaxPool x=1x1x2 kernel_shape=1 after=Mul:2x1", "such as Cx1x1"),
+        ("run", "MaxPool x=1x1x2 kernel_shape=1 before=Relu", "cannot come before"),
+        ("run", "MaxPool opset=8 x=1x1x2 kernel_shape=1 after=Relu", "opset 11"),
+        ("run", "ConvTranspose x=1x1x99999999999 w=1x1x1 strides=99999999999", "too large"),
+        ("scan", "missing.onnx", "cannot read"),
+        ("scan model.onnx --shape", "x=1xtwo", "positive numbers"),
+        ("fuzz --tier large --ops", "MaxUnpool", "large tier's operators"),
+        ("fuzz --cases 5 --strategy", "guided", "cannot go with --cases"),
         ("run", "missing/model.onnx", "does not exist"),
         ("run", "ort-wrong-00000000", "no finding"),
         ("show", "anything", "convict fuzz"),
@@ -51,6 +60,27 @@ fn damaged_models_and_tensors_are_named() {
     ] {
         sandbox.write("test/test_data_set_0/input_0.pb", onnx::tensor("x", 1, &shape, vec![0; len]));
         sandbox.convict("run -b cuda-host test").expect_error(cause);
+    }
+}
+
+#[test]
+fn external_data_outside_the_model_s_folder_is_refused() {
+    use convict_core::onnx::proto::Entry;
+    use prost::Message;
+    let sandbox = Sandbox::new();
+    sandbox.write("secret", [0; 4]);
+    sandbox.write("inner/own", [0; 4]);
+    std::os::unix::fs::symlink("../secret", sandbox.path("inner/link")).unwrap();
+    for location in ["../secret", "link", sandbox.path("secret").to_str().unwrap(), "own"] {
+        let mut model = onnx::read_model(&onnx::model(&[&case("Conv x=1x1x2 w=1x1x1")])).unwrap();
+        let weights = &mut model.graph.as_mut().unwrap().initializer[0];
+        (weights.raw_data, weights.external_data) =
+            (None, vec![Entry { key: "location".into(), value: location.into() }]);
+        sandbox.write("inner/m.onnx", model.encode_to_vec());
+        for command in ["run", "scan"] {
+            let ran = sandbox.convict(&format!("{command} inner/m.onnx -b cuda-host"));
+            if location == "own" { drop(ran.expect(0)) } else { ran.expect_error("outside the model's folder") }
+        }
     }
 }
 

@@ -9,7 +9,11 @@ use std::sync::LazyLock;
 pub static REAL: LazyLock<Sandbox> = LazyLock::new(|| {
     let sandbox = Sandbox::new();
     let backends = DEFAULTS.map(|spec| format!("-b {spec}")).join(" ");
-    let ran = sandbox.convict(&format!("fuzz --cases 5000 --seed 1 --known none --timeout 60s {backends}")).expect(1);
+    let ran = sandbox
+        .convict(&format!(
+            "fuzz --cases 6000 --seed 1 --ops MaxPool,AveragePool,Conv --known none --timeout 60s {backends}"
+        ))
+        .expect(1);
     sandbox.write("stdout", ran.out);
     sandbox
 });
@@ -22,7 +26,7 @@ fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
         assert_eq!(tally["backend"], spec);
         assert_eq!(
             tally["verdicts"].as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum::<u64>(),
-            5000
+            6000
         );
     }
     let wrong = |backend: &str, line: &str| {
@@ -102,6 +106,43 @@ fn the_number_of_jobs_and_packing_change_nothing() {
     }
     assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "three"));
     assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "solo"));
+}
+
+#[test]
+fn packed_and_solo_runs_give_the_same_verdicts_on_openvino() {
+    let sandbox = Sandbox::new();
+    let verdicts = |flags: &str| {
+        sandbox.convict(&format!("fuzz --cases 400 --seed 2 -b openvino --timeout 60s --reports {flags}"));
+        sandbox.store(flags.split(' ').next().unwrap())["runs"][0]["backends"][0]["features"].clone()
+    };
+    assert_eq!(verdicts("packed"), verdicts("solo --solo"));
+}
+
+#[test]
+fn the_report_knows_openvino_s_kernels_and_the_pairs_that_never_ran() {
+    let run = &REAL.store("reports/latest")["runs"][0];
+    let kernels = run["backends"][2]["kernels"].to_string();
+    assert!(kernels.contains("jit_") && kernels.contains("ref_"), "{kernels}");
+    let page = REAL.read("reports/latest/report.html");
+    let of_openvino = page.split("class=\"pairs\"").nth(3).unwrap();
+    assert!(of_openvino.contains("openvino") && of_openvino.contains(">float64</th><td class=\"text\">never ran"));
+}
+
+#[test]
+fn a_guided_run_spends_less_on_what_is_sure_but_never_drops_it() {
+    use convict::campaign::{Guide, Odds, Ran};
+    use convict::generate::{Generator, Tier};
+    let (generator, ort) =
+        (Generator::new(&[convict_core::Op::Conv], Tier::Small), crate::support::backend("ort:opt=off"));
+    let mut guide = Guide::default();
+    let refused = |guide: &mut Guide| {
+        let mut ran = Ran::new((0..6000).filter_map(|number| guide.choose(&generator, 1, number)).collect());
+        ran.run(&mut ort.lease(), &mut Odds::default(), true).unwrap();
+        guide.learn(&ran);
+        ran.judgements.iter().flatten().filter(|judgement| judgement.message.contains("Dilation not supported")).count()
+    };
+    let (before, after) = (refused(&mut guide), refused(&mut guide));
+    assert!(after > 0 && after * 2 < before, "{before} and then {after}");
 }
 
 #[test]

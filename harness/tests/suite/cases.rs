@@ -4,10 +4,10 @@ use crate::support::{case, checkout};
 use convict::generate::{Generator, Tier};
 use convict_core::data::Source;
 use convict_core::random::{bytes, mix};
-use convict_core::{Case, Op, onnx, volume};
+use convict_core::{Case, Neighbour, Op, onnx};
 
 fn generated(tier: Tier, count: u64) -> impl Iterator<Item = Case> {
-    (0..count).map(move |nth| Generator { ops: Op::ALL.into(), tier }.nth(7, nth))
+    (0..count).map(move |nth| Generator::new(Op::ALL, tier).with_neighbours().nth(7, nth))
 }
 
 #[test]
@@ -43,15 +43,20 @@ fn an_absent_attribute_differs_from_its_default() {
 fn a_model_reads_back_as_the_node_and_data_that_were_written() {
     for original in generated(Tier::Small, 2000) {
         let tensors = original.tensors();
-        let encode = |case: &Case, slot: usize| Source::all(case)[slot].encode(case.dtype, volume(tensors[slot].shape));
-        let input = |slot: usize| onnx::tensor("", original.dtype.onnx(), tensors[slot].shape, encode(&original, slot));
+        let encode = |case: &Case, slot: usize| tensors[slot].encode(case.dtype, &Source::of(case, slot));
+        let input = |slot: usize| {
+            onnx::tensor("", tensors[slot].onnx_type(original.dtype), &tensors[slot].shape, encode(&original, slot))
+        };
         let fed = (0..tensors.len()).filter(|&slot| tensors[slot].fed);
         let inputs: Vec<_> = fed.map(|slot| onnx::read_tensor(&input(slot)).unwrap()).collect();
-        let read = onnx::case_from(&onnx::read_model(&onnx::model(&[&original])).unwrap(), &inputs).unwrap().unwrap();
+        let read = onnx::case_from(&onnx::read_model(&onnx::model(&[&original])).unwrap(), &inputs)
+            .unwrap()
+            .unwrap_or_else(|skipped| panic!("{original}: {}", skipped.why));
         assert_eq!(
             (&read.node, &read.x, read.opset, read.dtype),
             (&original.node, &original.x, original.opset, original.dtype)
         );
+        assert!(read.neighbours().map(Neighbour::kind).eq(original.neighbours().map(Neighbour::kind)));
         (0..tensors.len()).for_each(|slot| assert_eq!(encode(&read, slot), encode(&original, slot), "{original}"));
     }
 }
@@ -66,9 +71,9 @@ fn recipes_give_the_values_that_they_always_gave() {
 }
 
 fn spell_out(case: &Case) -> String {
-    let one = |(source, tensor): (Source, convict_core::case::Tensor)| match source {
+    let one = |(source, tensor): (Source, convict_core::tensor::Tensor)| match source {
         Source::Sparse(marks) => format!("{marks:?}"),
-        _ => convict_core::join((0..volume(tensor.shape)).map(|at| case.dtype.show(source.at(at))), ","),
+        _ => convict_core::join((0..tensor.elements()).map(|at| case.dtype.show(source.at(at))), ","),
     };
     convict_core::join(Source::all(case).into_iter().zip(case.tensors()).map(one), " ")
 }
@@ -89,6 +94,8 @@ fn no_damaged_input_makes_a_parser_panic() {
             2 => sample[at] = b"0-9x,= ["[random[1] as usize % 8],
             _ => drop(sample.splice(at..at, *b"99999999999")),
         }
-        convict::parsers::read_as_everything(&sample);
+        [convict::parsers::words, convict::parsers::onnx, convict::parsers::stored]
+            .iter()
+            .for_each(|read| read(&sample));
     }
 }

@@ -5,18 +5,19 @@ use crate::support::{ONNX, Ran, Sandbox, checkout, has_trigger, python, run, tex
 use serde_json::Value;
 use std::path::Path;
 
-fn repro(folder: &Path, backend: &str, version: &str) -> Ran {
+pub fn repro(folder: &Path, backend: &str, version: &str) -> Ran {
     let mut command = match backend.split(':').next().unwrap() {
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
         "torch" => python(&[&[&format!("torch=={version}")]]),
+        "mnn" => python(&[ONNX, &["--no-deps", &format!("MNN=={version}")]]),
         other => panic!("no Python package for {other}"),
     };
     run(command.arg(folder.join("repro.py")))
 }
 
 /// The script's own loop is the witness: it has to fail on the values, not on an error of its own.
-fn reproduces(folder: &Path, finding: &Value) {
+pub fn reproduces(folder: &Path, finding: &Value) {
     let (backend, version) = (text(finding, "backend"), text(finding, "version"));
     let folder = folder.join(text(finding, "id"));
     let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true { 5 } else { 1 };
@@ -72,7 +73,8 @@ fn a_run_s_findings_reproduce_and_come_with_a_report_and_a_backend_test() {
         );
         assert_eq!(report.starts_with("# Question"), verdict == "ambiguous");
         if verdict == "wrong" && REAL.path(&format!("out/{id}/test_data_set_0/output_0.pb")).exists() {
-            REAL.convict_with("run -b cuda-host", &[&format!("out/{id}")]).expect(0);
+            let lines = REAL.convict_with("run --json -b cuda-host", &[&format!("out/{id}")]).expect(0).json();
+            assert_eq!(lines[1]["verdict"], "agrees");
         }
     }
 }

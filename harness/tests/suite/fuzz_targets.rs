@@ -35,6 +35,16 @@ fn each_target_judges_cases_on_all_five_backends() {
 }
 
 #[test]
+fn the_siblings_target_judges_its_operators_and_the_parsers_survive() {
+    let sandbox = Sandbox::new();
+    cargo_fuzz(&sandbox, "siblings", 200, &[("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "torch")]).expect(0);
+    assert!(sandbox.store("store")["runs"][0]["backends"][0]["features"].as_object().unwrap().len() >= 4);
+    for target in ["parse_words", "parse_onnx", "parse_stored"] {
+        cargo_fuzz(&sandbox, target, 20_000, &[]).expect(0);
+    }
+}
+
+#[test]
 fn a_new_finding_stops_the_run_with_an_artifact_that_replays_and_a_known_one_does_not() {
     let sandbox = Sandbox::new();
     let stopped =
@@ -62,6 +72,6 @@ fn a_new_finding_stops_the_run_with_an_artifact_that_replays_and_a_known_one_doe
 fn raw_bytes_replay_too() {
     let sandbox = Sandbox::new();
     sandbox.write("conv/crash-1", convict_core::random::bytes::<90>(3));
-    let lines = sandbox.convict("run --json -b cuda-host conv/crash-1").expect(0).json();
+    let lines = sandbox.convict("run --json -b ort:opt=off conv/crash-1").json();
     assert!(lines.len() == 1 && lines[0]["op"] == "Conv");
 }

@@ -6,30 +6,31 @@ use convict_core::{Case, DType, Op, onnx, random};
 use std::collections::HashSet;
 
 fn stream(tier: Tier, count: u64) -> Vec<Case> {
-    (0..count).map(|nth| Generator { ops: Op::ALL.into(), tier }.nth(1, nth)).collect()
+    (0..count).map(|nth| Generator::new(Op::ALL, tier).with_neighbours().nth(1, nth)).collect()
 }
 
 #[test]
 fn any_bytes_give_a_case_and_the_same_bytes_the_same() {
     for &tier in Tier::ALL {
-        let generator = Generator { ops: Op::ALL.into(), tier };
+        let generator = Generator::new(Op::ALL, tier).with_neighbours();
         for seed in 0..3000 {
             let bytes = &random::bytes::<200>(seed)[..seed as usize % 200];
             let case = generator.decode(bytes);
             case.check_limits().unwrap();
             assert_eq!(case, generator.decode(bytes));
             generator.mutate(&case, seed).check_limits().unwrap();
+            generator.uniform(seed, 0).check_limits().unwrap();
         }
     }
 }
 
 #[test]
 fn small_cases_reach_every_feature_rule_version_and_type() {
-    let cases = stream(Tier::Small, 60_000);
+    let cases = stream(Tier::Small, 100_000);
     let reached = cases.iter().fold(Features::default(), |all, case| all | Profile::of(case).all);
     assert_eq!(Feature::ALL.iter().filter(|&&feature| !reached.has(feature)).collect::<Vec<_>>(), [&Feature::Long; 0]);
     let broken: Vec<Rule> = cases.iter().filter_map(|case| Plan::new(case).err()).collect();
-    assert!((2400..3600).contains(&broken.len()), "{} invalid", broken.len());
+    assert!((4000..6000).contains(&broken.len()), "{} invalid", broken.len());
     assert_eq!(broken.into_iter().collect::<HashSet<_>>(), Rule::ALL.iter().copied().collect());
 
     let valid = cases.iter().filter(|case| Plan::new(case).is_ok());

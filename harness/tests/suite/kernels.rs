@@ -1,7 +1,7 @@
 //! convict's own CUDA kernels, and the faults that can be planted in them.
 
 use crate::support::{Sandbox, backend, text};
-use convict::campaign::{Ran, Refusals};
+use convict::campaign::{Odds, Ran};
 use convict::generate::{Generator, Tier};
 use convict::judge::{Class, Subject, Verdict};
 use convict_backends::{compile_for_gpu, faults};
@@ -10,11 +10,11 @@ use convict_core::oracle::Reading;
 
 #[test]
 fn the_kernels_match_the_oracle_on_100_000_cases() {
-    let (host, generator) = (backend("cuda-host"), Generator { ops: Op::ALL.into(), tier: Tier::Small });
+    let (host, generator) = (backend("cuda-host"), Generator::new(&Op::CORE, Tier::Small));
     let mut agreed = 0;
     for first in (0..100_000).step_by(1000) {
-        let mut ran = Ran::new((first..first + 1000).map(|nth| Subject::new(generator.nth(2, nth))).collect());
-        ran.run(&mut host.lease(), &mut Refusals::default(), true).unwrap();
+        let mut ran = Ran::new((first..first + 1000).map(|nth| Subject::new(generator.nth(2, nth)).into()).collect());
+        ran.run(&mut host.lease(), &mut Odds::default(), true).unwrap();
         for (subject, judgement) in
             ran.subjects.iter().zip(ran.judgements.iter().map(|judgement| judgement.as_ref().unwrap()))
         {

@@ -85,11 +85,12 @@ fn an_output_size_of_zero_may_be_refused_and_a_negative_one_must_be() {
 #[test]
 fn the_oracle_agrees_with_onnx_s_own_node_tests() {
     let Some(folder) = shared("onnx-node-tests") else { return };
-    let lines = Sandbox::new().convict_with("run --json -b cuda-host", &[&folder]).expect(0).json();
+    let lines = Sandbox::new().convict_with("run --json -b cuda-host", &[&folder]).expect(1).json();
     let stored: Vec<_> = lines.iter().filter(|line| line["backend"] == "stored").collect();
-    let (ours, others): (Vec<&_>, Vec<&_>) =
-        stored.iter().partition(|line| ["MaxPool", "AveragePool", "Conv"].contains(&text(line, "op")));
-    assert_eq!((ours.len(), others.len()), (45, 25));
-    ours.iter().for_each(|line: &&serde_json::Value| assert_eq!(line["verdict"], "agrees", "{}", line["source"]));
-    others.iter().for_each(|line| assert_eq!(line["verdict"], "unsupported"));
+    assert_eq!(stored.len(), 70);
+    for line in stored {
+        // docs/verdicts.md shows why that one contradicts the text.
+        let contradicts = text(line, "source").ends_with("maxunpool_export_with_output_shape");
+        assert_eq!(line["verdict"], if contradicts { "ambiguous" } else { "agrees" }, "{}", line["source"]);
+    }
 }

@@ -47,6 +47,10 @@ cases! {
         [1.5, 3.], [("ort@1.22.1", "wrong"), ("ort", "agrees")];
     ort_conv_zero_stride: "Conv opset=13 x=1x1x2 w=1x1x1 strides=0",
         [], [("ort@1.22.1", "crashes"), ("ort", "agrees")];
+    ort_pad_max_fusion: "MaxPool opset=13 x=1x1x3 kernel_shape=2 pads=0,0 before=Pad:1,0 data=[-1,-2]",
+        [0., -1.], [("ort@1.22.1", "wrong"), ("ort@1.22.1:opt=off", "agrees"), ("ort", "agrees")];
+    ov_convt_same_shape: "ConvTranspose opset=13 x=1x1x2 w=1x1x3 auto_pad=SAME_UPPER data=[1,2][1,2,3]",
+        [4., 7.], [("openvino@2025.1.0", "wrong"), ("openvino", "agrees")];
     ov_storage_order: "MaxPool x=1x1x2x3 kernel_shape=1,1 storage_order=1 indices",
         [1., 2., 3., 4., 5., 6.], [("openvino", "wrong"), ("ort", "agrees")];
     ov_maxpool_ceil_extra_window: "MaxPool x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1",

@@ -15,7 +15,12 @@ fn eight_faults_at_once_each_get_a_finding_of_their_own() {
         "column-major-3d",
     ];
     let sandbox = Sandbox::new();
-    sandbox.convict(&format!("fuzz --cases 20000 --known none -b cuda-host:fault={}", faults.join("+"))).expect(1);
+    sandbox
+        .convict(&format!(
+            "fuzz --cases 20000 --ops MaxPool,AveragePool,Conv --known none -b cuda-host:fault={}",
+            faults.join("+")
+        ))
+        .expect(1);
     let findings: Vec<_> =
         sandbox.findings("reports/latest").into_iter().filter(|finding| finding["verdict"] == "wrong").collect();
     let alone = faults.map(|fault| backend(&format!("cuda-host:fault={fault}")));
@@ -40,7 +45,7 @@ fn common_findings_have_the_same_ids_on_another_seed() {
     };
     for seed in [5, 6] {
         sandbox
-            .convict(&format!("fuzz --cases 20000 --seed {seed} -b ort -b torch --known none --reports {seed}"))
+            .convict(&format!("fuzz --cases 20000 --seed {seed} --ops MaxPool,AveragePool,Conv -b ort -b torch --known none --reports {seed}"))
             .expect(1);
     }
     assert!(ids(5, 10).len() > 10 && ids(5, 10).is_subset(&ids(6, 1)) && ids(6, 10).is_subset(&ids(5, 1)));

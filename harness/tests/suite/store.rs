@@ -54,7 +54,7 @@ fn kills_at_any_moment_leave_a_readable_store_and_no_worker() {
     let sandbox = Sandbox::new();
     sandbox.convict(FUZZ).expect(1);
     let first = sandbox.findings("reports/latest")[0]["id"].clone();
-    for round in 0..20 {
+    for round in 0..50 {
         let mut command = sandbox.command("fuzz --time 1h -b ort -b cuda-host --known none", &[]);
         let mut child = command.env("MARK", sandbox.path("")).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(convict_core::random::mix(0, round) % 900));
@@ -62,8 +62,25 @@ fn kills_at_any_moment_leave_a_readable_store_and_no_worker() {
         child.wait().unwrap();
         assert!(sandbox.findings("reports/latest").iter().any(|finding| finding["id"] == first));
     }
-    sandbox.convict("show").expect(0);
+    sandbox.convict(FUZZ).expect(1);
+    let names = std::fs::read_dir(sandbox.path("reports/latest")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().starts_with(".findings")).count(), 0);
     eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
+}
+
+#[test]
+fn a_write_that_fails_half_way_leaves_the_store_as_it_was() {
+    let sandbox = Sandbox::new();
+    sandbox.convict(FUZZ).expect(1);
+    let before = sandbox.read("reports/latest/findings.json");
+    // A limit on the size of files fails a write as a full disk does.
+    let limited = format!("trap '' XFSZ; ulimit -f 2; exec \"$0\" {FUZZ} --seed 9");
+    let mut command = std::process::Command::new("sh");
+    crate::support::run(command.args(["-c", &limited, crate::support::CONVICT]).current_dir(sandbox.path("")))
+        .expect_error("cannot write");
+    assert_eq!(sandbox.read("reports/latest/findings.json"), before);
+    sandbox.convict(&format!("{FUZZ} --seed 9")).expect(1);
+    assert_eq!(cases(&sandbox, "reports/latest"), 4000);
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub struct Host {
 pub fn compile(kernels: &str) -> Result<PathBuf> {
     let source = [include_str!("../../../kernels/host.h"), kernels].concat();
     let folder = setup::home()?.join("kernels");
-    let library = folder.join(format!("{}.so", setup::fingerprint(&(FLAGS.concat() + &source))));
+    let library = setup::built("kernels", &format!("{}.so", setup::fingerprint(&(FLAGS.concat() + &source))))?;
     if !library.is_file() {
         let mut compiler = setup::cxx()?;
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

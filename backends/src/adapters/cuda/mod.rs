@@ -69,6 +69,11 @@ pub static GPU: Runtime = Runtime {
     ..HOST
 };
 
+/// The kernels without a fault, compiled for the CPU.
+pub(super) fn host_library() -> Result<std::path::PathBuf> {
+    host::compile(&Faults::of(&HOST.name.parse()?)?.source()?)
+}
+
 /// The cubin of `spec`'s kernels, faults included, for `sm_{architecture}`.
 pub fn compile_for_gpu(spec: &Spec, architecture: i32) -> Result<Vec<u8>> {
     gpu::compile(spec, &Faults::of(spec)?.source()?, architecture)

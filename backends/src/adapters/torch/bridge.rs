@@ -17,7 +17,7 @@ const FILES: [(&str, &str); 4] = [
 /// Where the bridge built from this binary's source is kept.
 pub fn path() -> Result<PathBuf> {
     let name = fingerprint(&FILES.map(|(_, text)| text).concat());
-    Ok(setup::home()?.join("bridges").join(format!("torch-{name}.so")))
+    setup::built("bridges", &format!("torch-{name}.so"))
 }
 
 /// Builds it against the pinned headers, once. It then loads with whichever libtorch the worker chose.

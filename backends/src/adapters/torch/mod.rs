@@ -2,7 +2,7 @@
 
 #[path = "../../../torch/src/abi.rs"]
 mod abi;
-mod bridge;
+pub(super) mod bridge;
 pub mod mapping;
 
 use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};

@@ -1,0 +1,35 @@
+name: test
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: test-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      CI: "true"
+    steps:
+      - uses: actions/checkout@v5
+      - name: Make room for PyTorch's wheels
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/convict/bridges
+            ~/.cargo/bin/cargo-fuzz
+            ~/.cargo/registry
+            target
+          key: test-${{ hashFiles('Cargo.lock', 'backends/torch/**') }}
+      - run: GOBIN=$HOME/.cargo/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
+      - run: scripts/lint
+      - run: scripts/test

@@ -1,0 +1,88 @@
+//! Backends behind the `onnx.backend` interface.
+
+use crate::export::reproduces;
+use crate::support::{ONNX, Sandbox, checkout, eventually, has_trigger, marked_processes, python, run, text};
+use std::process::Command;
+
+/// convict, with an interpreter that has ONNX Runtime.
+fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
+    let (interpreter, mut command) =
+        (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"]]), sandbox.command(words, more));
+    command.envs(interpreter.get_envs().filter_map(|(key, value)| Some((key, value?)))).env("MARK", sandbox.path(""));
+    command
+}
+
+#[test]
+fn the_manual_s_example_and_a_runtime_s_own_module_keep_the_contract() {
+    let (sandbox, page) = (Sandbox::new(), std::fs::read_to_string(checkout("docs/python.md")).unwrap());
+    sandbox.write("my_backend.py", page.split("```python\n").nth(1).unwrap().split("```").next().unwrap());
+    let cases = [
+        "Conv x=1x2x5 w=3x2x2 b=3 fed=w before=Pad:1,0 after=Relu data=ints:1",
+        "MaxPool x=1x1x3 kernel_shape=2 dilations=2 auto_pad=SAME_UPPER indices",
+        "MaxUnpool x=1x2x3 kernel_shape=2 strides=2",
+        "MaxPool x=1x1x3 kernel_shape=2 strides=0",
+    ];
+    for module in ["my_backend", "onnxruntime.backend"] {
+        let lines = run(&mut with_packages(&sandbox, &format!("run --json -b python:module={module}"), &cases))
+            .expect(1)
+            .json();
+        assert_eq!(
+            lines.iter().map(|line| text(line, "verdict")).collect::<Vec<_>>(),
+            ["agrees", "wrong", "agrees", "agrees"]
+        );
+        assert_eq!(lines[0]["backend"], format!("python:module={module}"));
+    }
+}
+
+#[test]
+fn a_crash_a_hang_and_a_missing_module_are_each_told() {
+    let sandbox = Sandbox::new();
+    let source = "import os, time\ndef prepare(model, device):\n    print('noise')\n    \
+                  os.abort() if model.graph.node[0].op_type == 'MaxPool' else time.sleep(600)\n";
+    sandbox.write("bad.py", source);
+    let cases = ["MaxPool x=1x1x2 kernel_shape=1", "GlobalMaxPool x=1x1x2"];
+    let lines =
+        run(&mut with_packages(&sandbox, "run --json --timeout 3s -b python:module=bad", &cases)).expect(1).json();
+    assert_eq!([text(&lines[0], "message"), text(&lines[1], "verdict")], ["SIGABRT", "hangs"]);
+    eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
+    for (spec, cause) in [
+        ("python:module=absent", "No module named 'absent'"),
+        ("python:module=json", "no `prepare`"),
+        ("python", "needs a module"),
+        ("python:module=a;b", "not the name of a Python module"),
+        ("python@/no/python:module=json", "cannot start the interpreter"),
+        ("mnn:device=cuda", "does not support CUDA"),
+    ] {
+        run(&mut with_packages(&sandbox, "run -b", &[spec, cases[0]])).expect_error(cause);
+    }
+}
+
+#[test]
+fn mnn_s_dilated_max_pool_is_found_blind_and_reproduces() {
+    let sandbox = Sandbox::new();
+    sandbox.convict("fuzz --cases 150 --ops MaxPool -b mnn --timeout 60s").expect(1);
+    let findings = sandbox.findings("reports/latest");
+    let finding = findings.iter().find(|f| f["verdict"] == "wrong" && has_trigger(f, "dilated axis")).unwrap();
+    sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
+    reproduces(&sandbox.path("out"), finding);
+}
+
+#[test]
+fn onnx2torch_is_the_third_to_refuse_a_pad_as_wide_as_the_kernel() {
+    let cases =
+        ["MaxPool opset=13 x=1x1x8x8 kernel_shape=3,3 pads=3,3,3,3", "Conv opset=13 x=1x2x4x4 w=2x2x3x3 data=ints:1"];
+    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b onnx2torch", &cases).expect(1).json();
+    assert!(lines[0]["verdict"] == "ambiguous" && text(&lines[0], "message").starts_with("refuses"));
+    assert_eq!(lines[1]["verdict"], "agrees");
+}
+
+#[test]
+fn onnx_s_shape_inference_is_judged_beside_its_reference() {
+    let cases =
+        ["ConvTranspose x=1x1x1 w=1x1x2 strides=2 auto_pad=SAME_UPPER output_padding=1", "GlobalMaxPool x=1x2x3x3"];
+    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b onnx-reference", &cases).expect(1).json();
+    assert_eq!(
+        [text(&lines[0], "message"), text(&lines[1], "verdict")],
+        ["shape 1x1x3, expected 1x1x2, by shape inference", "agrees"]
+    );
+}

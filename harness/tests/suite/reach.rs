@@ -1,0 +1,117 @@
+//! The sibling operators, and the neighbours that optimisers fuse.
+
+use crate::export::{repro, reproduces};
+use crate::support::{Sandbox, backend, case, has_trigger, judge, text};
+use convict::judge::Verdict;
+use convict_core::oracle::Oracle;
+
+fn outputs(line: &str) -> Vec<Option<f64>> {
+    let oracle = Oracle::new(&case(line)).unwrap();
+    (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect()
+}
+
+#[test]
+fn the_oracle_gives_what_was_worked_out_on_paper() {
+    for (line, right) in [
+        ("ConvTranspose x=1x1x2 w=1x1x2 strides=3 output_padding=1 data=[1,2][3,4]", &[3., 4., 0., 6., 8., 0.][..]),
+        ("ConvTranspose x=1x2x1 w=2x2x1 group=2 data=[1,10][1,2,3,4]", &[1., 2., 30., 40.]),
+        ("ConvTranspose x=1x1x2 w=1x1x2 output_shape=2 data=[1,2][3,4]", &[10., 8.]),
+        ("LpPool x=1x1x3 kernel_shape=2 p=1 data=[-3,4,-5]", &[7., 9.]),
+        ("GlobalLpPool x=1x1x2 data=[-3,4]", &[5.]),
+        ("MaxUnpool x=1x1x2 kernel_shape=2 strides=2 data=[7,8][1,2]", &[0., 7., 8., 0.]),
+        (
+            "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 output_shape=5 before=MaxPool:1 data=[1,4,3,2,9]",
+            &[0., 4., 3., 0., 0.],
+        ),
+        ("MaxPool x=1x1x5 kernel_shape=1 before=Pad:2,0:reflect data=[1,2,3]", &[3., 2., 1., 2., 3.]),
+        ("MaxPool x=1x1x3 kernel_shape=1 before=Pad:-1,1:7 data=[1,2,3]", &[2., 3., 7.]),
+        (
+            "MaxPool x=1x2x2 kernel_shape=1 before=Mul:D after=Add:Cx1+Clip:0,6 data=[1,2,3,4][1,-1][9,-1]",
+            &[6., 6., 2., 0.],
+        ),
+        ("GlobalMaxPool x=1x1x1 after=BatchNormalization:1 data=[7][3][1][1][3]", &[10.]),
+    ] {
+        assert_eq!(outputs(line), right.iter().copied().map(Some).collect::<Vec<_>>(), "{line}");
+    }
+    let tie = "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 before=MaxPool:1 data=[5,5,1,2]";
+    assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
+}
+
+#[test]
+fn what_the_text_leaves_open_is_never_wrong() {
+    let ort = backend("ort");
+    for line in [
+        "ConvTranspose x=1x1x1 w=1x1x1 output_shape=2",
+        "ConvTranspose opset=10 x=1x1x1 w=1x1x1 strides=2 auto_pad=SAME_UPPER",
+        "ConvTranspose x=1x1x1 w=1x1x1 dilations=2 output_padding=1",
+        "MaxUnpool x=1x1x2 kernel_shape=1 output_shape=1",
+    ] {
+        assert_eq!(judge(&ort, line).verdict, Verdict::Ambiguous, "{line}");
+    }
+}
+
+#[test]
+fn blind_fuzzing_finds_the_pad_that_is_folded_into_a_max_pool_and_drops_the_other_neighbours() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .convict("fuzz --cases 12000 --ops MaxPool,Pad,Add,Relu -b ort@1.22.1 -b ort@1.22.1:opt=off --known none")
+        .expect(1);
+    let findings = sandbox.findings("reports/latest");
+    let finding = findings.iter().find(|f| f["verdict"] == "wrong" && has_trigger(f, "Pad before")).unwrap();
+    let minimal = case(text(finding, "case"));
+    assert!(minimal.before.len() == 1 && minimal.after.is_empty() && finding["needs_optimiser"] == true, "{finding}");
+    assert!(finding["misreadings"].to_string().contains("the Pad is folded"));
+    sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
+    reproduces(&sandbox.path("out"), finding);
+    repro(&sandbox.path("out").join(text(finding, "id")), "ort", "1.32.0").expect(0);
+}
+
+#[test]
+fn blind_fuzzing_finds_the_conv_transpose_that_ignores_same() {
+    let sandbox = Sandbox::new();
+    sandbox.convict("fuzz --cases 200 --ops ConvTranspose -b openvino@2025.1.0 --known none --timeout 60s").expect(1);
+    let findings = sandbox.findings("reports/latest");
+    let is_it = |f: &&serde_json::Value| {
+        f["kind"] == "shape" && has_trigger(f, "SAME padding") && !text(f, "case").contains("dynamic")
+    };
+    let finding = findings.iter().find(is_it).unwrap();
+    sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
+    reproduces(&sandbox.path("out"), finding);
+}
+
+/// A script that failed on a right answer would be a false alarm, so each form of its loop is put to one.
+#[test]
+fn every_form_of_the_exported_loop_accepts_a_right_answer() {
+    let sandbox = Sandbox::new();
+    let on_both = [
+        "ConvTranspose x=2x4x2x3 w=4x3x2x2 b=6 strides=2,3 dilations=2,1 pads=1,0,1,0 output_padding=1,1 group=2 data=ints:1",
+        "LpPool x=1x2x5 kernel_shape=2 strides=2 ceil_mode=1 p=3 data=ints:2",
+        "LpPool x=1x2x4x4 kernel_shape=2,3 pads=1,1,1,1 data=real:2",
+        "GlobalAveragePool x=2x2x3x2 data=ints:3",
+        "GlobalMaxPool x=2x2x3 data=ints:4",
+        "GlobalLpPool opset=21 x=2x2x3x2 p=1 data=ints:5",
+        "MaxUnpool x=2x2x2 kernel_shape=2 strides=2 data=ints:6",
+        "MaxUnpool x=1x2x2x1x2 kernel_shape=2,1,2 strides=2,1,2 data=ints:6",
+    ];
+    let chains = [
+        "ConvTranspose x=1x1x3 w=1x2x3 strides=2 auto_pad=SAME_LOWER after=Mul:Cx1+Relu data=ints:1",
+        "ConvTranspose x=1x1x3 w=1x2x3 output_shape=4 data=ints:1",
+        "Conv x=1x2x5x4 w=3x2x2x2 before=Add:D+Pad:1,0,1,1:reflect after=BatchNormalization:0.5+Clip:none,6 data=ints:2",
+        "MaxPool x=1x1x4 kernel_shape=2 indices before=Pad:-1,2:-3+Mul:scalar after=Add:NxCxD+Clip:0,none data=ints:3",
+        "MaxUnpool x=1x2x3 kernel_shape=2 strides=2 pads=1,0 output_shape=6 before=MaxPool:2 data=ints:4",
+    ];
+    let all = on_both.iter().flat_map(|line| [("ort", "1.32.0", line), ("torch", "2.15.0", line)]);
+    for (backend, version, line) in all.chain(chains.iter().map(|line| ("ort", "1.32.0", line))) {
+        let finding = serde_json::json!({"id": "it", "backend": backend, "version": version, "op": case(line).op(),
+            "verdict": "wrong", "kind": "value", "trigger": [], "case": line, "hits": 1, "status": "new"});
+        sandbox.write(
+            "store/findings.json",
+            serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
+        );
+        sandbox.convict("export it --to out --reports store").expect(0);
+        assert!(
+            repro(&sandbox.path("out/it"), backend, version).expect(0).out.contains("the outputs are right"),
+            "{line}"
+        );
+    }
+}
