@@ -22,8 +22,15 @@ fn the_one_line_form_round_trips() {
     }
 }
 
+/// libFuzzer's corpus holds such lines, so they must mean the same whatever the generator has become.
 #[test]
-fn a_case_reads_the_same_as_people_type_it() {
+fn a_corpus_entry_is_read_as_the_case_that_it_states() {
+    for line in include_str!("fixtures/corpus-1.cases").lines() {
+        assert_eq!(Generator::new(&[Op::Conv], Tier::Large).decode(line.as_bytes()).to_string(), line);
+    }
+}
+
+#[test] fn a_case_reads_the_same_as_people_type_it() {
     let clean = case("MaxPool opset=12 float32 x=1x1x9 kernel_shape=2 pads=1,1 auto_pad=NOTSET indices data=ints:3");
     for typed in [
         "\u{feff} maxpool  OPSET = 12 Float32 X=1×1×9 kernel_shape=2 pads=1, 1 auto_pad=notset Indices data=INTS:3\r",

@@ -7,7 +7,7 @@ use std::process::Command;
 /// convict, with an interpreter that has ONNX Runtime.
 fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
     let (interpreter, mut command) =
-        (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"]]), sandbox.command(words, more));
+        (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"], &["packaging"]]), sandbox.command(words, more));
     command.envs(interpreter.get_envs().filter_map(|(key, value)| Some((key, value?)))).env("MARK", sandbox.path(""));
     command
 }

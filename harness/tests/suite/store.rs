@@ -3,7 +3,7 @@
 use crate::support::{Sandbox, checkout, eventually, marked_processes, text};
 use std::process::Stdio;
 
-const FUZZ: &str = "fuzz --cases 2000 -b cuda-host:fault=clamp-start --known none";
+const FUZZ: &str = "fuzz --cases 2000 --ops MaxPool,AveragePool,Conv -b cuda-host:fault=clamp-start --known none";
 
 fn cases(sandbox: &Sandbox, folder: &str) -> u64 {
     sandbox.store(folder)["backends"][0]["verdicts"]
@@ -36,7 +36,7 @@ fn shards_add_up_to_the_whole_in_any_order_and_only_once() {
 fn reruns_and_simultaneous_runs_keep_what_the_folder_held() {
     let sandbox = Sandbox::new();
     let start = |words: &str| sandbox.command(words, &[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let other = "fuzz --cases 500 --seed 3 -b cuda-host:fault=bias-per-group --known none";
+    let other = "fuzz --cases 500 --seed 3 --ops Conv -b cuda-host:fault=bias-per-group --known none";
     [FUZZ, FUZZ, other].map(start).into_iter().for_each(|mut child| assert_eq!(child.wait().unwrap().code(), Some(1)));
     let store = sandbox.store("reports/latest");
     let agreeing =
