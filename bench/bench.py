@@ -56,7 +56,8 @@ def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
 
 
 def table(*rows: list[object]) -> None:
-    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
+    rule: list[object] = ["---"] * len(rows[0])
+    for row in [rows[0], rule, *rows[1:]]:
         print("|", " | ".join(map(str, row)), "|", flush=True)
     print()
 

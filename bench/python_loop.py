@@ -49,12 +49,15 @@ def build(line: str, random: np.random.Generator) -> Case:
     fed = ["x", *filter(None, keys.get("fed", "").split(","))]
     rank = len(shapes["x"])
     symbolic = {"batch": [0], "all": [0, *range(2, rank)]}.get(keys.get("dynamic", ""), [])
-    declared = {**shapes, "x": [f"d{axis}" if axis in symbolic else n for axis, n in enumerate(shapes["x"])]}
+    declared: dict[str, Any] = {
+        **shapes,
+        "x": [f"d{axis}" if axis in symbolic else n for axis, n in enumerate(shapes["x"])],
+    }
     outputs = [("y", kind), ("indices", TensorProto.INT64)][: 1 + ("indices" in keys)]
     graph = helper.make_graph(
         [helper.make_node(op, list(tensors), [name for name, _ in outputs], **attrs)],
         "case",
-        [helper.make_tensor_value_info(name, kind, declared[name]) for name in fed],  # type: ignore[index]
+        [helper.make_tensor_value_info(name, kind, declared[name]) for name in fed],
         [helper.make_tensor_value_info(name, own, [None] * rank) for name, own in outputs],
         [numpy_helper.from_array(tensor, name) for name, tensor in tensors.items() if name not in fed],
     )
@@ -67,7 +70,8 @@ def geometry(case: Case) -> list[tuple[int, ...]]:
     sizes, attrs = case.tensors["x"].shape[2:], case.attrs
     rank, mode = len(sizes), attrs.get("auto_pad", "NOTSET")
     kernel = case.tensors["w"].shape[2:] if case.op == "Conv" else attrs["kernel_shape"]
-    pads, axes = attrs.get("pads", [0] * 2 * rank), []
+    pads = attrs.get("pads", [0] * 2 * rank)
+    axes: list[tuple[int, ...]] = []
     steps = attrs.get("strides", [1] * rank), attrs.get("dilations", [1] * rank)
     for size, k, s, d, begin, end in zip(sizes, kernel, *steps, pads[:rank], pads[rank:], strict=True):
         span = d * (k - 1) + 1
@@ -93,7 +97,7 @@ def oracle(case: Case) -> Array:
     def taps(padded: Array) -> Array:
         def window(tap: tuple[int, ...]) -> Array:
             slices = (slice(t * d, t * d + out * s, s) for t, (_, s, d, _, _, out) in zip(tap, axes, strict=True))
-            return padded[(..., *slices)]  # type: ignore[no-any-return]
+            return padded[(slice(None), slice(None), *slices)]
 
         return np.stack([window(tap) for tap in itertools.product(*(range(axis[0]) for axis in axes))], 2)
 
@@ -103,7 +107,7 @@ def oracle(case: Case) -> Array:
     if case.op == "AveragePool":
         counted = np.pad(np.ones((1, 1, *x.shape[2:])), widths)
         if case.attrs.get("count_include_pad"):
-            counted[(..., *(slice(-axis[1]) for axis in axes))] = 1
+            counted[(slice(None), slice(None), *(slice(-axis[1]) for axis in axes))] = 1
         return np.asarray(columns.sum(2) / taps(counted).sum(2))
     w, groups = case.tensors["w"].astype(np.float64), case.attrs.get("group", 1)
     filters = w.reshape(groups, len(w) // groups, -1)

@@ -55,7 +55,9 @@ class Prepared:
             kinds = [expr.int if array.dtype == np.int32 else expr.float for array in arrays]
             variables = [expr.const(a, list(a.shape), expr.NCHW, kind) for a, kind in zip(arrays, kinds, strict=True)]
             outputs = [expr.convert(output, expr.NCHW) for output in self.module.forward(variables)]
-            return [np.array(output.read() if output.size else [], copy=True).reshape(output.shape) for output in outputs]
+            return [
+                np.array(output.read() if output.size else [], copy=True).reshape(output.shape) for output in outputs
+            ]
 
         if not all(array.size for array in inputs):
             raise NotImplementedError("MNN's Python API takes no empty tensor")

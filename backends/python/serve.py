@@ -76,7 +76,9 @@ def load(name: str, distribution: str, device: str) -> tuple[Any, str]:
     try:
         return backend, importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:
-        return backend, str(getattr(backend, "__version__", getattr(sys.modules.get(distribution), "__version__", "local")))
+        return backend, str(
+            getattr(backend, "__version__", getattr(sys.modules.get(distribution), "__version__", "local"))
+        )
 
 
 def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:

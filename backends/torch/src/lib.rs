@@ -53,7 +53,8 @@ fn run(call: &Call) -> Result<(Tensor, Option<Tensor>), TchError> {
                 2 => x.f_conv2d(&weight, bias, s, p, d, call.groups)?,
                 _ => x.f_conv3d(&weight, bias, s, p, d, call.groups)?,
             };
-            (y, None) }
+            (y, None)
+        }
         (Function::ConvTranspose, _) => {
             let (weight, extra) = (borrow(call, &call.weight)?, &call.output_padding[..axes]);
             let bias = if call.bias.data.is_null() { None } else { Some(borrow(call, &call.bias)?) };
@@ -68,7 +69,10 @@ fn run(call: &Call) -> Result<(Tensor, Option<Tensor>), TchError> {
             // `lp_pool` has no pads and takes no magnitudes, so this is the sum that it is itself built on.
             let powers = x.f_abs()?.f_pow_tensor_scalar(call.p)?;
             let sums = match axes {
-                1 => powers.f_unsqueeze(2)?.f_avg_pool2d([1, k[0]], [1, s[0]], [0, p[0]], ceil, true, 1)?.f_squeeze_dim(2)?,
+                1 => powers
+                    .f_unsqueeze(2)?
+                    .f_avg_pool2d([1, k[0]], [1, s[0]], [0, p[0]], ceil, true, 1)?
+                    .f_squeeze_dim(2)?,
                 2 => powers.f_avg_pool2d(k, s, p, ceil, true, 1)?,
                 _ => powers.f_avg_pool3d(k, s, p, ceil, true, 1)?,
             };
@@ -83,14 +87,16 @@ fn run(call: &Call) -> Result<(Tensor, Option<Tensor>), TchError> {
         (Function::Norm, _) => (x.f_norm_scalaropt_dim(call.p, &[2, 3, 4][..axes], true)?, None),
         (Function::MaxUnpool, _) => {
             let size = &call.output_size[..axes];
-            let indices = borrow_as(call, &call.weight, Kind::Int64)?.f_remainder(size.iter().product::<i64>().max(1))?;
+            let indices =
+                borrow_as(call, &call.weight, Kind::Int64)?.f_remainder(size.iter().product::<i64>().max(1))?;
             let y = match axes {
                 1 => x.f_unsqueeze(3)?.f_max_unpool2d(&indices.f_unsqueeze(3)?, [size[0], 1])?.f_squeeze_dim(3)?,
                 2 => x.f_max_unpool2d(&indices, size)?,
                 _ => x.f_max_unpool3d(&indices, size, s, p)?,
             };
             (y, None)
-        } };
+        }
+    };
     let to_host = |tensor: Tensor| {
         if call.cuda && !tensor.device().is_cuda() {
             return Err(TchError::Torch("the result was computed on the CPU, not on the GPU".into()));
@@ -110,9 +116,11 @@ fn borrow(call: &Call, view: &View) -> Result<Tensor, TchError> {
         16 => Kind::BFloat16,
         other => return Err(TchError::Kind(format!("ONNX element type {other}"))),
     };
-    borrow_as(call, view, kind) }
+    borrow_as(call, view, kind)
+}
 
-fn borrow_as(call: &Call, view: &View, kind: Kind) -> Result<Tensor, TchError> { let (shape, strides) = (&view.shape[..view.rank], &view.strides[..view.rank]);
+fn borrow_as(call: &Call, view: &View, kind: Kind) -> Result<Tensor, TchError> {
+    let (shape, strides) = (&view.shape[..view.rank], &view.strides[..view.rank]);
     // SAFETY: the caller of `convict_torch_call` vouches for the view, and the tensor ends with the call.
     let tensor = unsafe { Tensor::f_from_blob(view.data, shape, strides, kind, Device::Cpu) }?;
     if call.cuda { tensor.f_to_device(Device::Cuda(0)) } else { Ok(tensor) }

@@ -16,6 +16,8 @@ const MUTANT_SHARE: u64 = 4;
 const SURE_SHARE: u64 = 8;
 /// An invalid node is filed by its rule, so after this many the result is as good as sure.
 const BREACHES: u64 = 16;
+/// One case in this many breaks a rule that has not had that many.
+const SPOILT_SHARE: u64 = 8;
 const COUNTERS: usize = 1 << 20;
 /// The cases that mutants are made from. Newer ones replace the oldest.
 const PARENTS: usize = 512;
@@ -47,13 +49,21 @@ impl Guide {
         let roll = |nth: u64| mix(mix(!seed, number), nth);
         let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
-        let subject =
-            Subject::new(parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2))));
-        let sure = match &subject.oracle {
+        let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
+        // Until each rule has had its share, invalid nodes are the quickest findings to be had.
+        let spoilt = (roll(4) % SPOILT_SHARE == 0).then(|| Generator::spoil(&case, roll(5))).flatten();
+        let subject = Subject::new(
+            spoilt.filter(|case| case.plan().is_err_and(|rule| !self.is_worn(case.op(), rule))).unwrap_or(case),
+        );
+        let sure = match subject.oracle {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
-            Err(rule) => self.broken.get(&(subject.case.op(), *rule)).is_some_and(|&times| times >= BREACHES),
+            Err(rule) => self.is_worn(subject.case.op(), rule),
         };
         (!sure || roll(3) % SURE_SHARE == 0).then(|| subject.into())
+    }
+
+    fn is_worn(&self, op: Op, rule: Rule) -> bool {
+        self.broken.get(&(op, rule)).is_some_and(|&times| times >= BREACHES)
     }
 
     pub fn learn(&mut self, ran: &Ran) {

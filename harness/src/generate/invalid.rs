@@ -5,7 +5,7 @@ use crate::edit::{Edit, Slide};
 use convict_core::data::{Literal, Source};
 use convict_core::oracle::{Plan, Rule};
 use convict_core::schema::{Form, Reduce};
-use convict_core::{Attr, Case, DType, Data, volume};
+use convict_core::{Attr, Case, DType, Data, Operand, volume};
 
 /// The share of small cases that are invalid.
 pub const PERCENT: i64 = 5;
@@ -95,7 +95,8 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
         Rule::Bias => {
             let filters = case.filters();
             let shapes = [vec![filters + 1], vec![1], vec![filters, 1], vec![2 * filters]];
-            case.node.bias.as_mut()?.shape = shapes[dice.range(0..=3) as usize].clone();
+            case.node.weights.as_ref()?;
+            case.node.bias.get_or_insert(Operand::stored(vec![])).shape = shapes[dice.range(0..=3) as usize].clone();
         }
         Rule::OutputPaddingLength => misfit(case, Attr::OutputPadding, 0, rank),
         Rule::OutputPaddingSize => {

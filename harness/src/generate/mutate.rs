@@ -1,13 +1,19 @@
 //! Makes a new case out of an old one, by taking one aspect from a fresh case or nudging one number.
 
 use super::dice::Dice;
-use super::{Generator, Tier, small};
+use super::{Generator, Tier, invalid, small};
 use crate::edit::Edit;
 use convict_core::oracle::Plan;
 use convict_core::random::{bytes, mix};
 use convict_core::{Attr, Case, Data};
 
 impl Generator {
+    /// `case` with one rule broken, if it is a valid, small node by itself.
+    pub fn spoil(case: &Case, seed: u64) -> Option<Case> {
+        let fits = !case.has_neighbours() && case.plan().is_ok_and(|plan| !plan.is_large());
+        fits.then(|| invalid::break_one_rule(&mut Dice::new(&bytes::<64>(seed)), case.clone()))
+    }
+
     /// A valid neighbour of `case`, or a fresh case: one time in four, and where there is no neighbour.
     pub fn mutate(&self, case: &Case, seed: u64) -> Case {
         let random = bytes::<64>(mix(seed, 1));

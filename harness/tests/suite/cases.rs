@@ -30,7 +30,8 @@ fn a_corpus_entry_is_read_as_the_case_that_it_states() {
     }
 }
 
-#[test] fn a_case_reads_the_same_as_people_type_it() {
+#[test]
+fn a_case_reads_the_same_as_people_type_it() {
     let clean = case("MaxPool opset=12 float32 x=1x1x9 kernel_shape=2 pads=1,1 auto_pad=NOTSET indices data=ints:3");
     for typed in [
         "\u{feff} maxpool  OPSET = 12 Float32 X=1×1×9 kernel_shape=2 pads=1, 1 auto_pad=notset Indices data=INTS:3\r",

@@ -62,8 +62,10 @@ fn large_cases_land_on_both_sides_of_each_boundary_in_every_quantity() {
 fn valid_models_pass_onnx_s_checker() {
     let sandbox = Sandbox::new();
     // ONNX's shape inference gives up half-way on a ConvTranspose whose output_shape is shorter than its input.
-let shortened = |case: &Case| case.node.ints(Attr::OutputShape).is_some_and(|out| out.iter().zip(&case.x[2..]).any(|(out, size)| out < size));
-let valid = stream(Tier::Small, 2500).into_iter().filter(|case| Plan::new(case).is_ok() && !shortened(case));
+    let shortened = |case: &Case| {
+        case.node.ints(Attr::OutputShape).is_some_and(|out| out.iter().zip(&case.x[2..]).any(|(out, size)| out < size))
+    };
+    let valid = stream(Tier::Small, 2500).into_iter().filter(|case| Plan::new(case).is_ok() && !shortened(case));
     valid
         .take(2000)
         .enumerate()

@@ -65,9 +65,9 @@ fn format_1_opens_and_a_newer_one_is_refused() {
     let fixture = std::fs::read_to_string(checkout("harness/tests/suite/fixtures/known-1.toml")).unwrap();
     sandbox.write("k.toml", &fixture);
     sandbox.convict(&format!("{FUZZ} --known k.toml"));
-let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");
-assert_eq!(known.count(), fixture.matches("[[finding]]").count());
-sandbox.write("k.toml", fixture.replace("format = 1", "format = 2"));
+    let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");
+    assert_eq!(known.count(), fixture.matches("[[finding]]").count());
+    sandbox.write("k.toml", fixture.replace("format = 1", "format = 2"));
     sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("use a newer convict");
     sandbox.write("k.toml", fixture.replace("kernel_shape", "kernel"));
     sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("line");

@@ -34,7 +34,9 @@ save(
     save_as_external_data=True,
     location="founding.data",
 )
-branch = helper.make_graph([node("MaxPool", ["image"], ["z"], "hidden", kernel_shape=[1, 1])], "b", [], [value("z", None)])
+branch = helper.make_graph(
+    [node("MaxPool", ["image"], ["z"], "hidden", kernel_shape=[1, 1])], "b", [], [value("z", None)]
+)
 save(
     "mixed.onnx",
     [
@@ -56,7 +58,14 @@ save(
         node("FusedConv", ["image"], ["fused"], "foreign", domain="acme"),
     ],
     ["batch", 3, 8, 8],
-    {"scales": np.float32([1, 1, 2, 2]), "two": [2], "four": [4], "open": [-1, 2], "w": weights(2, 1, 2, 2), "flag": True},
+    {
+        "scales": np.float32([1, 1, 2, 2]),
+        "two": [2],
+        "four": [4],
+        "open": [-1, 2],
+        "w": weights(2, 1, 2, 2),
+        "flag": True,
+    },
     declared=[value("known", ["batch", 5, 4, 4])],
 )
 save(
