@@ -67,7 +67,7 @@ def throughput(options: argparse.Namespace) -> None:
     cores, rows = os.sched_getaffinity(0), []
     os.sched_setaffinity(0, {min(cores)})
     stream = ["--cases", str(10**9), "--seed", "1"]
-    for name, backends in [("Three runtimes", THREE), ("ONNX Runtime", ORT)]:
+    for name, backends in [("Three runtimes", THREE), ("ONNX Runtime", ORT)][: options.rows]:
         run = fuzz(options.convict, backends, *stream, "--jobs", "1", "--time", f"{options.seconds}s")
         loop = [sys.executable, str(HERE / "python_loop.py"), str(options.loop_seconds), *backends]
         with subprocess.Popen([options.convict, "generate", *OPS, *stream], stdout=subprocess.PIPE) as lines:
@@ -149,6 +149,7 @@ def main() -> None:
     parser.add_argument("--convict", default=str(HERE.resolve().parent / "target/release/convict"))
     parser.add_argument("--seconds", type=int, default=300, help="throughput: for convict")
     parser.add_argument("--loop-seconds", type=int, default=60, help="throughput: for the Python loop")
+    parser.add_argument("--rows", type=int, default=2, help="throughput: 1 for the three runtimes only")
     parser.add_argument("--hunt-seconds", type=int, default=120, help="detection: for each seed")
     parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed", "uniform"])
     parser.add_argument("--jobs", type=int, default=2, help="detection")

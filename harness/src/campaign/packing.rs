@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// Cases in one request to a backend that runs them one by one anyway.
 const UNPACKED_REQUEST: usize = 32;
 /// One case in this many goes alone whatever else is true, for the bugs that only a model of one node has.
-const SOLO_SHARE: usize = 256;
+const SOLO_SHARE: usize = 512;
 
 /// The verdicts on a batch.
 pub struct Ran {

@@ -77,9 +77,13 @@ impl Schedule<'_> {
 }
 
 impl Board<'_> {
+    fn is_late(&self) -> bool {
+        self.schedule.time.is_some_and(|time| self.start.elapsed() >= time)
+    }
+
+    /// With `--cases`, the batch that is under way at the deadline is finished on every backend.
     fn stop(&self) -> bool {
-        let late = self.schedule.time.is_some_and(|time| self.start.elapsed() >= time);
-        late || (self.schedule.cancelled)() || lock(&self.error).is_some()
+        self.is_late() && self.schedule.cases.is_none() || (self.schedule.cancelled)() || lock(&self.error).is_some()
     }
 
     /// The next batch of a backend, counted in the shard's own cases.
@@ -148,7 +152,8 @@ impl Board<'_> {
                     return Some(Task::Triage { lane, ran });
                 }
             }
-            let has_more = |queue: &Queue| self.numbers(queue.taken..u64::MAX).next().is_some();
+            let last = queues.iter().map(|queue| queue.started).max().filter(|_| self.is_late()).unwrap_or(u64::MAX);
+            let has_more = |queue: &Queue| queue.started < last && self.numbers(queue.taken..u64::MAX).next().is_some();
             let slowest = queues.iter().map(|queue| queue.started).min().unwrap_or(0);
             let has_room = |queue: &Queue| {
                 // A shared batch is kept until the slowest backend has taken it.

@@ -49,7 +49,7 @@ pub struct Arguments {
 
 /// A large case needs this much, so there are no more jobs than can each have it.
 const LARGE_JOB: u64 = 4 << 30;
-const GRACE: Duration = Duration::from_secs(20);
+const GRACE: Duration = Duration::from_secs(30);
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let (generator, cases) = (arguments.scope.generator()?, arguments.cases);
