@@ -31,7 +31,7 @@ pub fn gist(text: &str) -> String {
         patterns([
             (r"^.*Status Message: ", ""),
             (r"^.* was false\. (\w)", "$1"),
-            (r"^.*\.(cc|cpp|h|hpp):\d+ (.*\)( const)?( \[with [^\]]*\])? )?", ""),
+            (r"^.*\.(cc|cpp|h|hpp):\d+ ([^(]*::[^ (]*\(.*\)( const)?( \[with [^\]]*\])? )?", ""),
             (r" at \S+:\d+:$", ":"),
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
@@ -46,11 +46,12 @@ pub fn gist(text: &str) -> String {
 
 /// A [`gist`] without what varies between cases that are refused for one reason.
 pub fn normalise(gist: &str) -> String {
-    static VARIABLE: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+    static VARIABLE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
         patterns([
             (r"case\d+_|Node \((case\d+_)?neighbour\d\) Op \(\w+\) ", ""),
             (r"-?\b\d+(\.\d+)?", "N"),
             (r"N( ?[,x] ?N)+", "N"),
+            (r"\{[N?, -]*\}", "{N}"),
             (r"\s+", " "),
         ])
     });
