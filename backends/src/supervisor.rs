@@ -16,6 +16,8 @@ use std::time::Duration;
 const START_TIME: Duration = Duration::from_secs(180);
 /// What a loaded runtime may hold whatever the cap is.
 const BASE_MEMORY: u64 = 512 << 20;
+/// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded.
+const LIFETIME: usize = 50_000;
 /// A large case that is estimated to take longer is not started.
 const LONGEST_CASE: Duration = Duration::from_secs(1800);
 
@@ -138,7 +140,13 @@ impl Supervisor {
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
         let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
-            Ok(reply) => return Ok(reply),
+            Ok(reply) => {
+                process.served += request.cases.len();
+                if process.served > LIFETIME {
+                    self.workers.remove(&environment);
+                }
+                return Ok(reply);
+            }
             Err(trouble) => trouble,
         };
         let log = process.log();
@@ -167,8 +175,7 @@ impl Supervisor {
 fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Process, Description)> {
     let mut command = Command::new(&limits.program);
     command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT);
-    // A third of compiling a model goes on malloc and free, unless glibc keeps far more small blocks at hand.
-    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=20000").envs(environment.iter().copied());
+    command.envs(environment.iter().copied());
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
     let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
     let why = match process.exchange(&[], &watch) {

@@ -8,7 +8,7 @@ use convict_core::Case;
 use std::collections::HashMap;
 
 /// Shrinks converge on the same few small cases, so most of their runs are repeats.
-const CACHED: usize = 50_000;
+const CACHED: usize = 5_000;
 
 #[derive(Default)]
 pub struct Examiner {
