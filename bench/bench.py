@@ -104,11 +104,12 @@ def summary(seconds: list[float], digits: int = 0) -> str:
 def detection(options: argparse.Namespace) -> None:
     """Seconds until each real bug is shrunk, confirmed and filed, from nothing."""
     bugs, columns = tomllib.loads((HERE / "bugs.toml").read_text())["bugs"], []
-    if options.old:
-        bugs = [[name, OLD, *rest] for name, release, *rest in bugs if release == "openvino"]
+    if OLD in options.backends:
+        bugs += [[name, OLD, *rest] for name, release, *rest in bugs if release == "openvino"]
+    bugs = [bug for bug in bugs if bug[1] in [backend.split(":")[0] for backend in options.backends]]
     for strategy in options.strategies:
         flags = ["--known=none", f"--strategy={strategy}", f"--time={options.hunt_seconds}s", f"--jobs={options.jobs}"]
-        runs = [fuzz(options.convict, [OLD] if options.old else ROWS, *flags, f"--seed={n}") for n in range(1, 6)]
+        runs = [fuzz(options.convict, options.backends, *flags, f"--seed={n}") for n in range(1, 6)]
         column = [summary([first_seen(run, *bug[1:]) for run in runs]) for bug in bugs]
         columns.append([*column, statistics.median(len(run.store["findings"]) for run in runs)])
     names = [[f"`{bug[1]}`", bug[0]] for bug in bugs] + [["", "Findings of any kind"]]
@@ -153,7 +154,7 @@ def main() -> None:
     parser.add_argument("--hunt-seconds", type=int, default=120, help="detection: for each seed")
     parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed", "uniform"])
     parser.add_argument("--jobs", type=int, default=2, help="detection")
-    parser.add_argument("--old", action="store_true", help=f"detection: on {OLD} alone")
+    parser.add_argument("--backends", type=lambda text: text.split(","), default=ROWS, help=f"detection; try {OLD}")
     parser.add_argument("--cases", type=int, default=4000, help="scaling: the smaller number")
     options = parser.parse_args()
     for name in options.parts or parts:

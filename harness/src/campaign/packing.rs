@@ -6,6 +6,7 @@
 use super::Odds;
 use crate::backend::Lease;
 
+use crate::features::Feature;
 use crate::judge::{Class, Judgement, Subject};
 use anyhow::Result;
 use convict_backends::protocol::Reply;
@@ -86,10 +87,15 @@ impl Packer<'_, '_> {
         let subject = &self.ran.subjects[nth];
         // The more cases a model is worth, the more one of its own costs.
         let risk = self.lease.backend.description.pack.clamp(20, 60) as u32;
-        let ordinary = subject
-            .oracle
-            .as_ref()
-            .map_or_else(|_| self.refusals.are_proven_low(subject), |oracle| !oracle.plan.is_empty());
+        // How a 16-bit node is widened can depend on the rest of the model, and shows in its non-finite values.
+        // Where models are dear, triage's rerun has to do.
+        let moved =
+            risk < 60 && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
+        let ordinary = !moved
+            && subject
+                .oracle
+                .as_ref()
+                .map_or_else(|_| self.refusals.are_proven_low(subject), |oracle| !oracle.plan.is_empty());
         !subject.is_large()
             && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.exceed(subject, risk, 2))
     }
