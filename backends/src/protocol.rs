@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use convict_core::{Answer, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::io::Read;
 
 const MAGIC: &[u8; 4] = b"CVT1";
-pub const HEADER: usize = 12;
+const HEADER: usize = 12;
 const MAX_PART: usize = 1 << 29;
 
 /// A worker's first frame.
@@ -80,6 +81,17 @@ pub fn frame_len(start: &[u8]) -> Result<Option<usize>> {
     let [_, text, blob] = std::array::from_fn(|nth| u32::from_le_bytes(header.as_chunks().0[nth]) as usize);
     ensure!(text.max(blob) <= MAX_PART, "it claims to be longer than {MAX_PART} bytes");
     Ok(Some(HEADER + text + blob))
+}
+
+/// The next frame, unless `input` ends before its header does.
+pub fn read(input: &mut impl Read) -> Result<Option<Vec<u8>>> {
+    let mut frame = vec![0; HEADER];
+    if input.read_exact(&mut frame).is_err() {
+        return Ok(None);
+    }
+    frame.resize(frame_len(&frame)?.context("a short header")?, 0);
+    input.read_exact(&mut frame[HEADER..])?;
+    Ok(Some(frame))
 }
 
 /// The message and the blob of one whole frame.

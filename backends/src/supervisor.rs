@@ -2,6 +2,7 @@
 
 use crate::process::{Process, Trouble, Watch};
 use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::worker::site;
 use crate::{Spec, cost};
 use anyhow::{Context, Result, bail};
 use convict_core::oracle::Plan;
@@ -107,7 +108,7 @@ impl Supervisor {
     pub fn run_together(&mut self, cases: &[&Case]) -> Result<Reply> {
         let environment = self.environment(cases[0], false);
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
-        self.request(environment, Request { cases: items, second_opinion: None, fresh: false }, None)
+        self.request(environment, items, None)
     }
 
     fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
@@ -122,19 +123,19 @@ impl Supervisor {
         }
         let environment = self.environment(case, true);
         let cases = vec![Item { case, probes: Some(probes::positions(case, plan)) }];
-        let request = Request { cases, second_opinion: self.limits.second_opinion.clone(), fresh: false };
-        let reply = self.request(environment, request, Some(estimate));
+        let reply = self.request(environment, cases, Some(estimate));
         // An idle worker must not hold on to memory that the next one is counting on.
         self.workers.retain(|_, process| process.resident() < BASE_MEMORY);
         reply
     }
 
-    fn request(&mut self, environment: Environment, request: Request<&Case>, large: Option<Duration>) -> Result<Reply> {
+    fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
         let process = match self.workers.entry(environment.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(launch(&self.spec, &self.limits, &environment)?.0),
         };
-        let request = Request { fresh: !process.is_used, ..request };
+        let second_opinion = large.and(self.limits.second_opinion.clone());
+        let request = Request { cases, second_opinion, fresh: !process.is_used };
         let time = self.limits.time + large.unwrap_or_default();
         let watch = Watch { time, memory: self.limits.memory.max(BASE_MEMORY), cancelled: &*self.limits.cancelled };
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
@@ -149,7 +150,7 @@ impl Supervisor {
             }
             Err(trouble) => trouble,
         };
-        let log = process.log();
+        let (log, site) = site::split(&process.log());
         self.workers.remove(&environment);
         Ok(Reply::Whole(match trouble {
             Trouble::Cancelled => bail!("interrupted"),
@@ -159,8 +160,10 @@ impl Supervisor {
                 eprintln!("warning: a bug in convict's own worker, on {}: {log}", request.cases[0].case);
                 Outcome::Unsupported("convict's own worker panicked".into())
             }
-            Trouble::Died(how) => Outcome::Crashed { how, log },
-            Trouble::Garbage(why) => Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}") },
+            Trouble::Died(how) => Outcome::Crashed { how, log, site },
+            Trouble::Garbage(why) => {
+                Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}"), site: None }
+            }
             Trouble::TimedOut { busy: true } if large.is_some() => {
                 Outcome::Unsupported(format!("slow: still computing after {} s", time.as_secs()))
             }

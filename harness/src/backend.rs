@@ -14,7 +14,7 @@ pub struct Backend {
     pub description: Description,
     /// The first is never lent, only forked.
     idle: Mutex<Vec<Supervisor>>,
-    /// The rules whose breach has hung a worker. Later such nodes get the whole time limit only to confirm a finding.
+    /// The rules whose breach has hung a worker. A patient lease cuts later such nodes short, as hits of that finding.
     hanging: Mutex<Vec<Rule>>,
 }
 
@@ -134,7 +134,8 @@ impl Lease<'_> {
 
     /// Like [`Self::check`], but whatever happens counts.
     pub fn check_once(&mut self, subject: &Subject) -> Result<Checked> {
-        let expected = subject.oracle.as_ref().is_err_and(|rule| lock(&self.backend.hanging).contains(rule));
+        let expected =
+            self.patient && subject.oracle.as_ref().is_err_and(|rule| lock(&self.backend.hanging).contains(rule));
         self.check_within(subject, if expected { 50 } else { 1 })
     }
 

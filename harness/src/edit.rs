@@ -55,6 +55,8 @@ pub trait Edit {
     /// Channels and filters are counted for one group. A pool takes the channels only.
     fn set_channels(&mut self, groups: i64, channels: i64, filters: i64);
     fn drop_redundant_attrs(&mut self);
+    /// Takes a Pad just before the node for the node's own pads.
+    fn fold_pad(&mut self);
     /// A copy with one change.
     fn with(&self, change: impl FnOnce(&mut Case)) -> Case;
 }
@@ -176,6 +178,16 @@ impl Edit for Case {
     fn drop_redundant_attrs(&mut self) {
         let op = self.op();
         self.node.attrs.retain(|&attr, value| !is_redundant(op, attr, value));
+    }
+
+    fn fold_pad(&mut self) {
+        let Some(Neighbour::Pad { pads, .. }) = self.before.last().cloned() else { return };
+        self.before.pop();
+        for axis in 0..self.rank() {
+            let (slide, begin, end) = (self.slide(axis), pads[axis], pads[self.rank() + axis]);
+            let (size, pad_begin, pad_end) = (slide.size - begin - end, slide.pad_begin + begin, slide.pad_end + end);
+            self.set_slide(axis, Slide { size, pad_begin, pad_end, ..slide });
+        }
     }
 
     fn with(&self, change: impl FnOnce(&mut Case)) -> Case {

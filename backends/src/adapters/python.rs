@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use convict_core::{Answer, Case, onnx, volume};
 use serde::Deserialize;
 use serde_json::json;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
@@ -137,11 +137,7 @@ enum Reply {
 
 impl Interpreter {
     fn receive(&mut self) -> Result<Vec<u8>> {
-        let (output, mut frame) = (self.child.stdout.as_mut().context("no pipe")?, vec![0; protocol::HEADER]);
-        output.read_exact(&mut frame)?;
-        frame.resize(protocol::frame_len(&frame)?.context("a short header")?, 0);
-        output.read_exact(&mut frame[protocol::HEADER..])?;
-        Ok(frame)
+        protocol::read(self.child.stdout.as_mut().context("no pipe")?)?.context("it sent nothing")
     }
 
     /// Ends this worker the way that the interpreter ended, so that the supervisor sees the runtime's own crash.

@@ -3,6 +3,7 @@
 mod buffer;
 mod job;
 mod sample;
+pub(crate) mod site;
 
 pub(crate) use buffer::Buffer;
 pub(crate) use job::{Job, Output};
@@ -13,7 +14,7 @@ use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
 use anyhow::{Context, Result};
 use convict_core::{Answer, Case, Outcome};
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -67,7 +68,7 @@ impl From<Failure> for Outcome {
         const OUT_OF_MEMORY: [&str; 5] =
             ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
         match failure {
-            Failure::Crashed(how) => Self::Crashed { how, log: String::new() },
+            Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
             Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
             Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
         }
@@ -104,11 +105,10 @@ pub fn serve(spec: &Spec) -> Result<()> {
         Ok(backend) => backend,
         Err(error) => return Ok(output.write_all(&protocol::frame(&Greeting::Unavailable(format!("{error:#}")), &[]))?),
     };
+    site::watch();
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
-    let (mut frame, mut served) = (vec![0; protocol::HEADER], 0);
-    while input.read_exact(&mut frame[..protocol::HEADER]).is_ok() {
-        frame.resize(protocol::frame_len(&frame)?.context("a short header")?, 0);
-        input.read_exact(&mut frame[protocol::HEADER..])?;
+    let mut served = 0;
+    while let Some(frame) = protocol::read(&mut input)? {
         let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();

@@ -16,6 +16,9 @@ pub enum Outcome {
         how: String,
         /// The end of what the worker printed.
         log: String,
+        /// The innermost frames in the runtime, as library and offset, where they are known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        site: Option<String>,
     },
     Hung {
         seconds: u64,

@@ -51,19 +51,24 @@ impl Guide {
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
         let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
-        let spoilt = (roll(4) % SPOILT_SHARE == 0).then(|| Generator::spoil(&case, roll(5))).flatten();
-        let subject = Subject::new(
-            spoilt.filter(|case| case.plan().is_err_and(|rule| !self.is_worn(case.op(), rule))).unwrap_or(case),
-        );
+        let subject = Subject::new(match roll(4) % SPOILT_SHARE {
+            0 => Generator::spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5)),
+            _ => case,
+        });
         let sure = match subject.oracle {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
-            Err(rule) => self.is_worn(subject.case.op(), rule),
+            Err(rule) => self.breaches(subject.case.op(), rule) >= BREACHES,
         };
         (!sure || roll(3) % SURE_SHARE == 0).then(|| subject.into())
     }
 
-    fn is_worn(&self, op: Op, rule: Rule) -> bool {
-        self.broken.get(&(op, rule)).is_some_and(|&times| times >= BREACHES)
+    fn breaches(&self, op: Op, rule: Rule) -> u64 {
+        self.broken.get(&(op, rule)).copied().unwrap_or(0)
+    }
+
+    /// The rules that have been broken less often than a random bar, so that the least tried are due most often.
+    fn due(&self, op: Op, roll: u64) -> Vec<Rule> {
+        Rule::ALL.iter().copied().filter(|&rule| self.breaches(op, rule) <= roll % BREACHES).collect()
     }
 
     pub fn learn(&mut self, ran: &Ran) {

@@ -5,7 +5,6 @@
 
 use super::Odds;
 use crate::backend::Lease;
-
 use crate::features::Feature;
 use crate::judge::{Class, Judgement, Subject};
 use anyhow::Result;
@@ -18,6 +17,8 @@ use std::sync::Arc;
 const UNPACKED_REQUEST: usize = 32;
 /// One case in this many goes alone whatever else is true, for the bugs that only a model of one node has.
 const SOLO_SHARE: usize = 512;
+/// A backend that asks for this many cases in a model takes long to compile one.
+const DEAR: usize = 60;
 
 /// The verdicts on a batch.
 pub struct Ran {
@@ -54,6 +55,12 @@ impl Ran {
         }
     }
 
+    /// Runs and judges each case in a model of its own.
+    pub fn solo(lease: &mut Lease, subjects: Vec<Arc<Subject>>) -> Result<Self> {
+        let mut ran = Self::new(subjects);
+        ran.run(lease, &mut Odds::default(), false).map(|()| ran)
+    }
+
     /// Runs and judges the batch. After an error, the verdicts so far stand.
     pub fn run(&mut self, lease: &mut Lease, refusals: &mut Odds, packing: bool) -> Result<()> {
         let pack = lease.backend.description.pack;
@@ -86,11 +93,12 @@ impl Packer<'_, '_> {
     fn may_share(&self, nth: usize, in_one_model: bool) -> bool {
         let subject = &self.ran.subjects[nth];
         // The more cases a model is worth, the more one of its own costs.
-        let risk = self.lease.backend.description.pack.clamp(20, 60) as u32;
+        let pack = self.lease.backend.description.pack;
+        let risk = pack.clamp(20, 60) as u32;
         // How a 16-bit node is widened can depend on the rest of the model, and shows in its non-finite values.
         // Where models are dear, triage's rerun has to do.
         let moved =
-            risk < 60 && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
+            pack < DEAR && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
         let ordinary = !moved
             && subject
                 .oracle

@@ -12,7 +12,7 @@ use anyhow::{Error, Result};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Batches start small, for early findings, and double up to a size that fills the shared models.
 const BATCH: Range<u64> = 256..4096;
@@ -49,7 +49,6 @@ type Batch = Arc<OnceLock<Vec<Arc<Subject>>>>;
 struct Board<'a> {
     campaign: &'a Campaign,
     schedule: &'a Schedule<'a>,
-    start: Instant,
     queues: Mutex<Vec<Queue>>,
     /// With `--cases` every backend runs the same batches: each with how many backends have yet to take it.
     shared: Mutex<BTreeMap<u64, (usize, Batch)>>,
@@ -64,7 +63,6 @@ impl Schedule<'_> {
         let board = Board {
             campaign,
             schedule: self,
-            start: campaign.started,
             queues,
             shared: Mutex::default(),
             changed: Condvar::new(),
@@ -78,7 +76,7 @@ impl Schedule<'_> {
 
 impl Board<'_> {
     fn is_late(&self) -> bool {
-        self.schedule.time.is_some_and(|time| self.start.elapsed() >= time)
+        self.schedule.time.is_some_and(|time| self.campaign.started.elapsed() >= time)
     }
 
     /// With `--cases`, the batch that is under way at the deadline is finished on every backend.
@@ -94,8 +92,9 @@ impl Board<'_> {
         } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
             // A batch that the end cuts off is wasted.
             let (cases, seconds) = self.campaign.lanes[lane].effort();
-            let fits =
-                cases as f64 / seconds.max(0.001) * time.saturating_sub(self.start.elapsed()).as_secs_f64() / 3.0;
+            let fits = cases as f64 / seconds.max(0.001)
+                * time.saturating_sub(self.campaign.started.elapsed()).as_secs_f64()
+                / 3.0;
             size = size.min(fits as u64).max(BATCH.start / 4);
         }
         queue.taken..queue.taken + size

@@ -1,13 +1,14 @@
 //! `convict run`
 
 use super::{Common, Found, print};
-use crate::backend::{Backend, Checked};
+use crate::backend::{Backend, Checked, Lease};
 use crate::inputs::{self, Input, Stored};
-use crate::judge::{Kind, Subject, Tolerance, Verdict};
+use crate::judge::{Judgement, Kind, Subject, Tolerance, Verdict};
 use crate::report::text::{plain, row, table};
+use crate::triage::{bare_failure, rerun};
 use anyhow::{Result, ensure};
 use convict_core::answer::Usage;
-use convict_core::{Outcome, abridge};
+use convict_core::{Case, Outcome, abridge};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -74,7 +75,7 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
 
     let mut lines = Vec::new();
     for backend in backends {
-        let check = |case| crate::triage::rerun(&mut backend.lease(), case, input.then.as_ref());
+        let check = |case| check(&mut backend.lease(), case, input.then.as_ref());
         lines.push(line(backend.spec.label(), backend.version(), input.case.as_ref().ok().map(check).transpose()?));
     }
     match (&input.stored, &input.case) {
@@ -87,6 +88,19 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
         _ => lines.push(line("stored".into(), "", None)),
     }
     Ok(lines)
+}
+
+/// A chain is no more than `ambiguous` where its node alone has a shape that the text allows.
+fn check(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Checked> {
+    let mut checked = rerun(lease, case, then)?;
+    if let Some(class) = checked.judgement.class.as_ref().filter(|_| then.is_none())
+        && let Some((_, own)) = bare_failure(lease, case, class)?
+        && own.verdict == Verdict::Ambiguous
+    {
+        let message = format!("the node alone has {}; the chain: {}", own.message, checked.judgement.message);
+        checked.judgement = Judgement { message, ..own };
+    }
+    Ok(checked)
 }
 
 fn text(input: &Input, lines: &[Line]) -> String {

@@ -3,7 +3,7 @@
 use super::run::{Line, json};
 use super::{Common, Found, print, values};
 use crate::backend::Backend;
-use crate::campaign::{Odds, Ran};
+use crate::campaign::Ran;
 use crate::judge::{Subject, Verdict};
 use crate::report::text::{plain, row, table};
 use crate::scan::{self, Given, Layer};
@@ -43,8 +43,8 @@ struct Scanned<'a> {
 struct Scanner {
     backends: Vec<Backend>,
     known: Known,
-    /// For each backend, from its first failure on.
-    triage: Vec<Option<Triage>>,
+    /// For each backend.
+    triage: Vec<Triage>,
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let layers =
         scan::layers(&model, &arguments.shape).with_context(|| format!("cannot scan {}", arguments.model.display()))?;
     let (known, backends) = (Known::load(arguments.known.as_deref())?, common.select(1)?);
-    let mut scanner = Scanner { triage: backends.iter().map(|_| None).collect(), backends, known };
+    let mut scanner = Scanner { triage: backends.iter().map(|_| Triage::default()).collect(), backends, known };
     let (mut checked, mut differing, mut overflowing, mut worst) = (0, 0, 0, Verdict::Agrees);
     for layer in &layers {
         let sizes = layer.case.iter().flat_map(scan::overflows);
@@ -100,8 +100,8 @@ impl Scanner {
             };
             let mut known = None;
             if let Ok(subject) = &subject {
-                let (mut ran, mut lease) = (Ran::new(vec![subject.clone()]), backend.lease());
-                ran.run(&mut lease, &mut Odds::default(), false)?;
+                let mut lease = backend.lease();
+                let ran = Ran::solo(&mut lease, vec![subject.clone()])?;
                 let judgement = ran.judgements[0].clone().context("the node was not run")?;
                 if judgement.class.is_some() && self.known.entries.iter().any(|entry| entry.accuses(&backend.spec)) {
                     let mut bench = Bench { lease: &mut lease, backends: &[], known: &self.known };
@@ -116,12 +116,9 @@ impl Scanner {
 }
 
 /// The known finding that the one failure of `ran` shrinks to, if there is one.
-fn recognise(slot: &mut Option<Triage>, bench: &mut Bench, ran: &Ran) -> Result<Option<String>> {
-    let (large, first) = (ran.subjects[0].is_large(), slot.is_none());
-    let (triage, backend) = (slot.get_or_insert_default(), bench.lease.backend);
-    if first || large {
-        triage.replay_known(bench, large, convict_core::Op::ALL)?;
-    }
+fn recognise(triage: &mut Triage, bench: &mut Bench, ran: &Ran) -> Result<Option<String>> {
+    let backend = bench.lease.backend;
+    triage.replay_known(bench, ran.subjects[0].is_large(), convict_core::Op::ALL)?;
     let before = triage.findings(backend, bench.known);
     ran.judgements.iter().flatten().try_for_each(|judgement| triage.place(bench, ran, 0, judgement).map(drop))?;
     let mut after = triage.findings(backend, bench.known);
@@ -151,8 +148,8 @@ fn text(layer: &Layer, lines: &[Scanned]) -> String {
     };
     let mut text = plain(&format!("{} {}: {state}", layer.op, layer.names.join(", "))) + "\n";
     if let Some(case) = layer.case.as_ref().ok().filter(|_| !rows.is_empty()) {
-        let ran = scan::affordable(case);
-        let fewer = (ran != *case).then(|| format!("  run with fewer filters: {ran}\n"));
+        let ran = lines.first().and_then(|first| first.line.case.as_ref()).filter(|ran| **ran != case.to_string());
+        let fewer = ran.map(|ran| format!("  run with fewer filters: {ran}\n"));
         text += &format!("  {case}\n{}{}", join(fewer, ""), table(&rows, "  "));
     }
     text

@@ -6,7 +6,7 @@ use crate::judge::Subject;
 use convict_backends::worker::POISON;
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
 use convict_core::schema::Reduce;
-use convict_core::{Answer, Attr, Case, Neighbour, Op, unravel, volume};
+use convict_core::{Answer, Attr, Case, Op, unravel, volume};
 
 enum Variation {
     /// The backend computed another node.
@@ -55,17 +55,6 @@ fn of_maximum(oracle: &Oracle, right: f64, value: f64) -> f64 {
     if oracle.reduce == Reduce::Max { value } else { right }
 }
 
-/// Takes a Pad of the input for the node's own pads.
-fn fold_pad(case: &mut Case) {
-    let Some(Neighbour::Pad { pads, .. }) = case.before.last().cloned() else { return };
-    case.before.pop();
-    for axis in 0..case.rank() {
-        let (slide, begin, end) = (case.slide(axis), pads[axis], pads[case.rank() + axis]);
-        let (size, pad_begin, pad_end) = (slide.size - begin - end, slide.pad_begin + begin, slide.pad_end + end);
-        case.set_slide(axis, Slide { size, pad_begin, pad_end, ..slide });
-    }
-}
-
 fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
     let (p, mut sum) = (case.node.p() as i32, 0.0);
     oracle.plan.window(position).for_each(|offset, _| sum += oracle.sources[0].at(offset).powi(p));
@@ -110,7 +99,7 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("auto_pad is ignored", Variation::Node(|case| without(case, Attr::AutoPad))),
     ("p is ignored", Variation::Node(|case| without(case, Attr::P))),
     ("the powers are taken of the values, not of their magnitudes", Variation::Value(without_magnitudes)),
-    ("the Pad is folded into the node's own pads", Variation::Node(fold_pad)),
+    ("the Pad is folded into the node's own pads", Variation::Node(Case::fold_pad)),
     ("storage_order is ignored", Variation::Node(|case| without(case, Attr::StorageOrder))),
     (
         "the bias is dropped",

@@ -10,10 +10,11 @@ use convict_core::{Attr, Case, DType, Data, Operand, volume};
 /// The share of small cases that are invalid.
 pub const PERCENT: i64 = 5;
 
-pub fn break_one_rule(dice: &mut Dice, valid: Case) -> Case {
+/// `valid` as it is, if it gives no way to break one of `rules`.
+pub fn break_one_rule(dice: &mut Dice, valid: Case, rules: &[Rule]) -> Case {
     // Not every rule can be broken on every node, so go round from a random one.
-    let first = dice.range(0..=Rule::ALL.len() as i64 - 1) as usize;
-    for &rule in Rule::ALL[first..].iter().chain(&Rule::ALL[..first]) {
+    let first = dice.range(0..=rules.len() as i64 - 1) as usize;
+    for &rule in rules[first..].iter().chain(&rules[..first]) {
         let mut case = valid.clone();
         if break_rule(dice, &mut case, rule).is_some() && case.check_limits().is_ok() && Plan::new(&case) == Err(rule) {
             return case;

@@ -10,6 +10,7 @@ mod transposed;
 mod uniform;
 
 use convict_core::neighbour::Kind;
+use convict_core::oracle::Rule;
 use convict_core::random::{bytes, mix};
 use convict_core::schema::{Form, Reduce};
 use convict_core::{Case, Op};
@@ -99,7 +100,7 @@ impl Generator {
             Tier::Large => large::case(dice, op),
             Tier::Small if dice.percent(invalid::PERCENT) => {
                 let valid = small::case(dice, op, swarm);
-                invalid::break_one_rule(dice, valid)
+                invalid::break_one_rule(dice, valid, Rule::ALL)
             }
             Tier::Small => {
                 let case = small::case(dice, op, swarm);

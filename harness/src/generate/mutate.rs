@@ -3,15 +3,15 @@
 use super::dice::Dice;
 use super::{Generator, Tier, invalid, small};
 use crate::edit::Edit;
-use convict_core::oracle::Plan;
+use convict_core::oracle::{Plan, Rule};
 use convict_core::random::{bytes, mix};
 use convict_core::{Attr, Case, Data};
 
 impl Generator {
-    /// `case` with one rule broken, if it is a valid, small node by itself.
-    pub fn spoil(case: &Case, seed: u64) -> Option<Case> {
+    /// `case` with one of `rules` broken, if it is a valid, small node by itself that allows it.
+    pub fn spoil(case: Case, rules: &[Rule], seed: u64) -> Case {
         let fits = !case.has_neighbours() && case.plan().is_ok_and(|plan| !plan.is_large());
-        fits.then(|| invalid::break_one_rule(&mut Dice::new(&bytes::<64>(seed)), case.clone()))
+        if fits { invalid::break_one_rule(&mut Dice::new(&bytes::<64>(seed)), case, rules) } else { case }
     }
 
     /// A valid neighbour of `case`, or a fresh case: one time in four, and where there is no neighbour.

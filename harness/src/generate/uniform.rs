@@ -5,6 +5,7 @@ use super::small::{fit, types};
 use super::{Generator, invalid};
 use crate::edit::{Edit, Slide};
 use convict_core::oracle::Plan;
+use convict_core::oracle::Rule;
 use convict_core::random::{bytes, mix};
 use convict_core::{Attr, Case, Data, Dynamic, Op, Operand, Recipe};
 
@@ -19,7 +20,7 @@ impl Generator {
             Plan::new(&case).ok()?;
             fit(&mut case);
             Some(if dice.percent(invalid::PERCENT) {
-                invalid::break_one_rule(dice, case)
+                invalid::break_one_rule(dice, case, Rule::ALL)
             } else {
                 self.surround(dice, case)
             })

@@ -109,11 +109,15 @@ impl Subject {
     pub fn judge(&self, outcome: &Outcome, tolerance: Tolerance) -> Judgement {
         match outcome {
             Outcome::Unsupported(why) => Judgement::passed(Verdict::Unsupported, gist(why)),
-            Outcome::Crashed { how, log } => {
+            Outcome::Crashed { how, log, site } => {
                 let rule = self.oracle.as_ref().err().copied();
                 let on = rule.map_or(String::new(), |rule| format!(" on an invalid node ({rule})"));
                 let last_words = log.lines().last().map_or(String::new(), |line| format!(": {}", abridge(line, 200)));
-                Judgement::failed(Class::Crash(how.clone(), rule), None, format!("{how}{on}{last_words}"))
+                let at = site
+                    .as_ref()
+                    .and_then(|site| site.split(' ').next())
+                    .map_or(String::new(), |at| format!(" at {at}"));
+                Judgement::failed(Class::Crash(how.clone(), rule), None, format!("{how}{at}{on}{last_words}"))
             }
             Outcome::Hung { seconds } => Judgement::failed(
                 Class::Hang(self.oracle.as_ref().err().copied()),

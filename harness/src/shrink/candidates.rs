@@ -2,6 +2,7 @@
 
 use crate::edit::{Edit, Slide};
 use crate::features::{Feature, of_axis};
+use convict_core::data::{Literal, Source};
 use convict_core::oracle::Plan;
 use convict_core::schema::{Form, LATEST};
 use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Recipe};
@@ -35,7 +36,23 @@ pub fn leaps(case: &Case) -> Vec<Case> {
     let alone = |keep: usize| {
         plain.with(|case| (0..case.rank()).rev().filter(|&a| a != keep).for_each(|a| case.remove_axis(a)))
     };
-    order.into_iter().map(alone).chain([plain.clone(), case.with(plain_presentation)]).collect()
+    order
+        .into_iter()
+        .map(alone)
+        .chain([plain.clone()])
+        .chain(one_product(case))
+        .chain([case.with(plain_presentation)])
+        .collect()
+}
+
+/// A weight that is not finite, halved so that no finite one could give the same product. Only some seeds of a recipe give such weights, and each smaller node gets other
+/// ones, so step by step a shrink would stop at any size.
+fn one_product(case: &Case) -> Option<Case> {
+    let weights = Source::of(case, case.node.weights.as_ref().map(|_| 1)?);
+    let special =
+        [f64::INFINITY, f64::NAN].into_iter().find(|special| weights.any(|w| w.classify() == special.classify()))?;
+    let data = Data::Literal(Literal::new(vec![vec![0.5], vec![special]]));
+    Some(Case { opset: case.opset, dtype: case.dtype, data, ..Case::plain(case.op(), 1) })
 }
 
 fn plain_presentation(case: &mut Case) {

@@ -11,11 +11,11 @@ mod neighbours;
 pub use boundary::Boundary;
 
 use crate::edit::{Edit, Slide};
-use crate::features::{Features, Profile};
+use crate::features::{Feature, Features, Profile};
 use crate::judge::Class;
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
-use convict_core::{Attr, Case, Data, Recipe};
+use convict_core::{Attr, Case, Data, Neighbour, Recipe};
 use std::collections::{HashMap, HashSet};
 
 /// What a candidate did.
@@ -23,6 +23,8 @@ use std::collections::{HashMap, HashSet};
 pub enum Trial {
     FailsTheSameWay,
     Agrees,
+    /// It is `wrong`, and the case fails in another way.
+    Wrong,
     Other,
 }
 
@@ -31,6 +33,7 @@ pub enum Trial {
 pub struct Complexity {
     /// Maintainers close reports about invalid or empty models, so any other case is the better one.
     pub degenerate: bool,
+    neighbours: usize,
     features: usize,
     op: convict_core::Op,
     rank: usize,
@@ -54,6 +57,7 @@ impl Complexity {
             + case.node.p();
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
+            neighbours: case.neighbours().count(),
             features: features.len(),
             op: case.op(),
             rank: case.x.len(),
@@ -72,6 +76,8 @@ pub struct Shrinker<'a> {
     pub case: Case,
     /// The candidates made from `case` that agreed.
     passing: Vec<Case>,
+    /// A candidate made from `case` that is [`Trial::Wrong`].
+    pub wrong_nearby: Option<Case>,
     features: Features,
     rule: Option<Rule>,
     /// The class is a cause by itself, so there is no other bug to slide into.
@@ -83,7 +89,16 @@ pub struct Shrinker<'a> {
 impl<'a> Shrinker<'a> {
     pub fn new(case: Case, class: &Class, run: &'a mut dyn FnMut(&Case) -> Result<Trial>) -> Self {
         let (features, rule) = (Profile::of(&case).all, Plan::new(&case).err());
-        Self { case, passing: vec![], features, rule, keyed: class.key().is_some(), tried: HashMap::new(), run }
+        Self {
+            case,
+            passing: vec![],
+            wrong_nearby: None,
+            features,
+            rule,
+            keyed: class.key().is_some(),
+            tried: HashMap::new(),
+            run,
+        }
     }
 
     /// Shrinks until no candidate fails. After an error, `case` is still the best so far.
@@ -160,10 +175,11 @@ impl<'a> Shrinker<'a> {
         }
         let features = Profile::of(&candidate).all;
         let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
-        // A neighbour changes the values that the node sees, so without it their features may be other ones.
-        let barer = candidate.neighbours().count() < self.case.neighbours().count();
-        let adds_nothing =
-            self.keyed || barer || (self.features | candidates::FREE.iter().copied().collect()).includes(features);
+        // A neighbour changes what the node sees, so without it, or with a plainer kind, the features may be other ones.
+        let barer = !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
+        let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
+        let free = candidates::FREE.iter().copied().chain(spelt_out).collect();
+        let adds_nothing = self.keyed || barer || (self.features | free).includes(features);
         if !simpler || !adds_nothing {
             return Ok(false);
         }
@@ -173,7 +189,10 @@ impl<'a> Shrinker<'a> {
         };
         self.tried.insert(candidate.clone(), trial);
         match trial {
-            Trial::FailsTheSameWay => (self.case, self.features, self.passing) = (candidate, features, vec![]),
+            Trial::FailsTheSameWay => {
+                (self.case, self.features, self.passing, self.wrong_nearby) = (candidate, features, vec![], None)
+            }
+            Trial::Wrong => self.wrong_nearby = Some(candidate),
             Trial::Agrees => self.passing.push(candidate),
             Trial::Other => {}
         }

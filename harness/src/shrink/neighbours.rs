@@ -2,6 +2,7 @@
 
 use crate::edit::Edit;
 use convict_core::neighbour::{Broadcast, Fill, Number};
+use convict_core::schema::Form;
 use convict_core::{Case, Data, Neighbour, Recipe};
 
 pub fn candidates(case: &Case) -> Vec<Case> {
@@ -12,6 +13,10 @@ pub fn candidates(case: &Case) -> Vec<Case> {
         }
     });
     let mut candidates = vec![base.with(|case| (case.before, case.after) = (vec![], vec![]))];
+    // An optimiser does the same, and the bug may be in the node that it gets.
+    if base.op().schema().form == Form::Sliding {
+        candidates.push(base.with(Case::fold_pad));
+    }
     let sides: [fn(&mut Case) -> &mut Vec<Neighbour>; 2] = [|case| &mut case.before, |case| &mut case.after];
     for side in sides {
         for (nth, neighbour) in side(&mut base.clone()).iter().enumerate() {
@@ -43,7 +48,12 @@ fn simpler(neighbour: &Neighbour) -> Vec<Neighbour> {
                 .chain(nearer(pads, 0).into_iter().map(|pads| Neighbour::Pad { pads, fill: *fill }))
                 .collect()
         }
-        Neighbour::Mul(broadcast) => smaller(broadcast).into_iter().map(Neighbour::Mul).collect(),
+        // Many rewrites take any elementwise neighbour, and Add stands for them all.
+        Neighbour::Mul(broadcast) => [Broadcast(vec![]), broadcast.clone()]
+            .map(Neighbour::Add)
+            .into_iter()
+            .chain(smaller(broadcast).into_iter().map(Neighbour::Mul))
+            .collect(),
         Neighbour::Add(broadcast) => smaller(broadcast).into_iter().map(Neighbour::Add).collect(),
         Neighbour::BatchNormalization { .. } => vec![Neighbour::BatchNormalization { epsilon: Number::new(1e-5) }],
         &Neighbour::Clip { min, max } => vec![Neighbour::Clip { min: None, max }, Neighbour::Clip { min, max: None }],
@@ -62,7 +72,8 @@ pub fn weight(neighbour: &Neighbour) -> i64 {
             pads.iter().map(|pad| pad.abs()).sum::<i64>()
                 + count(&[*fill != Fill::Constant(None), *fill == Fill::Reflect])
         }
-        Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) => axes.len() as i64 + count(axes),
+        Neighbour::Add(Broadcast(axes)) => axes.len() as i64 + count(axes),
+        Neighbour::Mul(Broadcast(axes)) => 1 + axes.len() as i64 + count(axes),
         Neighbour::BatchNormalization { epsilon } => (*epsilon != Number::new(1e-5)).into(),
         Neighbour::Clip { min, max } => count(&[min.is_some(), max.is_some()]),
         Neighbour::MaxPool { dilations } => dilations.iter().sum(),

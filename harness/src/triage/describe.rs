@@ -1,12 +1,13 @@
 //! Writes a group out as a finding.
 
 use super::Bench;
+use super::evidence::Evidence;
 use super::examine::aftermath;
 use super::group::Group;
 use crate::backend::{Backend, Checked};
 use crate::explain;
 use crate::features::{Feature, Profile};
-use crate::judge::{Class, Kind, Subject};
+use crate::judge::{Class, Subject};
 use crate::store::{Behaviour, Entry, Finding, Status};
 use anyhow::Result;
 use convict_core::oracle::Reading;
@@ -28,7 +29,8 @@ fn outline(backend: &Backend, group: &Group) -> Finding {
 }
 
 /// With what every backend of the run does on the minimal case. `checked` is what the accused did.
-pub fn finding(bench: &mut Bench, group: &Group, checked: &Checked) -> Result<Finding> {
+/// The group keeps the evidence.
+pub fn finding(bench: &mut Bench, group: &mut Group, checked: &Checked) -> Result<Finding> {
     let (accused, subject) = (bench.lease.backend, Subject::new(group.case.clone()));
     let position = checked.judgement.positions.first().copied().filter(|_| group.then.is_none());
     let mut behaviour = Vec::new();
@@ -41,14 +43,14 @@ pub fn finding(bench: &mut Bench, group: &Group, checked: &Checked) -> Result<Fi
         behaviour.push(Behaviour::new(backend, group.case.dtype, other.as_ref().unwrap_or(checked), position));
     }
     let kind = checked.judgement.kind;
-    let explicable = checked.answer().filter(|_| group.then.is_none() && kind != Some(Kind::Validation));
+    let misreadings = group.evidence.insert(Evidence::of(&subject, &group.class, checked)).misreadings.clone();
     Ok(Finding {
         kind,
         position,
         behaviour,
         message: checked.judgement.message.clone(),
         rule: explain::rule(&subject, &group.class, kind),
-        misreadings: explicable.map(|answer| explain::misreadings(&subject, answer)).unwrap_or_default(),
+        misreadings,
         ..outline(accused, group)
     })
 }

@@ -1,10 +1,11 @@
 //! The runs that triage makes on one backend: shrinking, confirming, and looking for a failure's history.
 
 use crate::backend::{Checked, Lease};
-use crate::judge::{Class, Subject, Verdict};
+use crate::campaign::Ran;
+use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
 use crate::shrink::{Shrinker, Trial};
 use anyhow::Result;
-use convict_core::Case;
+use convict_core::{Case, Data, Recipe};
 use std::collections::HashMap;
 
 /// Shrinks converge on the same few small cases, so most of their runs are repeats.
@@ -49,18 +50,30 @@ pub fn rerun(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Chec
     if then.is_some() { replay(lease, case, then) } else { lease.check(&Subject::new(case.clone())) }
 }
 
+/// The node of a chain that fails as `class`, run without its neighbours, if its own shape explains that failure.
+/// A neighbour that gets another shape refuses it or computes with it, in as many ways as there are neighbours.
+pub fn bare_failure(lease: &mut Lease, chain: &Case, class: &Class) -> Result<Option<(Ran, Judgement)>> {
+    if !chain.has_neighbours() || class.verdict() == Verdict::Crashes {
+        return Ok(None);
+    }
+    let bare = Case { before: vec![], after: vec![], data: Data::Recipe(Recipe::Ints, 1), ..chain.clone() };
+    let ran = Ran::solo(lease, vec![Subject::new(bare).into()])?;
+    Ok(ran.judgements[0].clone().filter(|own| own.kind == Some(Kind::Shape)).map(|own| (ran, own)))
+}
+
 impl Examiner {
     /// For a failure whose shrink was led astray by what earlier candidates did to the worker.
     pub fn wary() -> Self {
         Self { wary: true, ..Self::default() }
     }
+
     /// Shrinks `case`, which fails as `class`: by itself, or in what it does to `then`.
     pub fn minimise(&mut self, lease: &mut Lease, case: &Case, then: Option<&Case>, class: &Class) -> Minimal {
         if self.cache.len() > CACHED {
             self.cache.clear();
         }
         lease.patient = true;
-        let (mut runs, mut wrong_nearby) = (0, None);
+        let mut runs = 0;
         let mut run = |candidate: &Case| {
             let (verdict, found) = match (then, self.cache.get(candidate)) {
                 (None, Some(cached)) => cached.clone(),
@@ -80,18 +93,16 @@ impl Examiner {
                     (judgement.verdict, judgement.class)
                 }
             };
-            if found.as_ref() == Some(class) {
-                wrong_nearby = None;
-                return Ok(Trial::FailsTheSameWay);
-            }
-            if verdict == Verdict::Wrong {
-                wrong_nearby = Some(candidate.clone());
-            }
-            Ok(if verdict == Verdict::Agrees { Trial::Agrees } else { Trial::Other })
+            Ok(match verdict {
+                _ if found.as_ref() == Some(class) => Trial::FailsTheSameWay,
+                Verdict::Agrees => Trial::Agrees,
+                Verdict::Wrong => Trial::Wrong,
+                _ => Trial::Other,
+            })
         };
         let mut shrinker = Shrinker::new(case.clone(), class, &mut run);
         let cut_short = shrinker.shrink().err();
-        let (control, case) = (shrinker.control(), shrinker.case);
+        let (control, case, wrong_nearby) = (shrinker.control(), shrinker.case, shrinker.wrong_nearby);
         Minimal { case, control, wrong_nearby, runs, cut_short }
     }
 

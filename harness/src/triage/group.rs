@@ -1,5 +1,6 @@
 //! Failures with one trigger, and how such groups fold into findings.
 
+use super::evidence::{Evidence, Symptom};
 use crate::features::{Feature, Features, Profile};
 use crate::judge::Class;
 use crate::shrink::{Boundary, Complexity};
@@ -59,35 +60,70 @@ pub struct Group {
     pub trigger: Trigger,
     pub case: Case,
     pub then: Option<Case>,
-    /// The entry of the known list that it came from.
+    /// The entry of the known list that it came from, or that took it in.
     pub known: Option<usize>,
     pub hits: u64,
+    /// For a known case, gathered only once something asks.
+    pub evidence: Option<Evidence>,
     /// Written out at its first hit. `hits`, `status` and `variants` are filled in by [`fold`].
     pub finding: Option<Finding>,
 }
 
+/// How a group stands to a simpler one, as far as can be told from outside.
+#[derive(PartialEq, PartialOrd)]
+pub enum Kinship {
+    Unrelated,
+    /// It has no explanation, and needs all that the other needs.
+    Narrower,
+    /// Besides, the other has no explanation either, and they look the same.
+    Alike,
+    /// One misreading explains both, or they crash at one place.
+    Same,
+}
+
 impl Group {
-    /// Whether `self` has the same cause as `parent`, as far as can be told from outside.
-    fn folds_under(&self, parent: &Self) -> bool {
-        if self.known.is_some() || self.class != parent.class || self.class.key().is_some() {
-            return false;
-        }
-        let (Some(own), Some(other)) = (&self.finding, &parent.finding) else { return false };
+    pub fn new(class: Class, trigger: Trigger, case: Case, then: Option<Case>) -> Self {
+        Self { class, trigger, case, then, known: None, hits: 0, evidence: None, finding: None }
+    }
+
+    /// Runtimes share most of their code between the pools, and little between those and Conv.
+    fn shares_code_with(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|group| group.case.op().schema());
+        (own.form == Form::Transposed) == (other.form == Form::Transposed) && own.weighted() == other.weighted()
+    }
+
+    /// Whether some evidence could tie the two together.
+    pub fn may_be_kin(&self, other: &Self) -> bool {
+        let shared = self.trigger.features.widened() & other.trigger.features.widened();
+        let near = self.shares_code_with(other) && !shared.is_empty();
+        self.class == other.class && self.class.key().is_none() && (near || matches!(self.class, Class::Crash(..)))
+    }
+
+    pub fn kinship(&self, parent: &Self) -> Kinship {
+        let (Some(own), Some(other), true) = (&self.evidence, &parent.evidence, self.may_be_kin(parent)) else {
+            return Kinship::Unrelated;
+        };
+        let look_alike = own.symptom.is_some() && own.symptom == other.symptom;
         let (narrow, wide) = (self.trigger.features.widened(), parent.trigger.features.widened());
-        // Runtimes share most of their code between the pools, and little between those and Conv.
-        let [own_kind, other_kind] = [self, parent]
-            .map(|group| group.case.op().schema())
-            .map(|schema| (schema.form == Form::Transposed, schema.weighted()));
-        let kin = own_kind == other_kind;
-        let subset = kin && narrow.includes(wide);
-        if own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading)) {
-            let same_boundary = (narrow & wide).thresholds().next().is_some();
-            let overlap = same_boundary || (narrow & wide).len() * 2 >= (narrow | wide).len();
-            return subset && !wide.is_empty() || overlap && kin;
+        let subset = narrow.includes(wide) && self.shares_code_with(parent);
+        let same_boundary = (narrow & wide).thresholds().next().is_some();
+        let overlap = subset || same_boundary || (narrow & wide).len() * 2 >= (narrow | wide).len();
+        let explained_alike = own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading));
+        if explained_alike && overlap || look_alike && matches!(own.symptom, Some(Symptom::Site(_))) {
+            Kinship::Same
+        } else if !subset || parent.trigger.features.len() < 2 || !own.misreadings.is_empty() {
+            Kinship::Unrelated
+        } else if look_alike && other.misreadings.is_empty() {
+            Kinship::Alike
+        } else {
+            Kinship::Narrower
         }
-        // A known finding must not hide a new bug nearby, so it takes in only what a shared misreading ties to it.
-        let contradicts = !own.misreadings.is_empty();
-        subset && parent.trigger.features.len() >= 2 && !contradicts && parent.known.is_none()
+    }
+
+    /// A known finding must not hide a new bug nearby, so it asks for more than a new one does.
+    fn folds_under(&self, parent: &Self) -> bool {
+        let least = if parent.known.is_some() { Kinship::Same } else { Kinship::Narrower };
+        self.known.is_none() && self.kinship(parent) >= least
     }
 }
 

@@ -1,21 +1,22 @@
-//! Starts triage from the known list.
+//! Starts triage from the known list, and lets its entries take in their other forms.
 
-use super::group::{Group, Trigger};
+use super::evidence::{self, Evidence};
+use super::group::{Group, Kinship, Trigger};
 use super::{Bench, SECOND_CHANCES, Triage, replay, rerun};
-use crate::judge::Verdict;
+use crate::judge::{Subject, Verdict};
 use anyhow::Result;
 use convict_core::Op;
 
 impl Triage {
     /// Reruns the known findings of this runtime, as far as they concern `ops`, and the `large` ones only if asked.
-    /// Only those that still fail can absorb.
+    /// Each is rerun once, and only those that still fail can absorb.
     pub fn replay_known(&mut self, bench: &mut Bench, large: bool, ops: &[Op]) -> Result<()> {
         let spec = &bench.lease.backend.spec;
         for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
             // The other verdicts' findings span operators, whichever their minimal case has.
             let cases = || [&entry.case].into_iter().chain(entry.variants.iter().map(|variant| &variant.case));
             let out_of_reach = entry.verdict == Verdict::Wrong && !cases().any(|case| ops.contains(&case.op()));
-            if entry.case.is_large() && !large || out_of_reach {
+            if entry.case.is_large() && !large || out_of_reach || !self.replayed.insert(nth) {
                 continue;
             }
             let mut judgement = rerun(bench.lease, &entry.case, entry.then.as_ref())?.judgement;
@@ -37,10 +38,35 @@ impl Triage {
                     Some(_) => Trigger::of(case, &class, None),
                     None => Trigger::named(words),
                 };
-                let (case, then, class) = (case.clone(), entry.then.clone(), class.clone());
-                self.add(Group { class, trigger, case, then, known: Some(nth), hits: 0, finding: None });
+                self.add(Group {
+                    known: Some(nth),
+                    ..Group::new(class.clone(), trigger, case.clone(), entry.then.clone())
+                });
             }
         }
         Ok(())
+    }
+
+    /// The entry of the known list of which a new `group` is another form, if there is one.
+    pub(super) fn adopter(&mut self, bench: &mut Bench, group: &Group) -> Result<Option<usize>> {
+        let mut alike = None;
+        for listed in self.groups.iter_mut().filter(|other| other.known.is_some() && group.may_be_kin(other)) {
+            // A large case takes long to rerun, and its trigger says nothing about a small one.
+            if listed.evidence.is_none() && listed.case.is_large() == group.case.is_large() {
+                let subject = Subject::new(listed.case.clone());
+                let checked = bench.lease.check_after(&[], &subject)?;
+                listed.evidence = Some(Evidence::of(&subject, &listed.class, &checked));
+            }
+            match group.kinship(listed) {
+                Kinship::Same => return Ok(listed.known),
+                Kinship::Alike if !group.case.is_large() => alike = alike.or(listed.known),
+                _ => {}
+            }
+        }
+        // Where a bug hangs on sizes that no feature names, each minimal case gets a few features by accident. Then
+        // its trigger seldom fails. One that fails reliably is the trigger of a bug of its own.
+        let own =
+            alike.is_some() && evidence::is_reliable(bench.lease, &group.case, &group.class, group.trigger.features)?;
+        Ok(alike.filter(|_| !own))
     }
 }

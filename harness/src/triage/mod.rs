@@ -1,25 +1,25 @@
 //! From one backend's failures to root causes (docs/findings.md).
 
 mod describe;
+mod evidence;
 mod examine;
 mod gate;
 mod group;
 mod history;
 mod known;
 
-pub use examine::{Examiner, Minimal, replay, rerun};
+pub use examine::{Examiner, Minimal, bare_failure, replay, rerun};
 
 use crate::backend::{Backend, Lease};
-use crate::campaign::{Odds, Ran};
-use crate::edit::Edit;
+use crate::campaign::Ran;
 use crate::features::Profile;
-use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
+use crate::judge::{Class, Judgement, Subject, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
 use convict_core::oracle::Reading;
-use convict_core::{Answer, Case, Data, Recipe};
-use gate::{Gates, Record};
+use convict_core::{Answer, Case};
+use gate::{Gate, Gates, Record};
 use group::{Group, Trigger};
 use std::cell::LazyCell;
 
@@ -33,7 +33,9 @@ pub struct Triage {
     groups: Vec<Group>,
     gates: Gates,
     examiner: Examiner,
-    /// The entries of the known list whose cases now pass.
+    /// The entries of the known list that have been rerun.
+    replayed: std::collections::HashSet<usize>,
+    /// Those whose cases now pass.
     fixed: Vec<usize>,
     /// How many shrinks took each number of runs.
     pub shrink_runs: std::collections::BTreeMap<usize, u64>,
@@ -54,7 +56,7 @@ impl Triage {
     pub fn observe(&mut self, ran: &Ran) {
         for (subject, judgement) in ran.subjects.iter().zip(&ran.judgements) {
             if let Some(judgement) = judgement.as_ref().filter(|_| subject.oracle.is_ok()) {
-                self.gates.observe(record(subject, judgement));
+                self.gates.observe(Record::new(subject, judgement));
             }
         }
     }
@@ -73,13 +75,13 @@ impl Triage {
             changed |= self.blame_history(bench, ran, nth, class)?;
         }
         let Some(class) = &judgement.class else { return Ok((judgement.verdict, changed)) };
-        let absorber = self.by_key(class).or_else(|| self.gates.absorber(&record(subject, judgement)));
+        let absorber = self.by_key(class).or_else(|| self.gates.absorber(&Record::new(subject, judgement)));
         if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
-        if let Some(bare) = Self::bare_failure(bench, subject, class)? {
-            let judged = bare.judgements[0].as_ref().unwrap_or(judgement);
-            return Ok((judgement.verdict, self.place(bench, &bare, 0, judged)?.1 || changed));
+        if let Some((bare, own)) = bare_failure(bench.lease, &subject.case, class)? {
+            let verdict = if own.verdict == Verdict::Ambiguous { own.verdict } else { judgement.verdict };
+            return Ok((verdict, self.place(bench, &bare, 0, &own)?.1 || changed));
         }
         let before = (self.groups.len(), self.described());
         // If the run ends here, the case is kept, but not as a finding: unshrunk, it cannot be told from a known one.
@@ -90,21 +92,6 @@ impl Triage {
         // It does not fail like that alone, so its verdict is the one that it gets alone.
         changed |= self.blame_history(bench, ran, nth, class)?;
         Ok((bench.lease.check_after(&[], subject)?.judgement.verdict, changed))
-    }
-
-    /// The node without its neighbours, if its own failure explains theirs: a neighbour that gets a wrong shape
-    /// refuses it or computes with it, in as many ways as there are neighbours.
-    fn bare_failure(bench: &mut Bench, subject: &Subject, class: &Class) -> Result<Option<Ran>> {
-        let bare = subject
-            .case
-            .with(|case| (case.before, case.after, case.data) = (vec![], vec![], Data::Recipe(Recipe::Ints, 1)));
-        if !subject.case.has_neighbours() || class.verdict() == Verdict::Crashes {
-            return Ok(None);
-        }
-        let mut ran = Ran::new(vec![Subject::new(bare).into()]);
-        ran.run(bench.lease, &mut Odds::default(), false)?;
-        let explains = ran.judgements.iter().flatten().any(|own| own.kind == Some(Kind::Shape));
-        Ok(explains.then_some(ran))
     }
 
     fn described(&self) -> usize {
@@ -156,8 +143,7 @@ impl Triage {
         let boundary = minimal.control.as_ref().and_then(|control| Boundary::between(control, &minimal.case));
         let trigger = Trigger::of(&minimal.case, class, boundary.as_ref());
         let then = then.map(|then| Case { isa: minimal.case.isa, ..then.clone() });
-        let mut group =
-            Group { class: class.clone(), trigger, case: minimal.case, then, known: None, hits: 1, finding: None };
+        let mut group = Group { hits: 1, ..Group::new(class.clone(), trigger, minimal.case, then) };
         let twin = self.groups.iter().position(|other| {
             let same_op = other.case.op() == group.case.op() || class.key().is_some();
             other.class == group.class && other.trigger.words == group.trigger.words && same_op
@@ -170,13 +156,13 @@ impl Triage {
                 return Ok(true);
             }
         }
-        let Some(mut finding) = self.confirm(bench, &group)? else {
+        let Some(mut finding) = self.confirm(bench, &mut group)? else {
             self.examiner.forget(&group.case);
             return Ok(false);
         };
         (finding.control, finding.boundary) = (minimal.control, boundary);
         let (kind, case) = (finding.kind, group.case.clone());
-        group.finding = Some(finding);
+        (group.finding, group.known) = (Some(finding), self.adopter(bench, &group)?);
         match twin {
             Some(twin) => self.groups[twin] = Group { hits: self.groups[twin].hits + 1, ..group },
             None => {
@@ -189,7 +175,7 @@ impl Triage {
     }
 
     /// The finding of `group`, if its case fails in a fresh worker.
-    fn confirm(&mut self, bench: &mut Bench, group: &Group) -> Result<Option<Finding>> {
+    fn confirm(&mut self, bench: &mut Bench, group: &mut Group) -> Result<Option<Finding>> {
         let (mut failures, mut runs) = (Vec::new(), 0);
         // A hang takes the whole time limit to confirm.
         let wanted = if group.class.verdict() == Verdict::Hangs { 1 } else { CONFIRMATIONS };
@@ -206,14 +192,14 @@ impl Triage {
     fn hit(&mut self, bench: &mut Bench, nth: usize) -> Result<bool> {
         let first = self.groups[nth].finding.is_none();
         if first {
-            let group = &self.groups[nth];
+            let group = &mut self.groups[nth];
             let checked = rerun(bench.lease, &group.case, group.then.as_ref())?;
             let mut finding = describe::finding(bench, group, &checked)?;
             let entry = group.known.map(|entry| &bench.known.entries[entry]).filter(|entry| entry.case == group.case);
             finding.control = entry.and_then(|entry| entry.control.clone());
             finding.boundary = finding.control.as_ref().and_then(|control| Boundary::between(control, &finding.case));
             let (case, class, kind) = (group.case.clone(), group.class.clone(), finding.kind);
-            self.groups[nth].finding = Some(finding);
+            group.finding = Some(finding);
             self.check_aftermath(bench, &case, &class, kind)?;
         }
         self.groups[nth].hits += 1;
@@ -234,7 +220,7 @@ impl Triage {
             let trigger =
                 Some(like.trigger.features).filter(|features| !sized || features.thresholds().next().is_some());
             for features in trigger.into_iter().chain([profile.all]) {
-                self.gates.add(nth, like.case.op(), &like.class, features, &profile);
+                self.gates.add(Gate::new(&like.case, &like.class, features), nth);
             }
         }
     }
@@ -250,14 +236,5 @@ impl Triage {
         }
         findings.extend(self.fixed.iter().map(|&entry| describe::fixed(backend, &known.entries[entry])));
         findings
-    }
-}
-
-fn record(subject: &Subject, judgement: &Judgement) -> Record {
-    Record {
-        op: subject.case.op(),
-        profile: subject.profile,
-        verdict: judgement.verdict,
-        class: judgement.class.clone(),
     }
 }

@@ -59,6 +59,50 @@ fn the_shipped_list_covers_a_run_but_not_a_fault_beside_a_known_trigger() {
     );
 }
 
+/// A list of one entry.
+fn list(backend: &str, verdict: &str, trigger: &[&str], case: &str) -> String {
+    format!(
+        "[[finding]]\nid = 'listed'\nbackend = '{backend}'\nverdict = '{verdict}'\ntrigger = {trigger:?}\ncase = '{case}'\n"
+    )
+}
+
+/// Its one generated case is of an operator that has nothing to do with those that are fed.
+const FEED: &str = "fuzz --cases 1 --ops GlobalMaxPool --known k.toml";
+
+#[test]
+fn an_unexplained_entry_takes_in_its_rare_forms_but_not_a_reliable_bug_that_has_its_trigger() {
+    let sandbox = Sandbox::new();
+    let listed = "Conv x=1x1x3 w=1x1x2 b=1 dilations=2";
+    sandbox.write("k.toml", list("ort", "wrong", &["bias", "dilated axis"], listed));
+    let rare = "Conv x=2x1x5 w=1x1x2 b=1 dilations=2";
+    let status = |folder: &str, faults: &[&str], fed: &str| {
+        let more = ["-b", "ort:opt=off", "--first", fed, "--reports", folder];
+        run(&mut misbehaving(&sandbox, FEED, &more, "tamper", &faults.join("|")));
+        let wrong = sandbox.findings(folder).into_iter().find(|f| f["hits"] == 1 && f["op"] == "Conv").unwrap();
+        text(&wrong, "status").to_owned()
+    };
+    assert_eq!(status("rare", &[listed, rare], rare), "known");
+    assert_eq!(status("fixed", &[rare], rare), "new");
+    let beside = "Conv x=1x1x5 w=1x1x2 b=1 dilations=2 channels_last";
+    assert_eq!(status("beside", &[listed, "Conv b= dilations= channels_last"], beside), "new");
+}
+
+#[test]
+fn a_listed_crash_takes_in_those_at_its_site_and_no_others() {
+    let sandbox = Sandbox::new();
+    let listed = "GlobalLpPool x=1x1x1 after=Clip:none,none dynamic=batch";
+    sandbox.write("k.toml", list("openvino", "crashes", &["Clip after", "dynamic shape"], listed));
+    let feed = |case: &str| sandbox.convict_with(FEED, &["-b", "openvino", "--timeout", "60s", "--first", case]);
+    feed("AveragePool x=1x1x1 kernel_shape=1 pads=1,0 after=Clip:none,none").expect(0);
+    let finding = &sandbox.findings("reports/latest")[0];
+    assert!(finding["id"] == "listed" && text(finding, "message").starts_with("SIGSEGV at libopenvino"), "{finding}");
+
+    // This worker names no site.
+    let other = "GlobalLpPool x=1x1x1 after=Relu";
+    let more = ["-b", "openvino", "--timeout", "60s", "--first", other];
+    run(&mut misbehaving(&sandbox, FEED, &more, "segfault", "GlobalLpPool after=Relu")).expect(1);
+}
+
 #[test]
 fn format_1_opens_and_a_newer_one_is_refused() {
     let sandbox = Sandbox::new();

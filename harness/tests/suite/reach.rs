@@ -51,6 +51,15 @@ fn what_the_text_leaves_open_is_never_wrong() {
 }
 
 #[test]
+fn a_neighbour_that_refuses_a_shape_which_the_text_allows_is_ambiguous() {
+    let verdict = |opset: u32| {
+        let line = format!("MaxPool opset={opset} x=1x1x4 kernel_shape=1 strides=2 ceil_mode=1 after=Add:D");
+        Sandbox::new().convict_with("run --json -b openvino", &[&line]).expect(1).json()[0]["verdict"].clone()
+    };
+    assert_eq!([verdict(12), verdict(22)], ["ambiguous", "refuses-valid"]);
+}
+
+#[test]
 fn blind_fuzzing_finds_the_pad_that_is_folded_into_a_max_pool_and_drops_the_other_neighbours() {
     let sandbox = Sandbox::new();
     sandbox

@@ -50,3 +50,33 @@ fn common_findings_have_the_same_ids_on_another_seed() {
     }
     assert!(ids(5, 10).len() > 10 && ids(5, 10).is_subset(&ids(6, 1)) && ids(6, 10).is_subset(&ids(5, 1)));
 }
+
+/// The minimal cases of the `wrong` findings that these lead to on OpenVINO.
+fn minimal(cases: &[&str]) -> Vec<String> {
+    let sandbox = Sandbox::new();
+    let fed: Vec<&str> = cases.iter().flat_map(|case| ["--first", case]).collect();
+    sandbox.convict_with("fuzz --cases 1 --ops GlobalMaxPool -b openvino --known none --timeout 60s", &fed).expect(1);
+    let findings = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["verdict"] == "wrong");
+    findings.map(|finding| text(&finding, "case").to_owned()).collect()
+}
+
+#[test]
+fn accidents_of_the_data_and_of_the_neighbours_shrink_away() {
+    assert_eq!(
+        minimal(&["Conv bfloat16 x=1x2x1 w=7x2x1 data=inf:123", "Conv bfloat16 x=1x1x3x3 w=1x1x3x3 data=inf:31"]),
+        ["Conv opset=22 bfloat16 x=1x1x1 w=1x1x1 data=[0.5][inf]"]
+    );
+    assert_eq!(
+        minimal(&[
+            "Conv x=1x1x1 w=1x1x1 strides=2 pads=0,1 before=Mul:1x1x1",
+            "Conv x=1x1x2 w=1x1x1 strides=2 before=Add:scalar+Pad:0,1"
+        ]),
+        ["Conv opset=22 float32 x=1x1x1 w=1x1x1 strides=2 pads=0,1 before=Add:scalar data=ramp"]
+    );
+}
+
+#[test]
+fn an_unclear_value_is_filed_under_the_bug_that_it_also_has() {
+    let found = minimal(&["ConvTranspose x=1x1x1 w=1x1x2 auto_pad=SAME_UPPER output_shape=1 data=subnormal"]);
+    assert!(found.len() == 1 && found[0].ends_with("data=ramp"), "{found:?}");
+}

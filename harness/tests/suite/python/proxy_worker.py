@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""A worker that passes requests on to a real one, and misbehaves on the cases that hold every word of $WHEN."""
+"""A worker that passes requests on to a real one, and misbehaves on the cases that hold every word of $WHEN.
+
+`|` separates alternatives.
+"""
 
 import ctypes
 import json
@@ -13,7 +16,7 @@ import time
 PR_SET_PDEATHSIG = 1
 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 real = subprocess.Popen([os.environ["REAL_WORKER"], *sys.argv[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-how, words = os.environ["HOW"], os.environ["WHEN"].split()
+how, choices = os.environ["HOW"], [choice.split() for choice in os.environ["WHEN"].split("|")]
 
 
 def read(stream):
@@ -61,7 +64,7 @@ write(sys.stdout.buffer, *read(real.stdout))
 armed = False
 while True:
     request, _ = read(sys.stdin.buffer)
-    hits = [all(word in item["case"] for word in words) for item in request["cases"]]
+    hits = [any(all(word in item["case"] for word in words) for words in choices) for item in request["cases"]]
     if armed or any(hits) and how != "late":
         misbehave()
     armed = how == "late" and any(hits)
