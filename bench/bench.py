@@ -143,8 +143,36 @@ def scaling(options: argparse.Namespace) -> None:
     table(["Cases", "Jobs", "Seconds", "CPU-seconds", "convict's peak, MiB"], *rows)
 
 
+def resident(pid: int) -> list[float]:
+    """The mebibytes of a process, and of each that it started. Nothing for one that has just ended."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    except OSError:
+        return []
+    return [pages * os.sysconf("SC_PAGESIZE") / 2**20, *(size for child in children for size in resident(int(child)))]
+
+
+def memory(options: argparse.Namespace) -> None:
+    """Resident MiB in each sixth of a long run with every operator and one job, sampled every second."""
+    flags = [f"--time={options.long_seconds}s", "--jobs=1", f"--seed={options.seed}", f"--reports={options.reports}"]
+    samples = []
+    with subprocess.Popen([options.convict, "fuzz", *flags], stdout=sys.stderr) as child:
+        while child.poll() is None:
+            if sizes := resident(child.pid):
+                samples.append((sizes[0], sum(sizes[1:])))
+            time.sleep(1)
+    if child.returncode not in (0, 1):
+        sys.exit("the long run failed")
+    rows: list[list[object]] = []
+    for nth in range(6):
+        columns = zip(*samples[len(samples) * nth // 6 : len(samples) * (nth + 1) // 6], strict=True)
+        rows.append([nth + 1, *(f"{how(column):.0f}" for column in columns for how in (statistics.mean, max))])
+    table(["Sixth", "convict: mean", "peak", "Workers: mean", "peak"], *rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, detection, faults, scaling)}
+    parts = {part.__name__: part for part in (throughput, detection, faults, scaling, memory)}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--convict", default=str(HERE.resolve().parent / "target/release/convict"))
@@ -156,6 +184,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2, help="detection")
     parser.add_argument("--backends", type=lambda text: text.split(","), default=ROWS, help=f"detection; try {OLD}")
     parser.add_argument("--cases", type=int, default=4000, help="scaling: the smaller number")
+    parser.add_argument("--long-seconds", type=int, default=3600, help="memory")
+    parser.add_argument("--seed", type=int, default=1, help="memory")
+    parser.add_argument("--reports", default="reports/long", help="memory: where the run's findings are kept")
     options = parser.parse_args()
     for name in options.parts or parts:
         if name not in parts:
