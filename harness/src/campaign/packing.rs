@@ -9,6 +9,7 @@ use crate::features::Feature;
 use crate::judge::{Class, Judgement, Subject};
 use anyhow::Result;
 use convict_backends::protocol::Reply;
+use convict_core::oracle::Rule;
 use convict_core::{Answer, Dynamic, Outcome};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -89,6 +90,13 @@ impl Ran {
     }
 }
 
+/// Whether one node of a shared model may have made the others fail. An error that is swallowed shows only as empty
+/// outputs, or as wrong values everywhere. Triage would take seconds to clear each of those cases.
+fn is_spoilt(judgements: &[Judgement]) -> bool {
+    let wrong = judgements.iter().filter(|judgement| judgement.class == Some(Class::Wrong)).count();
+    judgements.iter().any(|judgement| judgement.blank) || wrong >= 8 && wrong * 3 > judgements.len()
+}
+
 impl Packer<'_, '_> {
     fn may_share(&self, nth: usize, in_one_model: bool) -> bool {
         let subject = &self.ran.subjects[nth];
@@ -99,11 +107,13 @@ impl Packer<'_, '_> {
         // Where models are dear, triage's rerun has to do.
         let moved =
             pack < DEAR && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
+        // A bad index is met only while the model runs, and an error that is swallowed there skips the nodes after it.
+        let fails_late = |rule: &Rule| *rule == Rule::IndexRange;
         let ordinary = !moved
-            && subject
-                .oracle
-                .as_ref()
-                .map_or_else(|_| self.refusals.are_proven_low(subject), |oracle| !oracle.plan.is_empty());
+            && subject.oracle.as_ref().map_or_else(
+                |rule| !fails_late(rule) && self.refusals.are_proven_low(subject),
+                |oracle| !oracle.plan.is_empty(),
+            );
         !subject.is_large()
             && (!in_one_model || ordinary && !nth.is_multiple_of(SOLO_SHARE) && !self.refusals.exceed(subject, risk, 2))
     }
@@ -142,8 +152,10 @@ impl Packer<'_, '_> {
             Reply::Each(outcomes) => {
                 let judge = |(&nth, outcome): (&usize, _)| backend.judge(&self.ran.subjects[nth], outcome);
                 let judgements: Vec<Judgement> = members.iter().zip(&outcomes).map(judge).collect();
-                // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-                let spoilt = backend.description.pack > 0 && judgements.iter().any(|judgement| judgement.blank);
+                let spoilt = backend.description.pack > 0 && is_spoilt(&judgements);
+                if spoilt {
+                    self.lease.supervisor().distrust(cases[0]);
+                }
                 members
                     .iter()
                     .zip(&judgements)

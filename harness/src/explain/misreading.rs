@@ -61,6 +61,8 @@ fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -
     if oracle.reduce == Reduce::Norm { case.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
 }
 
+/// This tells what happened and not why, and shows only where the memory was fresh.
+pub const UNWRITTEN: &str = "part of the output is never written";
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
 
 const MISREADINGS: &[(&str, Variation)] = &[
@@ -200,7 +202,7 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         && answer.values.contains(&poison)
         && answer.values.iter().enumerate().all(unwritten)
     {
-        found.extend(case.dtype.is_float().then(|| "part of the output is never written".into()));
+        found.extend(case.dtype.is_float().then(|| UNWRITTEN.into()));
     }
     found
 }

@@ -47,6 +47,10 @@ impl Evidence {
         let misreadings = answer.map(|answer| explain::misreadings(subject, answer)).unwrap_or_default();
         Self { misreadings, symptom: Some(symptom) }
     }
+
+    pub fn has_explanation(&self) -> bool {
+        self.misreadings.iter().any(|misreading| misreading != explain::UNWRITTEN)
+    }
 }
 
 /// Whether the `trigger` of `minimal` is enough to make a generated case fail as `class`.

@@ -111,9 +111,9 @@ impl Group {
         let explained_alike = own.misreadings.iter().any(|misreading| other.misreadings.contains(misreading));
         if explained_alike && overlap || look_alike && matches!(own.symptom, Some(Symptom::Site(_))) {
             Kinship::Same
-        } else if !subset || parent.trigger.features.len() < 2 || !own.misreadings.is_empty() {
+        } else if !subset || parent.trigger.features.len() < 2 || own.has_explanation() {
             Kinship::Unrelated
-        } else if look_alike && other.misreadings.is_empty() {
+        } else if look_alike && !other.has_explanation() {
             Kinship::Alike
         } else {
             Kinship::Narrower

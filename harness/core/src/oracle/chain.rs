@@ -3,6 +3,7 @@
 //! An optimiser may fold their constants into the weights, in any order. So nothing is rounded in between, and the error
 //! is bounded by the magnitudes of all the terms, as for one long sum.
 
+use super::value::gamma;
 use super::{Expected, Oracle, Window, scatter};
 use crate::data::Source;
 use crate::neighbour::{Fill, Neighbour, Number};
@@ -127,7 +128,7 @@ impl Chain {
                 return Expected::Unjudged;
             }
             let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
-            tolerance += sides * n * u / (1.0 - n * u) * magnitude + dtype.ulp(value) + n * dtype.min_normal();
+            tolerance += sides * gamma(n * u) * magnitude + dtype.ulp(value) + n * dtype.min_normal();
         }
         Expected::Value { value: dtype.round(value), tolerance, reading }
     }

@@ -207,7 +207,7 @@ impl Oracle {
         if nu >= 0.5 || subnormal || finite && sum * 2.0 > dtype.highest() {
             return Expected::Unjudged;
         }
-        let tolerance = if finite { value * nu / (1.0 - nu) } else { 0.0 };
+        let tolerance = if finite { value * gamma(nu) } else { 0.0 };
         Expected::Value { value, tolerance, reading: None }
     }
 
@@ -243,10 +243,9 @@ impl Oracle {
         let (dtype, u) = (self.dtype, self.dtype.unit_roundoff());
         // Integers whose magnitudes add up to 2^precision or less are summed exactly in any order.
         let exact = self.integral && sum.magnitude * u <= 1.0;
-        // Otherwise n roundings, in any order, err by at most γₙ·Σ|term|, γₙ = nu / (1 − nu) (Higham, Accuracy and
-        // Stability of Numerical Algorithms, §3.1). The two more are for a product and a division.
+        // Otherwise each term rounds once, and the two more are for a product and a division.
         let n = (sum.nonzero_terms + 2) as f64;
-        let gamma = if exact { 0.0 } else { n * u / (1.0 - n * u) };
+        let gamma = if exact { 0.0 } else { gamma(n * u) };
         if !exact && (n * u >= 0.5 || sum.magnitude * (1.0 + gamma) > dtype.highest()) {
             return Expected::Unjudged;
         }
@@ -310,6 +309,12 @@ impl Oracle {
         let terms = self.plan.terms() as f64;
         let magnitude = terms * self.sources[0].largest() * self.sources[1].largest() * self.chain.gain();
         let nu = (terms + 64.0) * self.dtype.unit_roundoff();
-        if nu < 0.5 && magnitude < self.dtype.highest() { nu / (1.0 - nu) * magnitude } else { f64::INFINITY }
+        if nu < 0.5 && magnitude < self.dtype.highest() { gamma(nu) * magnitude } else { f64::INFINITY }
     }
+}
+
+/// n roundings of unit `u`, in any order, err by at most γₙ·Σ|term| (Higham, Accuracy and Stability of Numerical
+/// Algorithms, §3.1).
+pub(super) fn gamma(nu: f64) -> f64 {
+    nu / (1.0 - nu)
 }
