@@ -17,8 +17,8 @@ convict_core::named_enum! {
         AvgPool = "avgpool",
         Conv = "conv",
         LargeConv = "large_conv",
-/// ConvTranspose, LpPool, the global pools and MaxUnpool.
-Siblings = "siblings",
+        /// ConvTranspose, LpPool, the global pools and MaxUnpool.
+        Siblings = "siblings",
     }
 }
 

@@ -90,11 +90,11 @@ impl Ran {
     }
 }
 
-/// Whether one node of a shared model may have made the others fail. An error that is swallowed shows only as empty
-/// outputs, or as wrong values everywhere. Triage would take seconds to clear each of those cases.
-fn is_spoilt(judgements: &[Judgement]) -> bool {
+/// Whether so many are `wrong` that one node of their model may have spoilt the rest, as by an error that is swallowed.
+/// Triage would take seconds to clear each of them.
+fn are_wrong_in_bulk(judgements: &[Judgement]) -> bool {
     let wrong = judgements.iter().filter(|judgement| judgement.class == Some(Class::Wrong)).count();
-    judgements.iter().any(|judgement| judgement.blank) || wrong >= 8 && wrong * 3 > judgements.len()
+    wrong >= 8 && wrong * 3 > judgements.len()
 }
 
 impl Packer<'_, '_> {
@@ -152,10 +152,10 @@ impl Packer<'_, '_> {
             Reply::Each(outcomes) => {
                 let judge = |(&nth, outcome): (&usize, _)| backend.judge(&self.ran.subjects[nth], outcome);
                 let judgements: Vec<Judgement> = members.iter().zip(&outcomes).map(judge).collect();
-                let spoilt = backend.description.pack > 0 && is_spoilt(&judgements);
-                if spoilt {
-                    self.lease.supervisor().distrust(cases[0]);
-                }
+                let shared = backend.description.pack > 0;
+                let in_bulk = shared && are_wrong_in_bulk(&judgements);
+                // An error in a dynamic model may show only as empty outputs, the other nodes' included.
+                let spoilt = in_bulk || shared && judgements.iter().any(|judgement| judgement.blank);
                 members
                     .iter()
                     .zip(&judgements)
@@ -167,6 +167,9 @@ impl Packer<'_, '_> {
                         true => members.push(nth),
                         false => self.record(nth, outcome, judgement),
                     }
+                }
+                if in_bulk {
+                    return members.into_iter().try_for_each(|nth| self.alone(nth));
                 }
                 None
             }

@@ -44,6 +44,8 @@ pub struct Judgement {
     pub message: String,
     /// The first outputs that differ.
     pub positions: Vec<i64>,
+    /// Where in the runtime a crash happened, if that is known.
+    pub site: Option<String>,
     /// Which of the outcome's answers this is about.
     pub answer: usize,
     /// The worker may have damaged itself: it gave a wrong shape, or is `blank`.
@@ -63,6 +65,7 @@ impl Judgement {
             class: None,
             message: message.into(),
             positions: vec![],
+            site: None,
             answer: 0,
             spoils_worker: false,
             blank: false,
@@ -117,7 +120,8 @@ impl Subject {
                     .as_ref()
                     .and_then(|site| site.split(' ').next())
                     .map_or(String::new(), |at| format!(" at {at}"));
-                Judgement::failed(Class::Crash(how.clone(), rule), None, format!("{how}{at}{on}{last_words}"))
+                let message = format!("{how}{at}{on}{last_words}");
+                Judgement { site: site.clone(), ..Judgement::failed(Class::Crash(how.clone(), rule), None, message) }
             }
             Outcome::Hung { seconds } => Judgement::failed(
                 Class::Hang(self.oracle.as_ref().err().copied()),

@@ -45,8 +45,8 @@ pub fn leaps(case: &Case) -> Vec<Case> {
         .collect()
 }
 
-/// A weight that is not finite, halved so that no finite one could give the same product. Only some seeds of a recipe give such weights, and each smaller node gets other
-/// ones, so step by step a shrink would stop at any size.
+/// A weight that is not finite, halved so that no finite one could give the same product. Only some seeds of a recipe
+/// give such weights, and each smaller node gets other ones, so step by step a shrink would stop at any size.
 fn one_product(case: &Case) -> Option<Case> {
     let weights = Source::of(case, case.node.weights.as_ref().map(|_| 1)?);
     let special =

@@ -175,7 +175,7 @@ impl<'a> Shrinker<'a> {
         }
         let features = Profile::of(&candidate).all;
         let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
-        // A neighbour changes what the node sees, so without it, or with a plainer kind, the features may be other ones.
+        // A neighbour changes what the node sees, so with fewer or plainer ones the features may differ.
         let barer = !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
         let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
         let free = candidates::FREE.iter().copied().chain(spelt_out).collect();

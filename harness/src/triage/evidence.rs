@@ -8,7 +8,7 @@ use crate::features::Features;
 use crate::generate::{Generator, Tier};
 use crate::judge::{Class, Kind, Subject};
 use anyhow::Result;
-use convict_core::{Case, Outcome};
+use convict_core::Case;
 
 /// The cases that a trigger is tried on, and how many are generated to find them.
 const SAMPLE: usize = 24;
@@ -39,10 +39,12 @@ impl Evidence {
         let kind = checked.judgement.kind;
         let answer =
             checked.answer().filter(|_| !matches!(class, Class::Aftermath(_)) && kind != Some(Kind::Validation));
-        let symptom = match &checked.outcome {
-            Outcome::Crashed { site: Some(site), .. } => Symptom::Site(site.clone()),
+        let symptom = match &checked.judgement.site {
+            Some(site) => Symptom::Site(site.clone()),
             // A shape is settled before any kernel is chosen.
-            _ => Symptom::Other(kind, answer.filter(|_| kind != Some(Kind::Shape)).and_then(|one| one.kernel.clone())),
+            None => {
+                Symptom::Other(kind, answer.filter(|_| kind != Some(Kind::Shape)).and_then(|one| one.kernel.clone()))
+            }
         };
         let misreadings = answer.map(|answer| explain::misreadings(subject, answer)).unwrap_or_default();
         Self { misreadings, symptom: Some(symptom) }

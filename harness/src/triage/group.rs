@@ -63,7 +63,7 @@ pub struct Group {
     /// The entry of the known list that it came from, or that took it in.
     pub known: Option<usize>,
     pub hits: u64,
-    /// For a known case, gathered only once something asks.
+    /// For a listed variant, gathered only once something asks.
     pub evidence: Option<Evidence>,
     /// Written out at its first hit. `hits`, `status` and `variants` are filled in by [`fold`].
     pub finding: Option<Finding>,

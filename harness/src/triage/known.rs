@@ -19,18 +19,20 @@ impl Triage {
             if entry.case.is_large() && !large || out_of_reach || !self.replayed.insert(nth) {
                 continue;
             }
-            let mut judgement = rerun(bench.lease, &entry.case, entry.then.as_ref())?.judgement;
+            let mut checked = rerun(bench.lease, &entry.case, entry.then.as_ref())?;
             // A flaky finding that passes once is not fixed.
             for _ in 0..SECOND_CHANCES {
-                if judgement.verdict == Verdict::Agrees {
-                    judgement = replay(bench.lease, &entry.case, entry.then.as_ref())?.judgement;
+                if checked.judgement.verdict == Verdict::Agrees {
+                    checked = replay(bench.lease, &entry.case, entry.then.as_ref())?;
                 }
             }
-            let Some(class) = judgement.class.filter(|class| class.verdict() == entry.verdict) else {
+            let judgement = &checked.judgement;
+            let Some(class) = judgement.class.clone().filter(|class| class.verdict() == entry.verdict) else {
                 self.fixed
                     .extend((judgement.verdict == Verdict::Agrees && entry.backend == spec.label()).then_some(nth));
                 continue;
             };
+            let mut evidence = Some(Evidence::of(&Subject::new(entry.case.clone()), &class, &checked));
             let variants = entry.variants.iter().map(|variant| (&variant.case, &variant.trigger));
             for (case, words) in [(&entry.case, &entry.trigger)].into_iter().chain(variants) {
                 // A refusal is known by the text that its case gets today.
@@ -40,6 +42,7 @@ impl Triage {
                 };
                 self.add(Group {
                     known: Some(nth),
+                    evidence: evidence.take(),
                     ..Group::new(class.clone(), trigger, case.clone(), entry.then.clone())
                 });
             }

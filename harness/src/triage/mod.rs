@@ -19,6 +19,7 @@ use crate::store::{Finding, Known, Status};
 use anyhow::Result;
 use convict_core::oracle::Reading;
 use convict_core::{Answer, Case};
+use evidence::Symptom;
 use gate::{Gate, Gates, Record};
 use group::{Group, Trigger};
 use std::cell::LazyCell;
@@ -75,7 +76,8 @@ impl Triage {
             changed |= self.blame_history(bench, ran, nth, class)?;
         }
         let Some(class) = &judgement.class else { return Ok((judgement.verdict, changed)) };
-        let absorber = self.by_key(class).or_else(|| self.gates.absorber(&Record::new(subject, judgement)));
+        let absorber = self.by_site(judgement).or_else(|| self.by_key(class));
+        let absorber = absorber.or_else(|| self.gates.absorber(&Record::new(subject, judgement)));
         if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
@@ -100,6 +102,17 @@ impl Triage {
 
     fn by_key(&self, class: &Class) -> Option<usize> {
         class.key().and_then(|_| self.groups.iter().position(|group| group.class == *class))
+    }
+
+    /// The valid node that crashes where this one did. A runtime that accepts an invalid node goes on to meet its other
+    /// bugs. A valid node is still shrunk while the crash is new, because it may give a simpler case.
+    fn by_site(&self, judgement: &Judgement) -> Option<usize> {
+        let (Some(Class::Crash(how, rule)), Some(site)) = (&judgement.class, &judgement.site) else { return None };
+        let (class, symptom) = (Class::Crash(how.clone(), None), Some(Symptom::Site(site.clone())));
+        self.groups.iter().position(|group| {
+            let there = group.evidence.as_ref().is_some_and(|evidence| evidence.symptom == symptom);
+            there && group.class == class && (group.known.is_some() || rule.is_some())
+        })
     }
 
     /// The group whose trigger the case has, and whose misreading gives every element of `answer`. That is more than

@@ -51,12 +51,16 @@ fn common_findings_have_the_same_ids_on_another_seed() {
     assert!(ids(5, 10).len() > 10 && ids(5, 10).is_subset(&ids(6, 1)) && ids(6, 10).is_subset(&ids(5, 1)));
 }
 
-/// The minimal cases of the `wrong` findings that these lead to on OpenVINO.
-fn minimal(cases: &[&str]) -> Vec<String> {
+fn findings_on_openvino(cases: &[&str]) -> Vec<serde_json::Value> {
     let sandbox = Sandbox::new();
     let fed: Vec<&str> = cases.iter().flat_map(|case| ["--first", case]).collect();
     sandbox.convict_with("fuzz --cases 1 --ops GlobalMaxPool -b openvino --known none --timeout 60s", &fed).expect(1);
-    let findings = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["verdict"] == "wrong");
+    sandbox.findings("reports/latest")
+}
+
+/// The minimal cases of the `wrong` findings that these lead to on OpenVINO.
+fn minimal(cases: &[&str]) -> Vec<String> {
+    let findings = findings_on_openvino(cases).into_iter().filter(|finding| finding["verdict"] == "wrong");
     findings.map(|finding| text(&finding, "case").to_owned()).collect()
 }
 
@@ -73,6 +77,15 @@ fn accidents_of_the_data_and_of_the_neighbours_shrink_away() {
         ]),
         ["Conv opset=22 float32 x=1x1x1 w=1x1x1 strides=2 pads=0,1 before=Add:scalar data=ramp"]
     );
+}
+
+#[test]
+fn an_invalid_node_that_is_accepted_and_then_crashes_like_a_valid_one_is_no_second_finding() {
+    // The minimal case, and so the kernel that crashes, can depend on the CPU.
+    let crash = &findings_on_openvino(&["Conv x=1x1x1 w=4x1x1 b=4 strides=2 dilations=2 pads=5,5 isa=avx2"])[0];
+    let valid = text(crash, "case");
+    let findings = findings_on_openvino(&[valid, &format!("{valid} group=-1")]);
+    assert!(findings.len() == 1 && findings[0]["verdict"] == "crashes" && findings[0]["hits"] == 2, "{findings:?}");
 }
 
 #[test]

@@ -57,6 +57,20 @@ fn a_crash_in_a_shared_model_costs_only_the_cases_that_cause_it() {
 }
 
 #[test]
+fn a_node_that_spoils_its_whole_model_gets_no_other_into_triage() {
+    let (sandbox, scope) = (Sandbox::new(), "--cases 256 --ops GlobalMaxPool");
+    let generated = sandbox.convict(&format!("generate {scope}")).expect(0).out;
+    let plain =
+        |line: &&str| line.contains("opset=22 float32") && line.contains("data=ints") && !line.contains("dynamic");
+    let guilty = generated.lines().filter(plain).nth(3).unwrap();
+    let flags = format!("fuzz {scope} -b ort:opt=off");
+    run(&mut misbehaving(&sandbox, &flags, &["--reports", "alone"], "tamper", guilty)).expect(1);
+    run(&mut misbehaving(&sandbox, &flags, &["--reports", "spread"], "spread", guilty)).expect(1);
+    let [alone, spread] = ["alone", "spread"].map(|folder| sandbox.store(folder)["runs"][0]["backends"][0].clone());
+    assert!(spread["verdicts"] == alone["verdicts"] && spread["unconfirmed"].is_null(), "{}", spread["unconfirmed"]);
+}
+
+#[test]
 fn a_crash_one_case_late_is_not_blamed_on_the_next() {
     let sandbox = Sandbox::new();
     run(&mut misbehaving(&sandbox, "run -b ort", &CASES, "late", "x=1x1x3")).expect(0);

@@ -72,6 +72,8 @@ while True:
     reply, blob = read(real.stdout)
     if how == "tamper":
         tamper(reply, blob, hits)
+    elif how == "spread":
+        tamper(reply, blob, [any(hits)] * len(hits))
     elif how == "short" and any(hits):
         blob = blob[:-9]
     elif how == "refuse" and any(hits):

@@ -1,0 +1,194 @@
+//! Reads the features off a case.
+
+use super::{Feature, Features, Threshold};
+use crate::edit::Edit;
+use convict_core::case::Value;
+use convict_core::data::Source;
+use convict_core::neighbour::{Broadcast, Fill};
+use convict_core::oracle::{Axis, Oracle, Padding, Plan};
+use convict_core::{Attr, Case, DType, Data, Isa, Neighbour, Op, Recipe};
+
+/// A case's features, and which of them meet on one axis.
+#[derive(Clone, Copy, Default)]
+pub struct Profile {
+    pub all: Features,
+    /// For each of the last three axes, its own features and those of the whole case.
+    axes: [Features; 3],
+}
+
+impl Profile {
+    /// `oracle` is the case's own, and absent for an invalid node.
+    pub fn new(case: &Case, oracle: Option<&Oracle>) -> Self {
+        let mut whole = of_node(case);
+        let Some(Oracle { plan, sources, .. }) = oracle else { return Self { all: whole, axes: [whole; 3] } };
+        whole = whole | of_data(case, sources) | of_neighbours(case);
+        if plan.is_large() {
+            whole = whole | of_size(case, plan);
+        }
+        let mut profile = Self { all: whole, axes: [whole; 3] };
+        for (nth, axis) in plan.axes.iter().rev().enumerate() {
+            let own = of_axis(axis);
+            profile.all = profile.all | own;
+            profile.axes[nth.min(2)] = whole | own;
+        }
+        profile
+    }
+
+    pub fn of(case: &Case) -> Self {
+        Self::new(case, Oracle::new(case).ok().as_ref())
+    }
+
+    pub fn has_on_one_axis(&self, features: Features) -> bool {
+        self.axes.iter().any(|axis| axis.includes(features))
+    }
+}
+
+fn when<const N: usize>(conditions: [(Feature, bool); N]) -> Features {
+    conditions.into_iter().filter(|(_, holds)| *holds).map(|(feature, _)| feature).collect()
+}
+
+fn of_node(case: &Case) -> Features {
+    use Feature::*;
+    let node = &case.node;
+    let extent = |axis: usize| case.x.get(axis).copied().unwrap_or(1);
+    let filters = if node.weights.is_some() { case.filters() } else { 1 };
+    let before = |opset: i64| case.op().version(case.opset) < opset && case.op().schema().versions.contains(&opset);
+    let dtype = case.dtype;
+    when([
+        (TwoAxes, case.x.len() > 3),
+        (ThreeAxes, case.x.len() > 4),
+        (Batch, extent(0) > 1),
+        (Channels, extent(1) > 1),
+        (Channels4, extent(1) >= 4),
+        (Channels16, extent(1) >= 16),
+        (Filters, filters > 1),
+        (Filters4, filters >= 4),
+        (Filters16, filters >= 16),
+        (Groups, node.group() > 1),
+        (Depthwise, node.group() > 1 && node.group() == extent(1)),
+        (Bias, node.bias.is_some()),
+        (Same, node.auto_pad().starts_with("SAME_")),
+        (SameLower, node.auto_pad() == "SAME_LOWER"),
+        (Valid, node.auto_pad() == "VALID"),
+        (CeilMode, node.flag(Attr::CeilMode)),
+        (CountIncludePad, node.flag(Attr::CountIncludePad)),
+        (Indices, node.indices),
+        (StorageOrder, node.flag(Attr::StorageOrder)),
+        (OutputShape, node.attrs.contains_key(&Attr::OutputShape)),
+        (OtherP, node.p() != 2),
+        (HighP, node.p() > 2),
+        (ExplicitDefault, node.attrs.iter().any(|(&attr, value)| is_redundant(case.op(), attr, value))),
+        (FedWeights, node.weights.as_ref().is_some_and(|weights| weights.fed)),
+        (FedBias, node.bias.as_ref().is_some_and(|bias| bias.fed)),
+        (Dynamic, case.dynamic != convict_core::Dynamic::None),
+        (DynamicAxes, case.dynamic == convict_core::Dynamic::All),
+        (ChannelsLast, case.channels_last),
+        (Avx2, case.isa != Isa::Native),
+        (Sse41, case.isa == Isa::Sse41),
+        (NotF32, dtype != DType::F32),
+        (F64, dtype == DType::F64),
+        (Half, dtype.bytes() == 2),
+        (BF16, dtype == DType::BF16),
+        (Integer, !dtype.is_float()),
+        (I8, dtype == DType::I8),
+        (Before22, before(22)),
+        (Before19, before(19) || before(18) || before(12) || before(11)),
+        (Before12, before(12) || before(11)),
+        (Before11, before(11)),
+        (Before10, before(10)),
+        (Before8, before(8) || before(7)),
+        (Before7, before(7)),
+    ])
+}
+
+fn of_neighbours(case: &Case) -> Features {
+    use Feature::*;
+    let own = |(nth, neighbour): (usize, &Neighbour)| {
+        let side = |before, after| when([(if nth < case.before.len() { before } else { after }, true)]);
+        let constant = |Broadcast(axes): &Broadcast| {
+            let full =
+                || (0..case.x.len()).rev().zip(axes.iter().rev()).filter(|(_, full)| **full).map(|(axis, _)| axis);
+            when([(ChannelConstant, full().any(|axis| axis == 1)), (OtherConstant, full().any(|axis| axis != 1))])
+        };
+        match neighbour {
+            Neighbour::Pad { pads, fill } => {
+                let zeros = matches!(fill, Fill::Constant(value) if value.is_none_or(|value| value.get() == 0.0));
+                when([(PadBefore, true), (PadFill, !zeros), (PadCrop, pads.iter().any(|&pad| pad < 0))])
+            }
+            Neighbour::Mul(broadcast) => side(MulBefore, MulAfter) | constant(broadcast),
+            Neighbour::Add(broadcast) => side(AddBefore, AddAfter) | constant(broadcast),
+            Neighbour::BatchNormalization { .. } => when([(NormalisationAfter, true)]),
+            Neighbour::Relu => when([(ReluAfter, true)]),
+            Neighbour::Clip { .. } => when([(ClipAfter, true)]),
+            Neighbour::MaxPool { dilations } => {
+                when([(PoolBefore, true), (Dilation, dilations.iter().any(|&step| step > 1))])
+            }
+        }
+    };
+    case.neighbours().enumerate().map(own).fold(Features::default(), |all, own| all | own)
+}
+
+/// Whether leaving the attribute out would describe the same node.
+pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
+    match (attr, value) {
+        (Attr::KernelShape, _) => op.schema().weighted(),
+        (Attr::OutputShape, _) => false,
+        (Attr::P, _) => *value == Value::Int(2),
+        (Attr::Pads | Attr::OutputPadding, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
+        (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
+        (_, Value::Int(number)) => *number == i64::from(attr == Attr::Group),
+        (_, Value::Text(text)) => text == "NOTSET",
+    }
+}
+
+pub fn of_axis(axis: &Axis) -> Features {
+    use Feature::*;
+    let widest_pad = axis.pad_begin.max(axis.pad_end);
+    when([
+        (Long, axis.size > 1),
+        (Wide, axis.size >= 16),
+        (Kernel, axis.kernel > 1),
+        (Stride, axis.stride > 1),
+        (Dilation, axis.dilation > 1),
+        (Pad, widest_pad > 0),
+        (BeginPad, axis.pad_begin > 0),
+        (EndPad, axis.pad_end > 0),
+        (UnevenPads, axis.pad_begin != axis.pad_end && matches!(axis.padding, Padding::Explicit(..))),
+        (PadGeKernel, widest_pad >= axis.kernel),
+        (KernelPastInput, axis.span() > axis.size && !axis.transposed),
+        (OutputPadding, axis.output_padding > 0),
+        (SeveralWindows, axis.out > 1),
+        (Overhang, axis.has_overhang()),
+        (DroppedWindow, axis.dropped),
+        (EmptyWindow, axis.has_empty_window()),
+        (NegativeSamePad, axis.has_negative_same_pad()),
+    ])
+}
+
+/// Read from the elements themselves, so that they are the features after the cast to the element type.
+fn of_data(case: &Case, sources: &[Source]) -> Features {
+    use Feature::*;
+    let (x, dtype) = (&sources[0], case.dtype);
+    let recipe = if let Data::Recipe(recipe, _) = case.data { Some(recipe) } else { None };
+    let plain = when([(Negative, x.any(|v| v < 0.0)), (Ties, recipe == Some(Recipe::Ties))]);
+    if recipe.is_some_and(|recipe| recipe <= Recipe::Ties && recipe != Recipe::Sparse) {
+        return plain;
+    }
+    plain
+        | when([
+            (Real, x.any(|v| v.fract() != 0.0 && v.is_finite() && !dtype.is_subnormal(v))),
+            (Lowest, x.any(|v| v == dtype.lowest())),
+            (Highest, x.any(|v| v == dtype.highest())),
+            (NonFinite, x.any(|v| !v.is_finite())),
+            (NegInf, x.any(|v| v == f64::NEG_INFINITY)),
+            (PosInf, x.any(|v| v == f64::INFINITY)),
+            (Nan, x.any(f64::is_nan)),
+            (Subnormal, x.any(|v| dtype.is_subnormal(v))),
+            (NonFiniteWeights, sources.get(1).is_some_and(|weights| weights.any(|v| !v.is_finite()))),
+        ])
+}
+
+/// The thresholds that the case's derived sizes pass.
+pub fn of_size(case: &Case, plan: &Plan) -> Features {
+    Threshold::all().filter(|threshold| threshold.is_passed_by(case, plan)).collect()
+}
