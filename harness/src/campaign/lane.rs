@@ -4,7 +4,6 @@ use super::guide::Guide;
 use super::{Campaign, Odds, Ran};
 use crate::backend::Backend;
 use crate::features::{Feature, Threshold};
-use crate::generate::Tier;
 use crate::judge::{Subject, Verdict};
 use crate::lock;
 use crate::store::{Finding, Tally};
@@ -75,8 +74,9 @@ impl Lane {
                 (triage.shrink_runs.clone(), triage.unconfirmed.clone());
         };
         let mut file_all = || {
-            if first {
-                triage.replay_known(&mut bench, campaign.generator.tier == Tier::Large, &campaign.ops)?;
+            let large = ran.subjects.iter().any(|subject| subject.is_large());
+            if first || large {
+                triage.replay_known(&mut bench, large, &campaign.ops)?;
             }
             triage.observe(ran);
             for (place, judgement) in ran.judgements.iter().enumerate().take_while(|_| !stop()) {

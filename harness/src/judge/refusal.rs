@@ -31,7 +31,7 @@ pub fn gist(text: &str) -> String {
         patterns([
             (r"^.*Status Message: ", ""),
             (r"^.* was false\. (\w)", "$1"),
-            (r"^.*\.(cc|cpp|h|hpp):\d+ ([^(]*::[^ (]*\(.*\)( const)?( \[with [^\]]*\])? )?", ""),
+            (r"^.*\.(cc|cpp|h|hpp):\d+ ([^(]*::[^ (]*\(([^()]|\([^()]*\))*\)\S*( const)?( \[with [^\]]*\])? )?", ""),
             (r" at \S+:\d+:$", ":"),
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])

@@ -5,6 +5,7 @@ use crate::judge::{Kind, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use convict_core::{Case, DType, Op};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 
 convict_core::named_enum! {
     pub enum Status {
@@ -173,12 +174,22 @@ impl Finding {
         of_backend().find(|other| other.version == self.version).or_else(|| of_backend().next())
     }
 
+    /// Of the settings that have it, the first on which its minimal case fails.
+    pub fn failing_setting(&self) -> &String {
+        let fails =
+            |label: &&String| self.behaviour.iter().any(|own| own.backend == **label && own.verdict == self.verdict);
+        [&self.backend].into_iter().chain(&self.also).find(fails).unwrap_or(&self.backend)
+    }
+
     /// Takes in another record of the same finding. The result does not depend on which of the two is `self`.
     pub(super) fn merge(&mut self, mut other: Self) {
         let rank = |finding: &Self| {
             let Self { backend, version, message, note, .. } = finding;
             let texts = [&finding.case.to_string(), backend, version, message, note].map(String::clone);
-            (finding.behaviour.is_empty(), finding.control.is_none(), Complexity::of(&finding.case), texts)
+            // One case has to stand for every setting that has the finding.
+            let failing = finding.behaviour.iter().filter(|other| other.verdict == finding.verdict);
+            let settings = Reverse(failing.filter(|other| other.version == *version).count());
+            (finding.behaviour.is_empty(), settings, finding.control.is_none(), Complexity::of(&finding.case), texts)
         };
         if other.id == self.id && rank(&other) < rank(self) {
             std::mem::swap(self, &mut other);

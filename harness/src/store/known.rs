@@ -146,7 +146,7 @@ fn table(finding: &Finding) -> Table {
         &finding.note
     });
     table["link"] = value(&finding.link);
-    table["backend"] = value(&finding.backend);
+    table["backend"] = value(finding.failing_setting());
     table["verdict"] = value(finding.verdict.name());
     table["trigger"] = value(Array::from_iter(&finding.trigger));
     for (key, case) in

@@ -175,8 +175,11 @@ impl Store {
 /// Fills in what follows from a finding's sightings and behaviour.
 fn summarise(finding: &mut Finding, runs: &[Run]) {
     let Some(latest) = finding.sightings.iter().map(|sighting| &sighting.run).max() else { return };
+    let current = || finding.sightings.iter().filter(|sighting| sighting.run == *latest);
+    // An entry's case may fail on only one of a runtime's settings. Another that shrinks to its id has nothing new.
+    let listed = |own: &Sighting| current().any(|other| other.version == own.version && other.status == Status::Known);
     finding.status =
-        finding.sightings.iter().filter(|s| s.run == *latest).map(|s| s.status).min().unwrap_or(Status::New);
+        current().map(|own| if listed(own) { Status::Known } else { own.status }).min().unwrap_or(Status::New);
 
     // Reruns of one stream count once, and so do the settings of a runtime, which all saw the same cases.
     let mut by_run: BTreeMap<_, u64> = BTreeMap::new();

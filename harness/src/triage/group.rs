@@ -1,10 +1,12 @@
 //! Failures with one trigger, and how such groups fold into findings.
 
 use super::evidence::{Evidence, Symptom};
+use crate::backend::Lease;
 use crate::features::{Feature, Features, Profile};
-use crate::judge::Class;
+use crate::judge::{Class, Subject};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Variant};
+use anyhow::Result;
 use convict_core::Case;
 use convict_core::schema::Form;
 
@@ -84,6 +86,15 @@ pub enum Kinship {
 impl Group {
     pub fn new(class: Class, trigger: Trigger, case: Case, then: Option<Case>) -> Self {
         Self { class, trigger, case, then, known: None, hits: 0, evidence: None, finding: None }
+    }
+
+    /// Its evidence, for which its case is run if it has not been yet.
+    pub fn gather(&mut self, lease: &mut Lease) -> Result<&Evidence> {
+        if self.evidence.is_none() {
+            let subject = Subject::new(self.case.clone());
+            self.evidence = Some(Evidence::of(&subject, &self.class, &lease.check_after(&[], &subject)?));
+        }
+        Ok(self.evidence.get_or_insert_default())
     }
 
     /// Runtimes share most of their code between the pools, and little between those and Conv.

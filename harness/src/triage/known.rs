@@ -55,10 +55,8 @@ impl Triage {
         let mut alike = None;
         for listed in self.groups.iter_mut().filter(|other| other.known.is_some() && group.may_be_kin(other)) {
             // A large case takes long to rerun, and its trigger says nothing about a small one.
-            if listed.evidence.is_none() && listed.case.is_large() == group.case.is_large() {
-                let subject = Subject::new(listed.case.clone());
-                let checked = bench.lease.check_after(&[], &subject)?;
-                listed.evidence = Some(Evidence::of(&subject, &listed.class, &checked));
+            if listed.case.is_large() == group.case.is_large() {
+                listed.gather(bench.lease)?;
             }
             match group.kinship(listed) {
                 Kinship::Same => return Ok(listed.known),

@@ -76,7 +76,7 @@ impl Triage {
             changed |= self.blame_history(bench, ran, nth, class)?;
         }
         let Some(class) = &judgement.class else { return Ok((judgement.verdict, changed)) };
-        let absorber = self.by_site(judgement).or_else(|| self.by_key(class));
+        let absorber = self.by_site(bench.lease, judgement)?.or_else(|| self.by_key(class));
         let absorber = absorber.or_else(|| self.gates.absorber(&Record::new(subject, judgement)));
         if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
@@ -106,13 +106,16 @@ impl Triage {
 
     /// The valid node that crashes where this one did. A runtime that accepts an invalid node goes on to meet its other
     /// bugs. A valid node is still shrunk while the crash is new, because it may give a simpler case.
-    fn by_site(&self, judgement: &Judgement) -> Option<usize> {
-        let (Some(Class::Crash(how, rule)), Some(site)) = (&judgement.class, &judgement.site) else { return None };
+    fn by_site(&mut self, lease: &mut Lease, judgement: &Judgement) -> Result<Option<usize>> {
+        let (Some(Class::Crash(how, rule)), Some(site)) = (&judgement.class, &judgement.site) else { return Ok(None) };
         let (class, symptom) = (Class::Crash(how.clone(), None), Some(Symptom::Site(site.clone())));
-        self.groups.iter().position(|group| {
-            let there = group.evidence.as_ref().is_some_and(|evidence| evidence.symptom == symptom);
-            there && group.class == class && (group.known.is_some() || rule.is_some())
-        })
+        for (nth, group) in self.groups.iter_mut().enumerate() {
+            let eligible = group.class == class && (group.known.is_some() || rule.is_some()) && !group.case.is_large();
+            if eligible && group.gather(lease)?.symptom == symptom {
+                return Ok(Some(nth));
+            }
+        }
+        Ok(None)
     }
 
     /// The group whose trigger the case has, and whose misreading gives every element of `answer`. That is more than

@@ -35,6 +35,7 @@ fn the_oracle_gives_what_was_worked_out_on_paper() {
     }
     let tie = "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 before=MaxPool:1 data=[5,5,1,2]";
     assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
+    assert_eq!(outputs("Conv x=1x1x2 w=2x1x2 before=Pad:0,1 data=[3][2,1,1,inf]"), [Some(6.), None]);
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub(super) struct Chain {
     /// Bounds the magnitudes that went into any input of the node. 0 if nothing was computed before it.
     floor: f64,
     indices: bool,
+    /// A Pad's zeros meet a weight that is not finite. Fused, they are padding, on which the text is unclear.
+    pads_meet_special: bool,
     /// The outputs that a tie in the MaxPool before leaves open.
     pub ties: Vec<i64>,
 }
@@ -61,13 +63,15 @@ impl Chain {
             (sources, chain.ties) = scatter::pooled(&pool, sources.remove(0));
         }
         chain.floor = if case.before.iter().any(Neighbour::is_arithmetic) { bound } else { 0.0 };
+        let special = case.node.weights.is_some() && sources[1].any(|weight| !weight.is_finite());
+        chain.pads_meet_special = special && !case.before.is_empty();
         chain.arithmetic = case.neighbours().filter(|neighbour| neighbour.is_arithmetic()).count();
         chain.after = case.after.iter().map(|neighbour| (neighbour.clone(), take(neighbour))).collect();
         (chain, sources)
     }
 
     pub fn is_idle(&self) -> bool {
-        self.after.is_empty() && self.arithmetic == 0
+        self.after.is_empty() && self.arithmetic == 0 && !self.pads_meet_special
     }
 
     /// The most by which the neighbours after the node can multiply an error. A variance is taken to be 1/4 or more.
