@@ -1,4 +1,5 @@
 mod allocator;
+mod symbols;
 
 fn main() -> std::process::ExitCode {
     convict::cli::main()

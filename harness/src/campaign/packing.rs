@@ -28,7 +28,7 @@ pub struct Ran {
     pub judgements: Vec<Option<Judgement>>,
     /// The kernel that the runtime chose for each case, where it says.
     pub kernels: Vec<Option<String>>,
-    /// What came back for the cases that are `wrong`.
+    /// What came back for the cases that are `wrong`, or may be.
     pub wrong_answers: BTreeMap<usize, Answer>,
     /// Cases that failed only in a used worker, and how.
     pub haunted: Vec<(usize, Class)>,
@@ -134,7 +134,9 @@ impl Packer<'_, '_> {
         }
         if let Outcome::Answered(answers) = outcome {
             self.ran.kernels[nth] = answers.first().and_then(|answer| answer.kernel.clone());
-            let wrong = answers.get(judgement.answer).filter(|_| judgement.class == Some(Class::Wrong));
+            let wrong = answers.get(judgement.answer).filter(|_| {
+                judgement.class.as_ref().is_some_and(|class| *class == Class::Wrong || class.may_hide_wrong())
+            });
             self.ran.wrong_answers.extend(wrong.map(|answer| (nth, answer.clone())));
         }
         self.ran.judgements[nth] = Some(judgement);
@@ -153,9 +155,9 @@ impl Packer<'_, '_> {
                 let judge = |(&nth, outcome): (&usize, _)| backend.judge(&self.ran.subjects[nth], outcome);
                 let judgements: Vec<Judgement> = members.iter().zip(&outcomes).map(judge).collect();
                 let shared = backend.description.pack > 0;
-                let in_bulk = shared && are_wrong_in_bulk(&judgements);
                 // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-                let spoilt = in_bulk || shared && judgements.iter().any(|judgement| judgement.blank);
+                let blank = shared && judgements.iter().any(|judgement| judgement.blank);
+                let in_bulk = shared && !blank && are_wrong_in_bulk(&judgements);
                 members
                     .iter()
                     .zip(&judgements)
@@ -163,7 +165,7 @@ impl Packer<'_, '_> {
                 for ((nth, outcome), judgement) in
                     std::mem::take(&mut members).into_iter().zip(&outcomes).zip(judgements)
                 {
-                    match spoilt && judgement.class.is_some() {
+                    match (blank || in_bulk) && judgement.class.is_some() {
                         true => members.push(nth),
                         false => self.record(nth, outcome, judgement),
                     }

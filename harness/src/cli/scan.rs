@@ -67,7 +67,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     }
     let nodes: usize = layers.iter().map(|layer| layer.names.len()).sum();
     let summary = format!(
-        "{nodes} nodes, {} distinct: {checked} checked, {differing} with a difference, {overflowing} with a size past 2^31\n",
+        "{nodes} node{}, {} distinct: {checked} checked, {differing} with a difference, {overflowing} with a size past 2^31\n",
+        if nodes == 1 { "" } else { "s" },
         layers.len()
     );
     if arguments.json {

@@ -75,6 +75,14 @@ impl Class {
         }
     }
 
+    /// A reading about values covers whatever else is wrong in those windows, so this may be another bug.
+    pub fn may_hide_wrong(&self) -> bool {
+        matches!(
+            self,
+            Self::Unclear { reading: Reading::NegativeSamePad | Reading::Subnormal | Reading::Nan, refused: false }
+        )
+    }
+
     /// The trigger of a class that is a root cause by itself. Failures of the others are told apart by shrinking.
     pub fn key(&self) -> Option<Vec<String>> {
         Some(match self {

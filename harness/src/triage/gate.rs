@@ -93,10 +93,9 @@ impl Gates {
     }
 
     /// The group that a failure belongs to, if a reliable trigger matches it.
-    pub fn absorber(&self, record: &Record) -> Option<usize> {
-        let fits = |gate: &Gate| {
-            record.class.as_ref() == Some(&gate.class) && gate.is_open() && gate.matches(record.op, &record.profile)
-        };
+    pub fn absorber(&self, subject: &Subject, class: &Class) -> Option<usize> {
+        let fits =
+            |gate: &Gate| gate.class == *class && gate.is_open() && gate.matches(subject.case.op(), &subject.profile);
         self.gates.iter().find(|(gate, _)| fits(gate)).map(|&(_, group)| group)
     }
 }

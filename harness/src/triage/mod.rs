@@ -17,7 +17,6 @@ use crate::judge::{Class, Judgement, Subject, Verdict};
 use crate::shrink::{Boundary, Complexity};
 use crate::store::{Finding, Known, Status};
 use anyhow::Result;
-use convict_core::oracle::Reading;
 use convict_core::{Answer, Case};
 use evidence::Symptom;
 use gate::{Gate, Gates, Record};
@@ -77,7 +76,8 @@ impl Triage {
         }
         let Some(class) = &judgement.class else { return Ok((judgement.verdict, changed)) };
         let absorber = self.by_site(bench.lease, judgement)?.or_else(|| self.by_key(class));
-        let absorber = absorber.or_else(|| self.gates.absorber(&Record::new(subject, judgement)));
+        let absorber = absorber
+            .or_else(|| self.gates.absorber(subject, if class.may_hide_wrong() { &Class::Wrong } else { class }));
         if let Some(group) = absorber.or_else(|| self.by_misreading(subject, ran.wrong_answers.get(&nth)?)) {
             return Ok((judgement.verdict, self.hit(bench, group)? || changed));
         }
@@ -147,13 +147,8 @@ impl Triage {
     fn file(&mut self, bench: &mut Bench, minimal: Minimal, then: Option<&Case>, class: &Class) -> Result<bool> {
         minimal.cut_short.map_or(Ok(()), Err)?;
         *self.shrink_runs.entry(minimal.runs).or_default() += 1;
-        // A reading about values covers whatever else is wrong in those windows. If the case is still wrong without
-        // what the reading is about, it is that other bug.
-        if let (
-            Class::Unclear { reading: Reading::NegativeSamePad | Reading::Subnormal | Reading::Nan, .. },
-            Some(wrong),
-        ) = (class, &minimal.wrong_nearby)
-        {
+        // If the case is still wrong without what the reading is about, it is that other bug.
+        if let Some(wrong) = minimal.wrong_nearby.as_ref().filter(|_| class.may_hide_wrong()) {
             return self.investigate(bench, wrong, None, &Class::Wrong);
         }
         let boundary = minimal.control.as_ref().and_then(|control| Boundary::between(control, &minimal.case));

@@ -92,7 +92,8 @@ fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
     let folder = sandbox.path("out").join(text(finding, "id"));
     repro(&folder, "ort", "1.22.1").expect(1);
     repro(&folder, "ort", "1.32.0").expect(0);
-    run(python(&[ONNX]).arg("-S").arg(folder.join("repro.py"))).expect(2);
+    let lacking = run(python(&[ONNX]).arg("-S").arg(folder.join("repro.py"))).expect(2);
+    assert!(lacking.out.contains("pip install numpy onnx onnxruntime==1.22.1"), "{}", lacking.out);
 }
 
 #[test]
