@@ -83,15 +83,15 @@ pub fn frame_len(start: &[u8]) -> Result<Option<usize>> {
     Ok(Some(HEADER + text + blob))
 }
 
-/// The next frame, unless `input` ends before its header does.
-pub fn read(input: &mut impl Read) -> Result<Option<Vec<u8>>> {
-    let mut frame = vec![0; HEADER];
-    if input.read_exact(&mut frame).is_err() {
-        return Ok(None);
+/// Reads the next frame into `frame`. False if `input` ends before its header does.
+pub fn read(input: &mut impl Read, frame: &mut Vec<u8>) -> Result<bool> {
+    frame.resize(HEADER, 0);
+    if input.read_exact(frame).is_err() {
+        return Ok(false);
     }
-    frame.resize(frame_len(&frame)?.context("a short header")?, 0);
+    frame.resize(frame_len(frame)?.context("a short header")?, 0);
     input.read_exact(&mut frame[HEADER..])?;
-    Ok(Some(frame))
+    Ok(true)
 }
 
 /// The message and the blob of one whole frame.

@@ -9,6 +9,10 @@ use convict_core::oracle::Rule;
 use convict_core::{Answer, Case, Outcome};
 use std::sync::Mutex;
 
+/// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
+/// on where the heap lies, in as few as half of them.
+const AFTER_AN_ERROR: usize = 12;
+
 pub struct Backend {
     pub spec: Spec,
     pub description: Description,
@@ -121,15 +125,23 @@ impl Lease<'_> {
 
     /// Runs `subject` in a fresh worker, after the cases `earlier` and whatever they did to it.
     pub fn check_after(&mut self, earlier: &[&Case], subject: &Subject) -> Result<Checked> {
-        self.supervisor().distrust(&subject.case);
-        for &case in earlier {
-            self.supervisor().run(case)?;
-        }
-        let checked = self.check_within(subject, 1)?;
-        if !earlier.is_empty() {
+        let mut tries = 0;
+        loop {
             self.supervisor().distrust(&subject.case);
+            let mut swallowed = false;
+            for &case in earlier {
+                let outcome = self.supervisor().run(case)?;
+                swallowed = earlier.len() == 1 && self.backend.judge(&Subject::new(case.clone()), &outcome).blank;
+            }
+            let checked = self.check_within(subject, 1)?;
+            if !earlier.is_empty() {
+                self.supervisor().distrust(&subject.case);
+            }
+            tries += 1;
+            if checked.judgement.class.is_some() || !swallowed || tries == AFTER_AN_ERROR {
+                return Ok(checked);
+            }
         }
-        Ok(checked)
     }
 
     /// Like [`Self::check`], but whatever happens counts.

@@ -137,7 +137,9 @@ enum Reply {
 
 impl Interpreter {
     fn receive(&mut self) -> Result<Vec<u8>> {
-        protocol::read(self.child.stdout.as_mut().context("no pipe")?)?.context("it sent nothing")
+        let mut frame = Vec::new();
+        ensure!(protocol::read(self.child.stdout.as_mut().context("no pipe")?, &mut frame)?, "it sent nothing");
+        Ok(frame)
     }
 
     /// Ends this worker the way that the interpreter ended, so that the supervisor sees the runtime's own crash.

@@ -101,14 +101,15 @@ pub fn serve(spec: &Spec) -> Result<()> {
         ENVIRONMENT.iter().for_each(|(key, value)| std::env::set_var(key, value));
         File::from_raw_fd(0)
     };
+    site::prepare();
     let mut backend = match (spec.runtime.open)(spec) {
         Ok(backend) => backend,
         Err(error) => return Ok(output.write_all(&protocol::frame(&Greeting::Unavailable(format!("{error:#}")), &[]))?),
     };
     site::watch();
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
-    let mut served = 0;
-    while let Some(frame) = protocol::read(&mut input)? {
+    let (mut frame, mut served) = (Vec::new(), 0);
+    while protocol::read(&mut input, &mut frame)? {
         let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();

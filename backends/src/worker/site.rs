@@ -11,10 +11,13 @@ const FRAMES: usize = 3;
 /// What these do, they were asked to do.
 const SYSTEM: [&str; 4] = ["libc.so", "libm.so", "libstdc++.so", "libgcc_s.so"];
 
+/// Loads the unwinder, which a handler cannot safely do. Comes before the runtime loads, to leave its heap alone.
+pub(super) fn prepare() {
+    stack();
+}
+
 /// Comes after the runtime has loaded, which may have set handlers of its own.
 pub(super) fn watch() {
-    // The first call loads the unwinder, which a handler cannot safely do.
-    stack();
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT] {
         // SAFETY: all zeros is a valid sigaction, and `report` has the signature of a plain handler.
         unsafe {
