@@ -2,20 +2,22 @@
 //!
 //! This API is internal. What convict promises is its command line and its stored files.
 
-mod adapters;
+mod adapter;
 pub mod cost;
+mod package;
 mod process;
 pub mod protocol;
 mod registry;
+mod runtimes;
 pub mod setup;
 mod spec;
 mod supervisor;
 pub mod worker;
 
-pub use adapters::copy_built;
-pub use adapters::cuda::{compile_for_gpu, faults};
-pub use adapters::python::source as python_backend;
-pub use adapters::torch::mapping as torch_mapping;
-pub use registry::{Project, Runtime, defaults, others};
-pub use spec::{Release, Spec};
+pub use adapter::POISON;
+pub use protocol::NoGpu;
+pub use registry::{defaults, other_releases, others};
+pub use runtimes::copy_built;
+pub use runtimes::cuda::{compile_for_gpu, faults};
+pub use spec::{Release, Runtime, Spec};
 pub use supervisor::{Limits, Supervisor};

@@ -20,6 +20,30 @@ pub enum Greeting {
     Ready(Description),
     /// Why the runtime could not be loaded.
     Unavailable(String),
+    /// It needs a GPU, and why there is none.
+    NoGpu(String),
+}
+
+/// The error of a backend that needs a GPU, on a machine without one.
+#[derive(Debug)]
+pub struct NoGpu(pub String);
+
+impl std::fmt::Display for NoGpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "no GPU: {}", self.0)
+    }
+}
+
+impl std::error::Error for NoGpu {}
+
+impl Greeting {
+    pub(crate) fn description(self) -> Result<Description> {
+        match self {
+            Self::Ready(description) => Ok(description),
+            Self::Unavailable(why) => anyhow::bail!(why),
+            Self::NoGpu(why) => Err(NoGpu(why).into()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

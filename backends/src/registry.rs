@@ -1,13 +1,13 @@
-//! The list of runtimes, and what each must say about itself.
+//! The list of runtimes. A new one needs a line here, and nothing else outside its own folder.
 
-use crate::Spec;
-use crate::adapters::{cuda, openvino, ort, python, torch};
-use crate::setup::Package;
-use crate::worker::Backend;
-use anyhow::{Result, bail};
-use convict_core::{Case, Isa, oracle::Plan};
+use crate::runtimes::{cuda, openvino, ort, python, torch};
+use crate::setup::home;
+use crate::spec::{Runtime, Spec};
+use anyhow::{Context, Result};
+use convict_core::abridge;
+use std::fs;
 
-pub(crate) static RUNTIMES: &[&Runtime] = &[
+static RUNTIMES: &[&Runtime] = &[
     &ort::RUNTIME,
     &openvino::RUNTIME,
     &torch::RUNTIME,
@@ -19,62 +19,13 @@ pub(crate) static RUNTIMES: &[&Runtime] = &[
     &python::REFERENCE,
 ];
 
-/// Who maintains a runtime, which decides the form of a reproducer and of a bug report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Project {
-    OnnxRuntime,
-    OpenVino,
-    PyTorch,
-    /// Behind the `onnx.backend` interface: through this source of ours, or as the module that the user names.
-    Python(Option<&'static str>),
-    Convict,
-}
+impl std::str::FromStr for Spec {
+    type Err = anyhow::Error;
 
-impl Project {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::OnnxRuntime => "OnnxRuntime",
-            Self::OpenVino => "OpenVino",
-            Self::PyTorch => "PyTorch",
-            Self::Python(_) => "Python",
-            Self::Convict => "Convict",
-        }
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text, RUNTIMES).with_context(|| format!("`{}` is not a backend", abridge(text, 200)))
     }
 }
-
-pub struct Runtime {
-    pub name: &'static str,
-    pub project: Project,
-    pub(crate) options: &'static [Setting],
-    /// Its published wheels.
-    pub package: Option<&'static Package>,
-    /// What `convict setup` does once the wheels are unpacked.
-    pub(crate) finish_setup: fn(&Spec) -> Result<()>,
-    /// The variables that hold it to an instruction set. A worker serves one such environment.
-    pub isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
-    /// The bytes that it is expected to touch for a large case, besides the case's own inputs.
-    pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
-    /// Loads it. Called in a worker only.
-    pub(crate) open: fn(&Spec) -> Result<Box<dyn Backend>>,
-}
-
-/// A `KEY=VALUE` option.
-pub(crate) struct Setting {
-    pub key: &'static str,
-    /// The value in its usual spelling, or `None` for the default.
-    pub read: fn(&str) -> Result<Option<String>>,
-}
-
-/// Reads one of `choices`, of which the first is the default.
-pub(crate) fn choice(value: &str, choices: &[&str]) -> Result<Option<String>> {
-    match choices.iter().position(|choice| choice.eq_ignore_ascii_case(value)) {
-        Some(0) => Ok(None),
-        Some(nth) => Ok(Some(choices[nth].into())),
-        None => bail!("`{value}` is not one of {}", choices.join(", ")),
-    }
-}
-
-pub(crate) const DEVICE: Setting = Setting { key: "device", read: |value| choice(value, &["cpu", "cuda"]) };
 
 fn parse(specs: &[&str]) -> Vec<Spec> {
     specs.iter().map(|spec| spec.parse().expect("a built-in spec")).collect()
@@ -96,4 +47,20 @@ pub fn others() -> Vec<Spec> {
         .into_iter()
         .filter(|spec| !defaults.contains(spec))
         .collect()
+}
+
+/// The releases in the cache besides the pinned ones.
+pub fn other_releases() -> Vec<Spec> {
+    let entries = home().ok().and_then(|home| fs::read_dir(home.join("runtimes")).ok()).into_iter().flatten().flatten();
+    let spec = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (runtime, version) = name.rsplit_once('-')?;
+        let (runtime, device) =
+            runtime.strip_suffix("-cuda").map_or((runtime, ""), |runtime| (runtime, ":device=cuda"));
+        let spec: Spec = format!("{runtime}@{version}{device}").parse().ok()?;
+        (spec.runtime.package?.pinned != version).then_some(spec)
+    };
+    let mut specs: Vec<Spec> = entries.filter_map(spec).collect();
+    specs.sort_by_key(Spec::to_string);
+    specs
 }

@@ -1,9 +1,10 @@
 //! Keeps one backend's workers, and turns whatever they do into an outcome.
 
+use crate::cost;
 use crate::process::{Process, Trouble, Watch};
 use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::spec::Spec;
 use crate::worker::site;
-use crate::{Spec, cost};
 use anyhow::{Context, Result, bail};
 use convict_core::oracle::Plan;
 use convict_core::{Case, Outcome, abridge, probes};
@@ -72,7 +73,7 @@ impl Supervisor {
     }
 
     /// Makes sure that `case`, and those like it, next get a fresh worker.
-    pub fn distrust(&mut self, case: &Case) {
+    pub fn replace_worker(&mut self, case: &Case) {
         let environment = self.environment_of(case);
         match self.workers.get_mut(&environment) {
             Some(process) if self.description.renews => process.is_used = false,
@@ -182,10 +183,10 @@ fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Pr
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
     let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
     let why = match process.exchange(&[], &watch) {
-        Ok(frame) => match protocol::parse(&frame).context("the worker's greeting is not this version's")?.0 {
-            Greeting::Ready(description) => return Ok((process, description)),
-            Greeting::Unavailable(why) => bail!(why),
-        },
+        Ok(frame) => {
+            let greeting: Greeting = protocol::parse(&frame).context("the worker's greeting is not this version's")?.0;
+            return Ok((process, greeting.description()?));
+        }
         Err(Trouble::Cancelled) => bail!("interrupted"),
         Err(Trouble::Died(how)) => format!("ended with {how}"),
         Err(Trouble::Garbage(why)) => format!("sent something that is no frame ({why})"),

@@ -1,10 +1,11 @@
 //! What the differential targets share. The work is in `convict::libfuzzer`.
 
-/// Defines the fuzz target for one `convict::libfuzzer::Target`.
+/// Defines the fuzz target for one `convict::generate::FuzzTarget`.
 #[macro_export]
 macro_rules! target {
     ($name:ident) => {
-        use convict::libfuzzer::{COUNTERS, Target};
+        use convict::generate::FuzzTarget;
+        use convict::libfuzzer::COUNTERS;
 
         /// libFuzzer treats this section as coverage, and clears it before each input.
         #[unsafe(link_section = "__libfuzzer_extra_counters")]
@@ -13,11 +14,11 @@ macro_rules! target {
         libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let reached = &raw mut REACHED;
             // SAFETY: libFuzzer calls the target from one thread, and reads the counters only between calls.
-            Target::$name.test(bytes, unsafe { &mut *reached });
+            FuzzTarget::$name.test(bytes, unsafe { &mut *reached });
         });
 
         libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
-            Target::$name.mutate(data, size, max_size, seed)
+            FuzzTarget::$name.mutate(data, size, max_size, seed)
         });
     };
 }

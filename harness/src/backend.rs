@@ -127,7 +127,7 @@ impl Lease<'_> {
     pub fn check_after(&mut self, earlier: &[&Case], subject: &Subject) -> Result<Checked> {
         let mut tries = 0;
         loop {
-            self.supervisor().distrust(&subject.case);
+            self.supervisor().replace_worker(&subject.case);
             let mut swallowed = false;
             for &case in earlier {
                 let outcome = self.supervisor().run(case)?;
@@ -135,7 +135,7 @@ impl Lease<'_> {
             }
             let checked = self.check_within(subject, 1)?;
             if !earlier.is_empty() {
-                self.supervisor().distrust(&subject.case);
+                self.supervisor().replace_worker(&subject.case);
             }
             tries += 1;
             if checked.judgement.class.is_some() || !swallowed || tries == AFTER_AN_ERROR {
@@ -172,7 +172,7 @@ impl Lease<'_> {
         // An overflow can leave a runtime in a state in which it refuses the cases after it.
         let at_once = judgement.blank || judgement.class.is_some() && subject.is_large();
         if at_once || judgement.spoils_worker && !self.patient {
-            self.supervisor().distrust(&subject.case);
+            self.supervisor().replace_worker(&subject.case);
         } else if judgement.spoils_worker && self.suspect.iter().all(|case| case.isa != subject.case.isa) {
             self.suspect.push(subject.case.clone());
         }
@@ -181,7 +181,7 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        std::mem::take(&mut self.suspect).iter().for_each(|case| self.supervisor().distrust(case));
+        std::mem::take(&mut self.suspect).iter().for_each(|case| self.supervisor().replace_worker(case));
         lock(&self.backend.idle).extend(self.supervisor.take());
     }
 }

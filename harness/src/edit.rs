@@ -1,15 +1,14 @@
 //! Structural edits of a case that keep its parts in step. They also work on invalid nodes.
 
-use crate::features::is_redundant;
 use convict_core::case::Value;
 use convict_core::neighbour::Broadcast;
 use convict_core::oracle::{Axis, Padding};
 use convict_core::schema::Form;
-use convict_core::{Attr, Case, Neighbour};
+use convict_core::{Attr, AutoPad, Case, Neighbour, Op};
 
 /// One spatial axis as the node states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slide {
+pub struct AxisParams {
     pub size: i64,
     pub kernel: i64,
     pub stride: i64,
@@ -18,7 +17,7 @@ pub struct Slide {
     pub pad_end: i64,
 }
 
-impl Slide {
+impl AxisParams {
     pub const PLAIN: Self = Self { size: 1, kernel: 1, stride: 1, dilation: 1, pad_begin: 0, pad_end: 0 };
 
     /// With the pads that `auto_pad` worked out.
@@ -44,12 +43,25 @@ impl Slide {
     }
 }
 
+/// Whether leaving the attribute out would describe the same node.
+pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
+    match (attr, value) {
+        (Attr::KernelShape, _) => op.schema().weighted(),
+        (Attr::OutputShape, _) => false,
+        (Attr::P, _) => *value == Value::Int(2),
+        (Attr::Pads | Attr::OutputPadding, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
+        (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
+        (_, Value::Int(number)) => *number == i64::from(attr == Attr::Group),
+        (_, Value::Text(_)) => *value == AutoPad::NotSet.into(),
+    }
+}
+
 pub trait Edit {
     /// The number of spatial axes.
     fn rank(&self) -> usize;
-    fn slide(&self, axis: usize) -> Slide;
+    fn axis_params(&self, axis: usize) -> AxisParams;
     /// An attribute that this turns into its default is left out, and one that it needs is added.
-    fn set_slide(&mut self, axis: usize, slide: Slide);
+    fn set_axis_params(&mut self, axis: usize, params: AxisParams);
     fn remove_axis(&mut self, axis: usize);
     fn filters(&self) -> i64;
     /// Channels and filters are counted for one group. A pool takes the channels only.
@@ -66,11 +78,11 @@ impl Edit for Case {
         self.x.len().saturating_sub(2)
     }
 
-    fn slide(&self, axis: usize) -> Slide {
+    fn axis_params(&self, axis: usize) -> AxisParams {
         let get =
             |list: Option<&[i64]>, at: usize, default| list.and_then(|list| list.get(at).copied()).unwrap_or(default);
         let node = &self.node;
-        Slide {
+        AxisParams {
             size: self.x[2 + axis],
             kernel: get(node.kernel(), axis, 1),
             stride: get(node.ints(Attr::Strides), axis, 1),
@@ -80,25 +92,26 @@ impl Edit for Case {
         }
     }
 
-    fn set_slide(&mut self, axis: usize, slide: Slide) {
-        let (old, rank, op) = (self.slide(axis), self.rank(), self.op());
-        self.x[2 + axis] = slide.size;
+    fn set_axis_params(&mut self, axis: usize, params: AxisParams) {
+        let (old, rank, op) = (self.axis_params(axis), self.rank(), self.op());
+        self.x[2 + axis] = params.size;
         // An output_shape keeps its distance from what the windows reach.
         if let Some(Value::Ints(sizes)) = self.node.attrs.get_mut(&Attr::OutputShape)
             && let Some(size) = sizes.get_mut(axis)
         {
-            let reach = |slide: Slide| (slide.size - 1).saturating_mul(slide.stride).saturating_add(slide.span());
-            *size = size.saturating_add(reach(slide).saturating_sub(reach(old)));
+            let reach =
+                |params: AxisParams| (params.size - 1).saturating_mul(params.stride).saturating_add(params.span());
+            *size = size.saturating_add(reach(params).saturating_sub(reach(old)));
         }
         if let Some(extent) = self.node.weights.as_mut().and_then(|weights| weights.shape.get_mut(2 + axis)) {
-            *extent = slide.kernel;
+            *extent = params.kernel;
         }
         for (attr, at, was, value, default) in [
-            (Attr::KernelShape, axis, old.kernel, slide.kernel, None),
-            (Attr::Strides, axis, old.stride, slide.stride, Some((1, rank))),
-            (Attr::Dilations, axis, old.dilation, slide.dilation, Some((1, rank))),
-            (Attr::Pads, axis, old.pad_begin, slide.pad_begin, Some((0, 2 * rank))),
-            (Attr::Pads, rank + axis, old.pad_end, slide.pad_end, Some((0, 2 * rank))),
+            (Attr::KernelShape, axis, old.kernel, params.kernel, None),
+            (Attr::Strides, axis, old.stride, params.stride, Some((1, rank))),
+            (Attr::Dilations, axis, old.dilation, params.dilation, Some((1, rank))),
+            (Attr::Pads, axis, old.pad_begin, params.pad_begin, Some((0, 2 * rank))),
+            (Attr::Pads, rank + axis, old.pad_end, params.pad_end, Some((0, 2 * rank))),
         ] {
             if was == value {
                 continue;
@@ -184,9 +197,10 @@ impl Edit for Case {
         let Some(Neighbour::Pad { pads, .. }) = self.before.last().cloned() else { return };
         self.before.pop();
         for axis in 0..self.rank() {
-            let (slide, begin, end) = (self.slide(axis), pads[axis], pads[self.rank() + axis]);
-            let (size, pad_begin, pad_end) = (slide.size - begin - end, slide.pad_begin + begin, slide.pad_end + end);
-            self.set_slide(axis, Slide { size, pad_begin, pad_end, ..slide });
+            let (params, begin, end) = (self.axis_params(axis), pads[axis], pads[self.rank() + axis]);
+            let (size, pad_begin, pad_end) =
+                (params.size - begin - end, params.pad_begin + begin, params.pad_end + end);
+            self.set_axis_params(axis, AxisParams { size, pad_begin, pad_end, ..params });
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a CASE on the command line can be, and how each is read.
 
-use crate::libfuzzer::Target;
+use crate::generate::FuzzTarget;
 use crate::store::{Known, Store, read_text};
 use anyhow::{Context, Result, bail, ensure};
 use convict_core::onnx::{self, Imported, proto};
@@ -124,8 +124,8 @@ fn is_from_libfuzzer(path: &Path) -> bool {
 /// What raw bytes mean depends on the target. Its folder tells, or else every target's reading is run.
 fn from_libfuzzer(path: &Path) -> Result<Vec<Input>> {
     let bytes = read(path)?;
-    let named = path.parent().and_then(|folder| name(folder).parse::<Target>().ok());
-    let targets = named.as_ref().map_or(Target::ALL, std::slice::from_ref);
+    let named = path.parent().and_then(|folder| name(folder).parse::<FuzzTarget>().ok());
+    let targets = named.as_ref().map_or(FuzzTarget::ALL, std::slice::from_ref);
     let mut cases: Vec<Case> = targets.iter().map(|target| target.generator().decode(&bytes)).collect();
     cases.dedup();
     Ok(cases.into_iter().map(|case| Input::new(path.display().to_string(), case)).collect())

@@ -2,42 +2,19 @@
 
 use crate::backend::{Backend, free_memory};
 use crate::campaign::{Campaign, Stream};
-use crate::generate::{Generator, Tier};
+use crate::generate::FuzzTarget;
 use crate::store::{Finding, Known, Shard, Status};
 use anyhow::{Context, Result};
 use convict_backends::{Limits, Spec};
-use convict_core::{Case, Op};
+use convict_core::Case;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-convict_core::named_enum! {
-    pub enum Target {
-        MaxPool = "maxpool",
-        AvgPool = "avgpool",
-        Conv = "conv",
-        LargeConv = "large_conv",
-        /// ConvTranspose, LpPool, the global pools and MaxUnpool.
-        Siblings = "siblings",
-    }
-}
-
 /// The size of the map of counters that libFuzzer reads.
 pub const COUNTERS: usize = 1 << 16;
 
-impl Target {
-    pub fn generator(self) -> Generator {
-        let siblings: Vec<Op> = Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op)).collect();
-        let (ops, tier): (&[Op], _) = match self {
-            Self::MaxPool => (&[Op::MaxPool], Tier::Small),
-            Self::AvgPool => (&[Op::AveragePool], Tier::Small),
-            Self::Conv => (&[Op::Conv], Tier::Small),
-            Self::LargeConv => (&[Op::Conv], Tier::Large),
-            Self::Siblings => (&siblings, Tier::Small),
-        };
-        Generator::new(ops, tier).with_neighbours()
-    }
-
+impl FuzzTarget {
     /// Judges one input on every backend, and marks what it reached in `counters`.
     /// A new finding aborts, which makes libFuzzer save the input. A broken set-up exits with status 2.
     pub fn test(self, bytes: &[u8], counters: &mut [u8; COUNTERS]) {
@@ -100,13 +77,13 @@ fn worker_program() -> Result<PathBuf> {
 }
 
 impl Session {
-    fn start(target: Target) -> Result<Self> {
+    fn start(target: FuzzTarget) -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let named = variable("CONVICT_BACKENDS").unwrap_or_default();
         let specs =
             named.split([',', ' ']).filter(|spec| !spec.is_empty()).map(str::parse).collect::<Result<Vec<Spec>>>()?;
         let known = Known::load(variable("CONVICT_KNOWN").as_deref().map(Path::new))?;
-        let reports = PathBuf::from(variable("CONVICT_REPORTS").unwrap_or(crate::cli::DEFAULT_REPORTS.into()));
+        let reports = PathBuf::from(variable("CONVICT_REPORTS").unwrap_or(crate::store::DEFAULT_REPORTS.into()));
         let backends = Backend::select(&specs, &Limits::new(worker_program()?, free_memory()))?;
         let stream = Stream { seed: None, shard: Shard::WHOLE, repeatable: false };
         Ok(Self {

@@ -4,74 +4,32 @@
 //! cache. So an interrupted set-up leaves nothing half-made in use, and two at once take turns.
 
 mod pip;
-mod wheel;
 
 pub(crate) use pip::python;
 pub use pip::{releases, version_key};
-pub(crate) use wheel::Wheel;
 
-use crate::{Release, Spec};
+use crate::package::{Contents, Libraries, Package};
+use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// A runtime as its makers publish it.
-pub struct Package {
-    pub pinned: &'static str,
-    /// `bisect` goes no further back.
-    pub oldest: &'static str,
-    pub(crate) contents: Contents,
-}
-
-pub(crate) enum Contents {
-    Libraries(Libraries),
-    /// A Python package, which pip installs for the user's interpreter together with the packages `with`.
-    Python {
-        distribution: &'static str,
-        with: &'static [&'static str],
-    },
-}
-
-/// C libraries, taken out of wheels.
-pub(crate) struct Libraries {
-    /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
-    pub cpu: &'static [Wheel],
-    pub cuda: &'static [Wheel],
-    /// The folder of the library inside the wheel, and what its file name starts with.
-    pub library: (&'static str, &'static str),
-}
-
-impl Libraries {
-    fn wheels(&self, spec: &Spec) -> &'static [Wheel] {
-        if spec.on_gpu() { self.cuda } else { self.cpu }
-    }
-
-    fn unpack(&self, spec: &Spec, version: &str, attempt: &Path, unpacked: &Path) -> Result<()> {
-        ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
-        for (nth, wheel) in self.wheels(spec).iter().enumerate() {
-            let version = if nth == 0 { version } else { wheel.version };
-            let file = pip::download(wheel.distribution, version, &attempt.join(nth.to_string()))?;
-            if version == wheel.version {
-                wheel.verify(&file)?;
-            }
-            wheel.unpack(&file, unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
-            fs::remove_file(file)?;
+fn unpack_libraries(libraries: &Libraries, spec: &Spec, version: &str, attempt: &Path, unpacked: &Path) -> Result<()> {
+    ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
+    let wheels = libraries.wheels(spec.on_gpu());
+    for (nth, wheel) in wheels.iter().enumerate() {
+        let version = if nth == 0 { version } else { wheel.version };
+        let file = pip::download(wheel.distribution, version, &attempt.join(nth.to_string()))?;
+        if version == wheel.version {
+            wheel.verify(&file)?;
         }
-        let ((inside, name), distribution) = (self.library, self.wheels(spec)[0].distribution);
-        ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
-        Ok(())
+        wheel.unpack(&file, unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
+        fs::remove_file(file)?;
     }
-}
-
-impl Package {
-    /// The name that pip knows it by.
-    pub fn distribution(&self, spec: &Spec) -> &'static str {
-        match &self.contents {
-            Contents::Libraries(libraries) => libraries.wheels(spec)[0].distribution,
-            Contents::Python { distribution, .. } => distribution,
-        }
-    }
+    let ((inside, name), distribution) = (libraries.library, wheels[0].distribution);
+    ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
+    Ok(())
 }
 
 /// `$CONVICT_HOME`, or `convict` in the user's cache folder.
@@ -95,7 +53,7 @@ pub(crate) fn root(spec: &Spec) -> Result<PathBuf> {
 }
 
 pub(crate) fn not_installed(spec: &Spec) -> anyhow::Error {
-    let mut plain = spec.without("opt").without("fault").without("conv");
+    let mut plain = spec.without_tuning();
     if plain.release == Release::Version(spec.runtime.package.map_or("", |package| package.pinned).into()) {
         plain.release = Release::Pinned;
     }
@@ -164,8 +122,8 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
     let unpacked = attempt.path().join("unpacked");
     fs::create_dir(&unpacked)?;
     match &package.contents {
-        Contents::Libraries(libraries) => libraries.unpack(spec, &version, attempt.path(), &unpacked)?,
-        Contents::Python { distribution, with } => pip::install(distribution, &version, with, &unpacked)?,
+        Contents::Libraries(libraries) => unpack_libraries(libraries, spec, &version, attempt.path(), &unpacked)?,
+        Contents::Python { distribution, with, .. } => pip::install(distribution, &version, with, &unpacked)?,
     }
     fs::rename(unpacked, &target).with_context(|| format!("cannot create {}", target.display()))
 }
@@ -197,20 +155,4 @@ pub(crate) fn built(folder: &str, name: &str) -> Result<PathBuf> {
 pub(crate) fn fingerprint(text: &str) -> String {
     use sha2::Digest;
     format!("{:x}", sha2::Sha256::digest(text))[..16].to_owned()
-}
-
-/// The releases in the cache besides the pinned ones.
-pub fn other_releases() -> Vec<Spec> {
-    let entries = home().ok().and_then(|home| fs::read_dir(home.join("runtimes")).ok()).into_iter().flatten().flatten();
-    let spec = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
-        let (runtime, version) = name.rsplit_once('-')?;
-        let (runtime, device) =
-            runtime.strip_suffix("-cuda").map_or((runtime, ""), |runtime| (runtime, ":device=cuda"));
-        let spec: Spec = format!("{runtime}@{version}{device}").parse().ok()?;
-        (spec.runtime.package?.pinned != version).then_some(spec)
-    };
-    let mut specs: Vec<Spec> = entries.filter_map(spec).collect();
-    specs.sort_by_key(Spec::to_string);
-    specs
 }

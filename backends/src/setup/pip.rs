@@ -1,6 +1,6 @@
 //! Wheels come through pip, so that the user's index, proxy and certificates apply.
 
-use crate::Spec;
+use crate::spec::Spec;
 use anyhow::{Context, Result, bail, ensure};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -74,7 +74,7 @@ pub fn install(distribution: &str, version: &str, with: &[&str], folder: &Path) 
 /// The published versions of `spec`'s runtime, oldest first.
 pub fn releases(spec: &Spec) -> Result<Vec<String>> {
     let package = spec.runtime.package.with_context(|| format!("{} has no published releases", spec.runtime.name))?;
-    let distribution = package.distribution(spec);
+    let distribution = package.distribution(spec.on_gpu());
     let (mut versions, mut error) = (Vec::new(), String::new());
     for python in PYTHONS {
         let output = pip(&["index", "versions", distribution], python)?.output()?;

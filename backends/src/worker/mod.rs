@@ -1,18 +1,13 @@
 //! The inside of a worker process: load one runtime, then answer requests until the pipe closes.
 
-mod buffer;
-mod job;
-mod sample;
 pub(crate) mod site;
 
-pub(crate) use buffer::Buffer;
-pub(crate) use job::{Job, Output};
-
-use crate::Spec;
-use crate::adapters::cuda;
-use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::adapter::{Adapter, Failure, Job};
+use crate::protocol::{self, Greeting, Item, NoGpu, Reply, Request};
+use crate::runtimes::cuda;
+use crate::spec::Spec;
 use anyhow::{Context, Result};
-use convict_core::{Answer, Case, Outcome};
+use convict_core::{Case, Outcome};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
@@ -31,55 +26,17 @@ pub const ENVIRONMENT: [(&str, &str); 6] = [
     ("RUST_BACKTRACE", "0"),
 ];
 
-/// What fills memory that a runtime has not written: far from any value that a recipe gives.
-pub const POISON: u8 = 0x7b;
-
 /// Whether small blocks may come from the faster allocator that the binary brings.
 pub static FAST_HEAP: AtomicBool = AtomicBool::new(false);
 
+/// Lets small blocks come from the faster allocator, unless `CONVICT_MALLOC=system` says not to.
+pub fn use_fast_heap() {
+    let system = std::env::var("CONVICT_MALLOC").is_ok_and(|choice| choice.trim().eq_ignore_ascii_case("system"));
+    FAST_HEAP.store(!system, Ordering::Relaxed);
+}
+
 /// Marks a worker's own bug in its log, so that no runtime is blamed for it.
 pub(crate) const PANIC: &str = "convict worker panicked";
-
-/// A loaded runtime.
-pub(crate) trait Backend {
-    fn describe(&self) -> Description;
-
-    /// Why `case` is not to be judged on this backend, if that is known without running it.
-    fn declines(&self, case: &Case) -> Option<String>;
-
-    /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
-    fn renew(&mut self) {}
-
-    /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
-    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
-}
-
-pub(crate) enum Failure {
-    /// The runtime's own error.
-    Refused(String),
-    /// Nothing that the runtime can be blamed for.
-    Unsupported(String),
-    /// Its child died: the signal's name, or the exit status.
-    Crashed(String),
-}
-
-impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        const OUT_OF_MEMORY: [&str; 5] =
-            ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
-        match failure {
-            Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
-            Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
-            Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
-        }
-    }
-}
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Unsupported(format!("{error:#}"))
-    }
-}
 
 /// Serves `spec` on standard input and output.
 pub fn serve(spec: &Spec) -> Result<()> {
@@ -104,7 +61,13 @@ pub fn serve(spec: &Spec) -> Result<()> {
     site::prepare();
     let mut backend = match (spec.runtime.open)(spec) {
         Ok(backend) => backend,
-        Err(error) => return Ok(output.write_all(&protocol::frame(&Greeting::Unavailable(format!("{error:#}")), &[]))?),
+        Err(error) => {
+            let greeting = match error.downcast::<NoGpu>() {
+                Ok(NoGpu(why)) => Greeting::NoGpu(why),
+                Err(error) => Greeting::Unavailable(format!("{error:#}")),
+            };
+            return Ok(output.write_all(&protocol::frame(&greeting, &[]))?);
+        }
     };
     site::watch();
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
@@ -113,7 +76,9 @@ pub fn serve(spec: &Spec) -> Result<()> {
         let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();
-        FAST_HEAP.store(served > 2, Ordering::Relaxed);
+        if served > 2 {
+            use_fast_heap();
+        }
         output.write_all(&answer(&mut *backend, request).into_frame())?;
     }
     Ok(())
@@ -128,23 +93,7 @@ pub fn keep_freed_memory() {
     }
 }
 
-/// Runs `work` while glibc fills every new allocation with [`POISON`]. This reaches the output buffers of runtimes
-/// that allocate their own, and makes reads of uninitialised memory repeatable.
-pub(crate) fn poisoning<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
-    // SAFETY: mallopt only sets a parameter of the allocator.
-    let set = |byte: u8| unsafe { libc::mallopt(libc::M_PERTURB, byte.into()) };
-    if !wanted {
-        return work();
-    }
-    set(!POISON);
-
-    let result = work();
-
-    set(0);
-    result
-}
-
-fn answer(backend: &mut dyn Backend, request: Request<Case>) -> Reply {
+fn answer(backend: &mut dyn Adapter, request: Request<Case>) -> Reply {
     if request.fresh {
         backend.renew();
     }
@@ -187,7 +136,7 @@ fn renumber(mut text: String, sent: &[usize]) -> String {
     text
 }
 
-fn prepare(backend: &dyn Backend, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
+fn prepare(backend: &dyn Adapter, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
     if let Some(why) = backend.declines(&item.case) {
         return Err(Failure::Unsupported(why));
     }

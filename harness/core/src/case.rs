@@ -1,10 +1,7 @@
 //! A case: a node, its neighbours, how its model is presented, and its data. Invalid nodes are representable.
 
-use crate::oracle::{Plan, Rule};
-use crate::schema::{Form, LATEST, NEWEST_KNOWN, Reduce};
-use crate::tensor::Tensor;
-use crate::{Attr, DType, Data, Neighbour, Op, volume};
-use anyhow::{Result, ensure};
+use crate::schema::{Form, LATEST};
+use crate::{Attr, DType, Data, Neighbour, Op};
 use std::collections::BTreeMap;
 
 /// The most axes that a tensor may have.
@@ -73,6 +70,27 @@ crate::named_enum! {
     }
 }
 
+crate::named_enum! {
+    pub enum AutoPad {
+        NotSet = "NOTSET",
+        Valid = "VALID",
+        SameUpper = "SAME_UPPER",
+        SameLower = "SAME_LOWER",
+    }
+}
+
+impl AutoPad {
+    pub fn is_same(self) -> bool {
+        matches!(self, Self::SameUpper | Self::SameLower)
+    }
+}
+
+impl From<AutoPad> for Value {
+    fn from(mode: AutoPad) -> Self {
+        mode.name().into()
+    }
+}
+
 impl Operand {
     pub fn stored(shape: Vec<i64>) -> Self {
         Self { shape, fed: false }
@@ -102,11 +120,21 @@ impl Node {
         self.int(attr).is_some_and(|value| value != 0)
     }
 
-    pub fn auto_pad(&self) -> &str {
+    /// `None` for a text that the specification does not list.
+    pub fn auto_pad(&self) -> Option<AutoPad> {
         match self.attrs.get(&Attr::AutoPad) {
-            Some(Value::Text(text)) => text,
-            _ => "NOTSET",
+            Some(Value::Text(text)) => AutoPad::ALL.iter().copied().find(|mode| mode.name() == text),
+            _ => Some(AutoPad::NotSet),
         }
+    }
+
+    /// Whether `pads` decides its padding, and not `auto_pad`.
+    pub fn has_explicit_pads(&self) -> bool {
+        self.auto_pad() == Some(AutoPad::NotSet)
+    }
+
+    pub fn has_same_pads(&self) -> bool {
+        self.auto_pad().is_some_and(AutoPad::is_same)
     }
 
     pub fn group(&self) -> i64 {
@@ -162,75 +190,12 @@ impl Case {
         self.node.op
     }
 
-    /// Its geometry, or the first rule that it breaks.
-    pub fn plan(&self) -> Result<Plan, Rule> {
-        Plan::new(self)
+    pub fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
+        self.before.iter().chain(&self.after)
     }
 
-    /// Whether it is valid, and too large to check whole.
-    pub fn is_large(&self) -> bool {
-        self.plan().is_ok_and(|plan| plan.is_large())
-    }
-
-    /// Refuses what convict cannot represent or compute with. An invalid node passes.
-    pub fn check_limits(&self) -> Result<()> {
-        let (op, node) = (self.op(), &self.node);
-        let first = op.schema().versions[0];
-        ensure!(
-            (first..=NEWEST_KNOWN).contains(&self.opset),
-            "opset {} is outside {first} to {NEWEST_KNOWN} for {op}",
-            self.opset
-        );
-        if op.schema().weighted() {
-            ensure!(node.weights.is_some(), "{op} needs weights, such as w=1x1x3");
-        } else {
-            ensure!(node.weights.is_none() && node.bias.is_none(), "{op} takes no weights or bias");
-        }
-        for Tensor { name, shape, .. } in &self.operands() {
-            ensure!(shape.len() <= MAX_RANK, "{name} has more than {MAX_RANK} axes");
-            ensure!(shape.iter().all(|&extent| extent >= 0), "{name} has a negative extent");
-            let extents: Vec<i64> = shape.iter().map(|&extent| extent.max(1)).collect();
-            ensure!(volume(&extents) <= MAX_ELEMENTS, "{name} is too large: the limit is 2^40 elements");
-        }
-        for (attr, value) in &node.attrs {
-            let numbers = match value {
-                Value::Int(number) => std::slice::from_ref(number),
-                Value::Ints(numbers) => numbers,
-                Value::Text(_) => &[],
-            };
-            ensure!(numbers.len() <= 2 * MAX_RANK, "{attr} has more than {} values", 2 * MAX_RANK);
-            let limit = -MAX_ELEMENTS..=MAX_ELEMENTS;
-            ensure!(numbers.iter().all(|number| limit.contains(number)), "{attr} is too large: the limit is 2^40");
-        }
-        let kernel = node.kernel().unwrap_or(&[]);
-        ensure!(volume(kernel) <= MAX_ELEMENTS, "the kernel is too large: the limit is 2^40 elements");
-        for (&extent, &dilation) in kernel.iter().zip(node.ints(Attr::Dilations).unwrap_or(&[])) {
-            let span = volume(&[extent.abs(), dilation.abs()]);
-            ensure!(span <= MAX_ELEMENTS, "the dilated kernel is too large: the limit is 2^40");
-        }
-        ensure!((1..=64).contains(&node.p()), "p is outside 1 to 64");
-        if op.schema().form == Form::Transposed {
-            let mut steps =
-                [Attr::Strides, Attr::Dilations].into_iter().flat_map(|attr| node.ints(attr).unwrap_or(&[]));
-            ensure!(steps.all(|step| step.abs() <= 4096), "a step of {op} is too large: the limit is 4096");
-        }
-        let small = volume(&self.x) <= 1 << 20 && !self.is_large();
-        ensure!(small || op.schema().reduce != Reduce::Scatter, "{op} is too large: the limit is 2^20 elements");
-        self.check_neighbours()?;
-        if let Data::Literal(literal) = &self.data {
-            let tensors = self.tensors();
-            let (given, wanted) = (literal.0.len(), tensors.len());
-            ensure!(given == wanted, "the model reads {wanted} tensors, but there is data for {given}");
-            for (Tensor { name, shape, .. }, values) in tensors.iter().zip(literal.0.iter()) {
-                let (given, wanted) = (values.len() as i64, volume(shape));
-                ensure!(given == wanted, "{name} has {wanted} elements, but its data has {given}");
-            }
-        }
-        if let Ok(plan) = self.plan() {
-            let extents: Vec<i64> = plan.shape.iter().map(|&extent| extent.max(1)).collect();
-            ensure!(volume(&extents) <= MAX_ELEMENTS, "the output is too large: the limit is 2^40 elements");
-        }
-        Ok(())
+    pub fn has_neighbours(&self) -> bool {
+        self.neighbours().next().is_some()
     }
 }
 

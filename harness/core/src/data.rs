@@ -1,79 +1,14 @@
-//! A case's data. A recipe gives any single element on demand, so a tensor of any size is a few bytes.
+//! The elements of a case's tensors. A recipe gives any single element on demand, so a tensor of any size is a few bytes.
 //!
 //! Stored cases name recipes: the values that a recipe gives must never change.
 
-use crate::oracle::Plan;
+use crate::geometry::Plan;
 use crate::random::mix;
 use crate::schema::{Form, Reduce};
-use crate::tensor::Role;
-use crate::{Case, DType, probes, volume};
+use crate::tensor::{Role, Tensor};
+use crate::{Case, DType, Data, Recipe, probes, unravel, volume};
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Data {
-    /// A recipe and its seed.
-    Recipe(Recipe, u32),
-    Literal(Literal),
-}
-
-impl Data {
-    pub const CANONICAL: Self = Self::Recipe(Recipe::Ramp, 0);
-}
-
-crate::named_enum! {
-    /// From `Lowest` to `Subnormal`, seed 0 makes every input element special, and other seeds mix them with `Ints`.
-    pub enum Recipe {
-        /// 1, 2, 3, …
-        Ramp = "ramp",
-        /// …, 3, 2, 1.
-        Falling = "falling",
-        Positive = "positive",
-        /// Zero, but for a few marks under the probed windows.
-        Sparse = "sparse",
-        Negative = "negative",
-        Ints = "ints",
-        Ties = "ties",
-        Real = "real",
-        Lowest = "lowest",
-        Highest = "highest",
-        NegInf = "neg-inf",
-        PosInf = "inf",
-        Nan = "nan",
-        Subnormal = "subnormal",
-    }
-}
-
-/// The elements of each of [`Case::tensors`]. Compared bit by bit, so that NaN equals itself.
-#[derive(Clone, Debug)]
-pub struct Literal(pub Arc<[Arc<[f64]>]>);
-
-impl Literal {
-    /// The one-line form has a single NaN, so payloads and signs of NaNs are dropped.
-    pub fn new(tensors: Vec<Vec<f64>>) -> Self {
-        let plain = |values: Vec<f64>| values.into_iter().map(|v| if v.is_nan() { f64::NAN } else { v }).collect();
-        Self(tensors.into_iter().map(plain).collect())
-    }
-
-    fn bits(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().flat_map(|values| values.iter().map(|value| value.to_bits()))
-    }
-}
-
-impl PartialEq for Literal {
-    fn eq(&self, other: &Self) -> bool {
-        self.bits().eq(other.bits())
-    }
-}
-
-impl Eq for Literal {}
-
-impl Hash for Literal {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.bits().for_each(|bits| state.write_u64(bits));
-    }
-}
 
 /// The elements of one tensor, by row-major offset.
 pub enum Source {
@@ -101,7 +36,7 @@ impl Source {
         let tensor = &case.tensors()[slot];
         let choices: &[f64] = match tensor.role {
             Role::Operand => &[],
-            Role::Indices => return Self::Stored(crate::oracle::made_up_indices(case, seed).into()),
+            Role::Indices => return Self::Stored(made_up_indices(case, seed).into()),
             Role::Factor => &[2.0, -3.0, 3.0, -2.0, -1.0],
             Role::Offset => &[5.0, -7.0, 3.0, 9.0, -4.0, 1.0],
             Role::Variance => &[4.0, 0.25, 1.0, 2.0],
@@ -264,5 +199,28 @@ fn bounds(case: &Case) -> (u64, u64) {
         Reduce::Mean => ((exact / window.max(1)).clamp(1, 999), 1),
         // A root is never exact, so these only keep the powers in range.
         Reduce::Norm => (if case.dtype.bytes() == 2 { 5 } else { 99 }, 1),
+    }
+}
+
+/// The indices that a recipe gives: a random tap of each element's window, moved inside the output if need be.
+/// Stored cases depend on these numbers.
+fn made_up_indices(case: &Case, seed: u32) -> Vec<f64> {
+    let Ok(plan) = case.plan() else { return vec![0.0; volume(&case.x) as usize] };
+    let index = |offset: i64| {
+        let steps = plan.axes.iter().zip(unravel(offset, &case.x[2..])).zip(0..);
+        steps.fold(offset / plan.plane(), |index, ((axis, at), nth)| {
+            let tap = (mix(mix(seed.into(), nth), offset as u64) % axis.kernel as u64) as i64;
+            index * axis.out + (at * axis.stride - axis.pad_begin + tap).clamp(0, axis.out - 1)
+        })
+    };
+    (0..plan.inputs()).map(|offset| index(offset) as f64).collect()
+}
+
+impl Tensor<'_> {
+    pub fn encode(&self, dtype: DType, source: &Source) -> Vec<u8> {
+        match self.role {
+            Role::Indices => (0..self.elements()).flat_map(|at| (source.at(at) as i64).to_le_bytes()).collect(),
+            _ => source.encode(dtype, self.elements()),
+        }
     }
 }

@@ -2,6 +2,9 @@
 
 use half::{bf16, f16};
 
+/// The number of int64 in `TensorProto.DataType`. Indices have that type, and no case does.
+pub const INT64: i32 = 7;
+
 crate::named_enum! {
     pub enum DType {
         F32 = "float32",

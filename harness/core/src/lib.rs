@@ -8,20 +8,23 @@ pub mod answer;
 pub mod case;
 pub mod data;
 pub mod dtype;
+mod geometry;
+mod limits;
 mod line;
 pub mod neighbour;
 pub mod onnx;
 pub mod oracle;
 pub mod probes;
 pub mod random;
+pub mod recipe;
 pub mod schema;
 pub mod tensor;
 
 pub use answer::{Answer, Outcome};
-pub use case::{Case, Dynamic, Isa, Node, Operand};
-pub use data::{Data, Recipe};
+pub use case::{AutoPad, Case, Dynamic, Isa, Node, Operand};
 pub use dtype::DType;
 pub use neighbour::Neighbour;
+pub use recipe::{Data, Recipe};
 pub use schema::{Attr, Op};
 
 /// Defines a field-less enum with the name that each variant has in text.

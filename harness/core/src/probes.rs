@@ -2,7 +2,7 @@
 //!
 //! The `sparse` recipe is defined by this file, so what it returns for a case must never change.
 
-use crate::oracle::Plan;
+use crate::geometry::Plan;
 use crate::random::mix;
 use crate::{Case, Data, volume};
 use std::collections::BTreeSet;

@@ -1,9 +1,9 @@
 //! The tensors that a case's model reads.
 
-use crate::data::Source;
-use crate::onnx::proto::INT64;
+use crate::dtype::INT64;
+use crate::neighbour::MOST;
 use crate::schema::Reduce;
-use crate::{Case, DType, volume};
+use crate::{Case, DType, Neighbour, volume};
 use std::borrow::Cow;
 
 #[derive(Clone)]
@@ -40,13 +40,6 @@ impl Tensor<'_> {
     pub fn value_type(&self, dtype: DType) -> DType {
         if self.role == Role::Indices { DType::F64 } else { dtype }
     }
-
-    pub fn encode(&self, dtype: DType, source: &Source) -> Vec<u8> {
-        match self.role {
-            Role::Indices => (0..self.elements()).flat_map(|at| (source.at(at) as i64).to_le_bytes()).collect(),
-            _ => source.encode(dtype, self.elements()),
-        }
-    }
 }
 
 impl Case {
@@ -75,5 +68,23 @@ impl Case {
             tensors.push(tensor("i", Role::Indices, &self.x, true));
         }
         tensors
+    }
+}
+
+impl Neighbour {
+    /// The tensors that it reads beside one of shape `other`. `nth` is its place among the case's neighbours.
+    pub fn constants(&self, nth: usize, other: &[i64]) -> Vec<Tensor<'static>> {
+        let name = ["c0", "c1", "c2", "c3", "c4", "c5"][nth % (2 * MOST)];
+        let constant = |name, role, shape: Vec<i64>| Tensor { name, role, shape: shape.into(), fed: false };
+        match self {
+            Self::Mul(broadcast) => vec![constant(name, Role::Factor, broadcast.shape(other))],
+            Self::Add(broadcast) => vec![constant(name, Role::Offset, broadcast.shape(other))],
+            Self::BatchNormalization { .. } => {
+                [("scale", Role::Factor), ("shift", Role::Offset), ("mean", Role::Offset), ("variance", Role::Variance)]
+                    .map(|(name, role)| constant(name, role, other.iter().skip(1).take(1).copied().collect()))
+                    .into()
+            }
+            _ => vec![],
+        }
     }
 }

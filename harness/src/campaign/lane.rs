@@ -6,16 +6,13 @@ use crate::backend::Backend;
 use crate::features::{Feature, Threshold};
 use crate::judge::{Subject, Verdict};
 use crate::lock;
-use crate::store::{Finding, Tally};
+use crate::store::{ALL_CASES, Finding, Tally};
 use crate::triage::{Bench, Triage};
 use anyhow::Result;
 use convict_core::Op;
 use std::collections::HashMap;
 use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
-
-/// The row of the conformance matrix that counts every case of an operator.
-pub const ALL_CASES: &str = "all cases";
 
 pub struct Lane {
     /// How often cases spoil a model. Each batch learns on a copy, and hands that back.

@@ -9,7 +9,6 @@ mod schedule;
 mod signals;
 
 pub use guide::Guide;
-pub use lane::ALL_CASES;
 pub use odds::Odds;
 pub use packing::Ran;
 pub use schedule::Schedule;

@@ -4,10 +4,11 @@ use super::{Common, Found, print};
 use crate::backend::Backend;
 use crate::report::text::{row, table};
 use anyhow::{Result, ensure};
+use convict_backends::NoGpu;
 
 pub fn run(common: &Common) -> Result<Found> {
     let (defaults, named) = (convict_backends::defaults(), !common.backends.is_empty());
-    let listed = || [defaults.clone(), convict_backends::setup::other_releases(), convict_backends::others()].concat();
+    let listed = || [defaults.clone(), convict_backends::other_releases(), convict_backends::others()].concat();
     let specs = if named { common.backends.clone() } else { listed() };
     let mut rows = vec![row([&"backend", &"version", &"state"])];
     let mut missing = 0;
@@ -16,7 +17,7 @@ pub fn run(common: &Common) -> Result<Found> {
         rows.push(match started {
             Ok(backend) if defaults.contains(spec) => row([spec, &backend.version(), &"ready, runs by default"]),
             Ok(backend) => row([spec, &backend.version(), &"ready"]),
-            Err(error) if error.to_string().starts_with("no GPU") => {
+            Err(error) if error.is::<NoGpu>() => {
                 row([spec, &"-", &format!("{error:#}; with one, run `convict setup {spec}`")])
             }
             Err(error) => row([spec, &"-", &format!("{error:#}")]),

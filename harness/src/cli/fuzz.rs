@@ -72,7 +72,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let known = Known::load(arguments.known.as_deref())?;
     interrupt::catch()?;
     convict_backends::worker::keep_freed_memory();
-    convict_backends::worker::FAST_HEAP.store(true, std::sync::atomic::Ordering::Relaxed);
+    convict_backends::worker::use_fast_heap();
     let stream = Stream {
         seed: Some(seed),
         shard,

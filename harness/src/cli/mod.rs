@@ -17,6 +17,7 @@ mod show;
 mod values;
 
 use crate::backend::{Backend, free_memory};
+use crate::store::DEFAULT_REPORTS;
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use convict_backends::{Limits, Spec};
@@ -24,8 +25,6 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
-
-pub const DEFAULT_REPORTS: &str = "reports/latest";
 
 /// A differential conformance fuzzer for ONNX pooling and convolution.
 ///
@@ -127,12 +126,6 @@ impl Common {
     fn select(&self, jobs: usize) -> Result<Vec<Backend>> {
         Backend::select(&self.backends, &self.limits(jobs)?)
     }
-}
-
-/// How the user can call this program again.
-pub fn program_name() -> String {
-    let called = std::env::args_os().next().map(PathBuf::from).filter(|path| path.ends_with("convict"));
-    called.map_or("convict".into(), |path| path.display().to_string())
 }
 
 /// Prints results. A reader that has gone, such as `head`, is no error and must not cost a run its findings.

@@ -3,7 +3,7 @@
 use super::{Common, Found, print, values};
 use crate::backend::Backend;
 use anyhow::{Context, Result};
-use convict_backends::{Spec, setup};
+use convict_backends::{NoGpu, Spec, setup};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,9 +25,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         match Backend::start(spec, &common.limits(1)?) {
             Ok(backend) => print(&format!("{} {} is ready\n", spec.label(), backend.version()))?,
             // A cache can be filled on one machine for use on another.
-            Err(error) if error.to_string().starts_with("no GPU") => {
-                print(&format!("{spec} is installed; {error:#}\n"))?
-            }
+            Err(error) if error.is::<NoGpu>() => print(&format!("{spec} is installed; {error:#}\n"))?,
             Err(error) => return Err(error.context(format!("{spec} is installed, but does not start"))),
         }
     }

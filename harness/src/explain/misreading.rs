@@ -1,9 +1,9 @@
 //! Plausible misreadings of the specification. Each is a general variation of the oracle, and is named only when it
 //! reproduces every output that the backend gave.
 
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use crate::judge::Subject;
-use convict_backends::worker::POISON;
+use convict_backends::POISON;
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
 use convict_core::schema::Reduce;
 use convict_core::{Answer, Attr, Case, Op, unravel, volume};
@@ -20,7 +20,11 @@ enum Variation {
 }
 
 fn explicit(axis: &Axis, pad_begin: i64, pad_end: i64, ceil_mode: bool) -> Axis {
-    Slide { pad_begin, pad_end, ..Slide::of(axis) }.axis(&Axis { padding: Padding::Explicit(0, 0), ceil_mode, ..*axis })
+    AxisParams { pad_begin, pad_end, ..AxisParams::of(axis) }.axis(&Axis {
+        padding: Padding::Explicit(0, 0),
+        ceil_mode,
+        ..*axis
+    })
 }
 
 /// As if `auto_pad` were given, or as if it were not. The other kind of axis is left as it is.
@@ -66,7 +70,7 @@ pub const UNWRITTEN: &str = "part of the output is never written";
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
 
 const MISREADINGS: &[(&str, Variation)] = &[
-    ("the dilation is ignored", Variation::Axis(|a| Slide { dilation: 1, ..Slide::of(a) }.axis(a))),
+    ("the dilation is ignored", Variation::Axis(|a| AxisParams { dilation: 1, ..AxisParams::of(a) }.axis(a))),
     ("the dilation is ignored inside the window", Variation::Axis(|a| Axis { dilation: 1, ..*a })),
     ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, true))),
     ("SAME pads are worked out without the dilation", Variation::Axis(|a| same_without_dilation(a, false))),

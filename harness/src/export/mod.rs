@@ -4,7 +4,7 @@ mod script;
 
 use crate::judge::Verdict;
 use crate::report::story::Story;
-use crate::report::templates::render;
+use crate::report::templates::render_source;
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
 use convict_backends::Spec;
@@ -28,10 +28,10 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
         finding,
         story => Story::new(finding),
         question => finding.verdict == Verdict::Ambiguous,
-        project => spec.runtime.project.name(),
-        package => spec.runtime.package.map(|package| package.distribution(&spec)),
+        package => spec.distribution(),
+        own => (spec.runtime.export.context)(&spec, &finding.case)?,
         gpu => spec.on_gpu(),
-        optimiser => spec.option("opt").is_none(),
+        optimiser => !spec.has_optimiser_off(),
         environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
         cpu => run.map_or("unknown", |run| &run.cpu),
         os => run.map_or("Linux", |run| &run.os),
@@ -40,7 +40,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
     };
     let mut files = backend_test(&finding.case);
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
-    files.push(("report.md".into(), render("report.md", &report)?.into_bytes()));
+    files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
     files.push(("repro.py".into(), script.into_bytes()));
 
     let folder = to.join(&finding.id);

@@ -4,8 +4,8 @@ use crate::edit::Edit;
 use crate::judge::{Kind, Verdict};
 use crate::report::templates;
 use crate::store::Finding;
-use anyhow::{Result, anyhow, bail};
-use convict_backends::{Project, Spec, python_backend, torch_mapping};
+use anyhow::{Result, bail};
+use convict_backends::Spec;
 use convict_core::data::{Formula, Source};
 use convict_core::neighbour::{Fill, Number};
 use convict_core::onnx::proto;
@@ -27,10 +27,7 @@ pub fn environment(case: &Case, spec: &Spec) -> Vec<(&'static str, &'static str)
 }
 
 pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
-    let (case, project) = (&finding.case, spec.runtime.project);
-    if project == Project::Convict {
-        return templates::render("replay.py", &context!(finding));
-    }
+    let case = &finding.case;
     let oracle = Oracle::new(case).ok();
     let refused = finding.own_behaviour().is_some_and(|own| own.shape.is_none());
     // What counts as the bug being gone.
@@ -48,46 +45,41 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
         (Some(oracle), Verdict::Crashes | Verdict::Hangs) if oracle.has_undefined() => "error or outputs",
         (Some(_), _) => "outputs",
     };
-    let torch = (project == Project::PyTorch)
-        .then(|| torch_mapping::arguments(case).map_err(|why| anyhow!(why)))
-        .transpose()?;
-    let slides: Vec<_> = (0..case.rank()).map(|axis| case.slide(axis)).collect();
-    let list = |field: fn(&crate::edit::Slide) -> i64| slides.iter().map(field).collect::<Vec<_>>();
+    let all_params: Vec<_> = (0..case.rank()).map(|axis| case.axis_params(axis)).collect();
+    let list = |field: fn(&crate::edit::AxisParams) -> i64| all_params.iter().map(field).collect::<Vec<_>>();
     let context = context! {
-            finding,
-            wants,
-            project => project.name(),
-            package => spec.runtime.package.map(|package| package.distribution(spec)),
-            gpu => spec.on_gpu(),
-            optimiser => spec.option("opt").is_none(),
-            environment => environment(case, spec),
-            large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
-            model => model(case, "")?,
-            then => finding.then.as_ref().map(|then| model(then, "next_")).transpose()?,
-            torch => torch.map(|a| context!(kernel => a.kernel, stride => a.stride, padding => a.padding, dilation => a.dilation, ceil_mode => a.ceil_mode, output_padding => a.output_padding)),
-            kernel => list(|slide| slide.kernel),
-            strides => list(|slide| slide.stride),
-            dilations => list(|slide| slide.dilation),
-            pads_begin => list(|slide| slide.pad_begin),
-            pads_end => list(|slide| slide.pad_end),
-            auto_pad => case.node.auto_pad(),
-            ceil_mode => case.node.flag(Attr::CeilMode),
-            count_include_pad => case.node.flag(Attr::CountIncludePad),
-            column_major => case.node.flag(Attr::StorageOrder),
-            group => case.node.group(),
-    p => case.node.p(),
-            sizes => list(|slide| slide.size),
-    form => format!("{:?}", case.op().schema().form),
-    reduce => format!("{:?}", case.op().schema().reduce),
-    output_padding => case.node.ints(Attr::OutputPadding).map_or(vec![0; case.rank()], Vec::from),
-    output_shape => case.node.ints(Attr::OutputShape),
-    shape => oracle.as_ref().map(|oracle| &oracle.plan.shape),
-    before => steps(case, &case.before, 0),
-    after => steps(case, &case.after, case.before.len()),
-    backend => python_backend(spec).map(|source| source.lines().map(String::from).collect::<Vec<_>>()),
-            checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
-        };
-    templates::render("repro.py", &context)
+        finding,
+        wants,
+        package => spec.distribution(),
+        own => (spec.runtime.export.context)(spec, case)?,
+        gpu => spec.on_gpu(),
+        optimiser => !spec.has_optimiser_off(),
+        environment => environment(case, spec),
+        large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
+        model => model(case, spec, "")?,
+        then => finding.then.as_ref().map(|then| model(then, spec, "next_")).transpose()?,
+        sizes => list(|axis| axis.size),
+        kernel => list(|axis| axis.kernel),
+        strides => list(|axis| axis.stride),
+        dilations => list(|axis| axis.dilation),
+        pads_begin => list(|axis| axis.pad_begin),
+        pads_end => list(|axis| axis.pad_end),
+        auto_pad => case.node.auto_pad(),
+        ceil_mode => case.node.flag(Attr::CeilMode),
+        count_include_pad => case.node.flag(Attr::CountIncludePad),
+        column_major => case.node.flag(Attr::StorageOrder),
+        group => case.node.group(),
+        p => case.node.p(),
+        form => format!("{:?}", case.op().schema().form),
+        reduce => format!("{:?}", case.op().schema().reduce),
+        output_padding => case.node.ints(Attr::OutputPadding).map_or(vec![0; case.rank()], Vec::from),
+        output_shape => case.node.ints(Attr::OutputShape),
+        shape => oracle.as_ref().map(|oracle| &oracle.plan.shape),
+        before => steps(case, &case.before, 0),
+        after => steps(case, &case.after, case.before.len()),
+        checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
+    };
+    templates::render_source("repro.py", spec.runtime.export.script, &context)
 }
 
 /// Which outputs the script compares, and how closely. No positions means all of them.
@@ -145,7 +137,7 @@ fn steps(case: &Case, neighbours: &[Neighbour], first: usize) -> Vec<Value> {
     neighbours.iter().zip(first..).map(step).collect()
 }
 
-fn model(case: &Case, prefix: &str) -> Result<Value> {
+fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
     let attribute = |attribute: &proto::Attribute| {
         let value = match (attribute.i, attribute.f, &attribute.s) {
             (Some(number), ..) => Value::from(number),
@@ -193,7 +185,7 @@ fn model(case: &Case, prefix: &str) -> Result<Value> {
         opset => case.opset,
         dtype => case.dtype,
         channels_last => case.channels_last,
-        strides => torch_mapping::strides(&case.x, case.channels_last),
+        own => (spec.runtime.export.context)(spec, case)?,
         indices => case.node.indices,
         op => case.op(),
         ir_version => onnx::ir_version(case.opset),

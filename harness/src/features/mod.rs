@@ -4,7 +4,7 @@ mod profile;
 mod quantity;
 mod set;
 
-pub use profile::{Profile, is_redundant, of_axis, of_size};
+pub use profile::{Profile, of_axis, of_size};
 pub use quantity::{Quantity, Threshold, Unit};
 pub use set::Features;
 

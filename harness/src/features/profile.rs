@@ -1,12 +1,11 @@
 //! Reads the features off a case.
 
 use super::{Feature, Features, Threshold};
-use crate::edit::Edit;
-use convict_core::case::Value;
+use crate::edit::{Edit, is_redundant};
 use convict_core::data::Source;
 use convict_core::neighbour::{Broadcast, Fill};
 use convict_core::oracle::{Axis, Oracle, Padding, Plan};
-use convict_core::{Attr, Case, DType, Data, Isa, Neighbour, Op, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Isa, Neighbour, Recipe};
 
 /// A case's features, and which of them meet on one axis.
 #[derive(Clone, Copy, Default)]
@@ -67,9 +66,9 @@ fn of_node(case: &Case) -> Features {
         (Groups, node.group() > 1),
         (Depthwise, node.group() > 1 && node.group() == extent(1)),
         (Bias, node.bias.is_some()),
-        (Same, node.auto_pad().starts_with("SAME_")),
-        (SameLower, node.auto_pad() == "SAME_LOWER"),
-        (Valid, node.auto_pad() == "VALID"),
+        (Same, node.has_same_pads()),
+        (SameLower, node.auto_pad() == Some(AutoPad::SameLower)),
+        (Valid, node.auto_pad() == Some(AutoPad::Valid)),
         (CeilMode, node.flag(Attr::CeilMode)),
         (CountIncludePad, node.flag(Attr::CountIncludePad)),
         (Indices, node.indices),
@@ -126,19 +125,6 @@ fn of_neighbours(case: &Case) -> Features {
         }
     };
     case.neighbours().enumerate().map(own).fold(Features::default(), |all, own| all | own)
-}
-
-/// Whether leaving the attribute out would describe the same node.
-pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
-    match (attr, value) {
-        (Attr::KernelShape, _) => op.schema().weighted(),
-        (Attr::OutputShape, _) => false,
-        (Attr::P, _) => *value == Value::Int(2),
-        (Attr::Pads | Attr::OutputPadding, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
-        (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
-        (_, Value::Int(number)) => *number == i64::from(attr == Attr::Group),
-        (_, Value::Text(text)) => text == "NOTSET",
-    }
 }
 
 pub fn of_axis(axis: &Axis) -> Features {

@@ -1,11 +1,12 @@
 //! Breaks exactly one rule of a valid node.
 
 use super::dice::Dice;
-use crate::edit::{Edit, Slide};
-use convict_core::data::{Literal, Source};
+use crate::edit::{AxisParams, Edit};
+use convict_core::data::Source;
 use convict_core::oracle::{Plan, Rule};
+use convict_core::recipe::Literal;
 use convict_core::schema::{Form, Reduce};
-use convict_core::{Attr, Case, DType, Data, Operand, volume};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Operand, volume};
 
 /// The share of small cases that are invalid.
 pub const PERCENT: i64 = 5;
@@ -27,8 +28,8 @@ pub fn break_one_rule(dice: &mut Dice, valid: Case, rules: &[Rule]) -> Case {
 fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
     let (op, opset, rank) = (case.op(), case.opset, case.rank());
     let axis = dice.range(0..=rank as i64 - 1) as usize;
-    let (slide, groups) = (case.slide(axis), case.node.group());
-    let explicit = (case.node.auto_pad() == "NOTSET").then_some(());
+    let (params, groups) = (case.axis_params(axis), case.node.group());
+    let explicit = (case.node.has_explicit_pads()).then_some(());
     let dilates = op.has_attr(Attr::Dilations, opset).then_some(());
     let mut misfit = |case: &mut Case, attr: Attr, default: i64, len: usize| {
         let mut list = case.node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
@@ -58,16 +59,19 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
         Rule::PadsLength => explicit.map(|()| misfit(case, Attr::Pads, 0, 2 * rank))?,
         Rule::KernelSize => {
             let kernel = if case.node.weights.is_some() { 0 } else { dice.pick(&[0, -1]) };
-            case.set_slide(axis, Slide { kernel, ..slide });
+            case.set_axis_params(axis, AxisParams { kernel, ..params });
         }
-        Rule::StrideSize => case.set_slide(axis, Slide { stride: dice.pick(&[0, 0, -1]), ..slide }),
+        Rule::StrideSize => case.set_axis_params(axis, AxisParams { stride: dice.pick(&[0, 0, -1]), ..params }),
         Rule::DilationSize => {
-            dilates.map(|()| case.set_slide(axis, Slide { dilation: dice.pick(&[0, 0, -1]), ..slide }))?
+            dilates.map(|()| case.set_axis_params(axis, AxisParams { dilation: dice.pick(&[0, 0, -1]), ..params }))?
         }
         Rule::NegativePad => {
             explicit?;
-            let (pad_begin, pad_end) = dice.pick(&[(-1, -1), (-1, slide.pad_end), (slide.pad_begin, -1)]);
-            case.set_slide(axis, Slide { pad_begin, pad_end, size: slide.size.max(slide.span()) + 2, ..slide });
+            let (pad_begin, pad_end) = dice.pick(&[(-1, -1), (-1, params.pad_end), (params.pad_begin, -1)]);
+            case.set_axis_params(
+                axis,
+                AxisParams { pad_begin, pad_end, size: params.size.max(params.span()) + 2, ..params },
+            );
         }
         Rule::UnknownAutoPad => {
             case.node.ints(Attr::Pads).is_none().then_some(())?;
@@ -77,7 +81,7 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
             let pads = case.node.ints(Attr::Pads).map_or(vec![0; 2 * rank], <[i64]>::to_vec);
             case.node.set(Attr::Pads, pads);
             if explicit.is_some() {
-                case.node.set(Attr::AutoPad, dice.pick(&["SAME_UPPER", "SAME_LOWER"]));
+                case.node.set(Attr::AutoPad, dice.pick(&[AutoPad::SameUpper, AutoPad::SameLower]));
             }
         }
         Rule::WeightRank => case.node.weights.as_mut()?.shape.push(1),
@@ -101,7 +105,7 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
         }
         Rule::OutputPaddingLength => misfit(case, Attr::OutputPadding, 0, rank),
         Rule::OutputPaddingSize => {
-            let extra = dice.pick(&[slide.stride.max(slide.dilation), -1]);
+            let extra = dice.pick(&[params.stride.max(params.dilation), -1]);
             case.node
                 .set(Attr::OutputPadding, (0..rank).map(|own| if own == axis { extra } else { 0 }).collect::<Vec<_>>());
         }
@@ -118,12 +122,12 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
             (volume(&case.x) <= 32).then(|| case.data = Data::Literal(Literal::new(tensors)))?;
         }
         Rule::NegativeOutput if op.schema().form == Form::Transposed => {
-            let pad_end = slide.pad_end + case.plan().ok()?.axes[axis].out + 1;
-            explicit.map(|()| case.set_slide(axis, Slide { pad_end, ..slide }))?;
+            let pad_end = params.pad_end + case.plan().ok()?.axes[axis].out + 1;
+            explicit.map(|()| case.set_axis_params(axis, AxisParams { pad_end, ..params }))?;
         }
         Rule::NegativeOutput => {
-            let kernel = slide.size + slide.pad_begin + slide.pad_end + 2 * slide.stride + 1;
-            (kernel < 40).then(|| case.set_slide(axis, Slide { kernel, ..slide }))?;
+            let kernel = params.size + params.pad_begin + params.pad_end + 2 * params.stride + 1;
+            (kernel < 40).then(|| case.set_axis_params(axis, AxisParams { kernel, ..params }))?;
         }
     }
     Some(())

@@ -5,7 +5,7 @@
 
 use super::dice::Dice;
 use super::small::types;
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use crate::features::{Quantity, Threshold, Unit};
 use convict_core::oracle::Plan;
 use convict_core::{Attr, Case, DType, Data, Dynamic, Op, Operand, Recipe};
@@ -105,7 +105,10 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
     for axis in 0..rank {
         let kernel = dice.weighted(&[(2, 5), (1, if dense_output { 12 } else { 2 }), (3, 2)]);
         let pad = pad.min(kernel / 2);
-        case.set_slide(axis, Slide { size: kernel, kernel, pad_begin: pad, pad_end: pad, ..Slide::PLAIN });
+        case.set_axis_params(
+            axis,
+            AxisParams { size: kernel, kernel, pad_begin: pad, pad_end: pad, ..AxisParams::PLAIN },
+        );
     }
     let strided = Grows::Stride { windows: dice.range(2..=4) };
     let one = dice.range(0..=rank as i64 - 1) as usize;
@@ -126,7 +129,9 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
             // Sums of so many terms are not exact in 16 bits, and could not be judged.
             case.dtype = if case.dtype.bytes() == 2 { DType::F32 } else { case.dtype };
             let kernel = dice.pick([&[256, 511, 1024][..], &[16, 21, 32], &[6, 7, 9]][rank - 1]);
-            (0..rank).for_each(|axis| case.set_slide(axis, Slide { size: kernel, kernel, ..case.slide(axis) }));
+            (0..rank).for_each(|axis| {
+                case.set_axis_params(axis, AxisParams { size: kernel, kernel, ..case.axis_params(axis) })
+            });
             vec![Grows::Windows; rank]
         }
         _ if dense_output => {
@@ -139,7 +144,9 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
         BatchOffset if dice.percent(30) => {
             // Many small images, each with a single window.
             let size = [1 << 16, 1 << 8, 40][rank - 1];
-            (0..rank).for_each(|axis| case.set_slide(axis, Slide { size, stride: size, ..case.slide(axis) }));
+            (0..rank).for_each(|axis| {
+                case.set_axis_params(axis, AxisParams { size, stride: size, ..case.axis_params(axis) })
+            });
             return Family { batch: true, axes: vec![Grows::Nothing; rank] };
         }
         BatchOffset => {
@@ -152,7 +159,7 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
             only(two, if dice.percent(50) && one + 1 < rank { two } else { Grows::Nothing })
         }
         DilationStep => {
-            case.set_slide(one, Slide { size: 2, kernel: 2, ..Slide::PLAIN });
+            case.set_axis_params(one, AxisParams { size: 2, kernel: 2, ..AxisParams::PLAIN });
             only(Grows::Dilation, if dice.percent(50) && one + 1 < rank { strided } else { Grows::Nothing })
         }
         Indices | Input | Plane | Output => vec![strided; rank],
@@ -179,17 +186,17 @@ impl Family {
             case.x[0] = knob;
         }
         for (axis, grows) in self.axes.iter().enumerate() {
-            let mut slide = base.slide(axis);
-            let pads = slide.pad_begin + slide.pad_end;
+            let mut params = base.axis_params(axis);
+            let pads = params.pad_begin + params.pad_end;
             match *grows {
                 Grows::Nothing => {}
                 Grows::Stride { windows } => {
-                    (slide.stride, slide.size) = (knob, (windows - 1) * knob + slide.span() - pads)
+                    (params.stride, params.size) = (knob, (windows - 1) * knob + params.span() - pads)
                 }
-                Grows::Dilation => (slide.dilation, slide.size) = (knob, knob + 2),
-                Grows::Windows => slide.size = knob - 1 + slide.span() - pads,
+                Grows::Dilation => (params.dilation, params.size) = (knob, knob + 2),
+                Grows::Windows => params.size = knob - 1 + params.span() - pads,
             }
-            case.set_slide(axis, Slide { size: slide.size.max(1), ..slide });
+            case.set_axis_params(axis, AxisParams { size: params.size.max(1), ..params });
         }
         case
     }

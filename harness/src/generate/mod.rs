@@ -6,8 +6,11 @@ mod large;
 mod mutate;
 mod neighbours;
 mod small;
+mod target;
 mod transposed;
 mod uniform;
+
+pub use target::FuzzTarget;
 
 use convict_core::neighbour::Kind;
 use convict_core::oracle::Rule;

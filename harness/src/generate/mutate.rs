@@ -63,19 +63,19 @@ fn change(dice: &mut Dice, case: &mut Case, donor: &Case) {
             case.node.set(attr, i64::from(!case.node.flag(attr)));
         }
         6 => case.node.indices = !case.node.indices,
-        7 => case.set_slide(axis, donor.slide(donor.rank() - 1)),
+        7 => case.set_axis_params(axis, donor.axis_params(donor.rank() - 1)),
         _ => {
-            let mut slide = case.slide(axis);
+            let mut params = case.axis_params(axis);
             let numbers = [
-                &mut slide.size,
-                &mut slide.kernel,
-                &mut slide.stride,
-                &mut slide.dilation,
-                &mut slide.pad_begin,
-                &mut slide.pad_end,
+                &mut params.size,
+                &mut params.kernel,
+                &mut params.stride,
+                &mut params.dilation,
+                &mut params.pad_begin,
+                &mut params.pad_end,
             ];
             *numbers[dice.range(0..=5) as usize] += dice.pick(&[1, -1]);
-            case.set_slide(axis, slide);
+            case.set_axis_params(axis, params);
         }
     }
 }

@@ -26,9 +26,9 @@ pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
     if let [Neighbour::MaxPool { dilations }] = &chain.before[..] {
         // The size that the pool started from, which may have had a remainder that no window covered.
         let size = |(axis, dilation): (usize, &i64)| {
-            let slide = case.slide(axis);
-            let reach = (slide.size - 1) * slide.stride + (slide.kernel - 1) * dilation + 1;
-            reach - slide.pad_begin - slide.pad_end + dice.range(0..=slide.stride - 1)
+            let params = case.axis_params(axis);
+            let reach = (params.size - 1) * params.stride + (params.kernel - 1) * dilation + 1;
+            reach - params.pad_begin - params.pad_end + dice.range(0..=params.stride - 1)
         };
         let sizes: Vec<i64> = dilations.iter().enumerate().map(size).collect();
         chain.node.set(Attr::OutputShape, sizes);

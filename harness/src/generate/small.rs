@@ -2,10 +2,10 @@
 
 use super::dice::Dice;
 use super::transposed;
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::{Axis, Plan};
 use convict_core::schema::{Form, LATEST};
-use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
 
 /// Around the widths of vectors and tiles.
 pub const WIDTHS: &[i64] = &[3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65];
@@ -64,8 +64,9 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
     // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
     let (symmetric, square) = (dice.percent(50), dice.percent(20));
     for axis in 0..rank {
-        let slide = if square && axis > 0 { case.slide(0) } else { slide(dice, &case, swarm, symmetric, axis) };
-        case.set_slide(axis, slide);
+        let params =
+            if square && axis > 0 { case.axis_params(0) } else { roll_axis(dice, &case, swarm, symmetric, axis) };
+        case.set_axis_params(axis, params);
     }
     if op.schema().form == Form::Transposed {
         transposed::lengthen(dice, &mut case);
@@ -102,7 +103,7 @@ fn flags(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
         case.node.set(Attr::P, dice.pick(&[1, 3, 4]));
     }
     if swarm.auto_pad && op.has_attr(Attr::AutoPad, opset) && dice.percent(35) {
-        case.node.set(Attr::AutoPad, dice.pick(&["SAME_UPPER", "SAME_LOWER", "VALID"]));
+        case.node.set(Attr::AutoPad, dice.pick(&[AutoPad::SameUpper, AutoPad::SameLower, AutoPad::Valid]));
     }
 }
 
@@ -128,12 +129,15 @@ fn channels(dice: &mut Dice, case: &mut Case, ones: bool) {
     case.set_channels(groups, channels, filters);
 }
 
-fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usize) -> Slide {
+fn roll_axis(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usize) -> AxisParams {
     let (form, innermost) = (case.op().schema().form, axis + 1 == case.rank());
     if form == Form::Global {
-        return Slide { size: if dice.percent(35) { dice.pick(WIDTHS) } else { dice.range(1..=4) }, ..Slide::PLAIN };
+        return AxisParams {
+            size: if dice.percent(35) { dice.pick(WIDTHS) } else { dice.range(1..=4) },
+            ..AxisParams::PLAIN
+        };
     }
-    let mut slide = Slide {
+    let mut params = AxisParams {
         kernel: dice.weighted(&[
             (1, if swarm.ones { 100 } else { 20 }),
             (2, 32),
@@ -145,14 +149,14 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
             (16, 1),
         ]),
         stride: dice.weighted(&[(1, 45), (2, 33), (3, 14), (4, 5), (7, 3)]),
-        ..Slide::PLAIN
+        ..AxisParams::PLAIN
     };
     if swarm.dilations && case.op().has_attr(Attr::Dilations, case.opset) {
-        slide.dilation = dice.weighted(&[(1, 66), (2, 22), (3, 9), (5, 3)]);
+        params.dilation = dice.weighted(&[(1, 66), (2, 22), (3, 9), (5, 3)]);
     }
-    let (kernel, span) = (slide.kernel, slide.span());
+    let (kernel, span) = (params.kernel, params.span());
     let widely = swarm.wide_pads && case.node.weights.is_some() && form == Form::Sliding;
-    if case.node.auto_pad() == "NOTSET" && (widely || swarm.pads && dice.percent(60)) {
+    if case.node.has_explicit_pads() && (widely || swarm.pads && dice.percent(60)) {
         // From `kernel` up, most pools are refused or have undefined outputs. A Conv is still well defined.
         let wide = if widely {
             24
@@ -166,30 +170,30 @@ fn slide(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usi
             let edges = [(kernel, wide), (kernel + 1, wide), (span - 1, wide), (span, wide), (span + 1, wide)];
             dice.weighted(&[usual, edges].concat())
         };
-        slide.pad_begin = pad(dice);
-        slide.pad_end = if symmetric { slide.pad_begin } else { pad(dice) };
+        params.pad_begin = pad(dice);
+        params.pad_end = if symmetric { params.pad_begin } else { pad(dice) };
     }
     if form == Form::Transposed {
-        return transposed::size(dice, slide, innermost);
+        return transposed::size(dice, params, innermost);
     }
     // The last window ends exactly at the border, one before it, one past it, or anywhere within a stride.
 
     let windows = if dice.percent(if innermost { 25 } else { 4 }) { dice.pick(WIDTHS) } else { dice.range(1..=4) };
-    let anywhere = dice.range(0..=slide.stride - 1);
+    let anywhere = dice.range(0..=params.stride - 1);
     let slack = dice.pick(&[0, 0, 1, -1, anywhere, anywhere]);
-    slide.size = match case.node.auto_pad() {
-        "SAME_UPPER" | "SAME_LOWER" => (windows - 1) * slide.stride + 1 + slack,
-        _ => (windows - 1) * slide.stride + span - slide.pad_begin - slide.pad_end + slack,
+    params.size = match case.node.auto_pad() {
+        Some(AutoPad::SameUpper | AutoPad::SameLower) => (windows - 1) * params.stride + 1 + slack,
+        _ => (windows - 1) * params.stride + span - params.pad_begin - params.pad_end + slack,
     }
     .max(1);
     // A kernel that does not fit has an output with ceil_mode only. Without, it is kept now and then: size 0.
-    let short = span - (slide.size + slide.pad_begin + slide.pad_end);
-    let rounds_up = case.node.flag(Attr::CeilMode) && case.node.auto_pad() == "NOTSET" && short < slide.stride;
-    let kept = short <= 0 || case.node.auto_pad().starts_with("SAME") || rounds_up || short == 1 && dice.percent(10);
+    let short = span - (params.size + params.pad_begin + params.pad_end);
+    let rounds_up = case.node.flag(Attr::CeilMode) && case.node.has_explicit_pads() && short < params.stride;
+    let kept = short <= 0 || case.node.has_same_pads() || rounds_up || short == 1 && dice.percent(10);
     if !kept {
-        slide.size += short;
+        params.size += short;
     }
-    slide
+    params
 }
 
 /// Cuts the largest extents until the case is within the limits. It stays valid.
@@ -206,7 +210,7 @@ pub fn fit(case: &mut Case) {
         let count = |axis: &Axis| if sliding { axis.out } else { axis.size };
         let (axis, widest) = plan.axes.iter().enumerate().max_by_key(|(_, axis)| count(axis)).expect("a spatial axis");
         let size = widest.size - count(widest) / 2 * if sliding { widest.stride } else { 1 };
-        let shorter = case.with(|case| case.set_slide(axis, Slide { size, ..case.slide(axis) }));
+        let shorter = case.with(|case| case.set_axis_params(axis, AxisParams { size, ..case.axis_params(axis) }));
         if case.x[0] > 2 {
             case.x[0] = 2;
         } else if count(widest) > 3
@@ -242,11 +246,11 @@ fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
         match attr {
             Attr::KernelShape => case.node.set(attr, kernel.clone()),
             Attr::Strides | Attr::Dilations => case.node.set(attr, vec![1; rank]),
-            Attr::Pads if case.node.auto_pad() == "NOTSET" => case.node.set(attr, vec![0; 2 * rank]),
+            Attr::Pads if case.node.has_explicit_pads() => case.node.set(attr, vec![0; 2 * rank]),
             Attr::Pads | Attr::OutputShape => {}
             Attr::OutputPadding => case.node.set(attr, vec![0; rank]),
             Attr::P => case.node.set(attr, 2),
-            Attr::AutoPad => case.node.set(attr, "NOTSET"),
+            Attr::AutoPad => case.node.set(attr, AutoPad::NotSet),
             Attr::Group => case.node.set(attr, 1),
             Attr::CeilMode | Attr::CountIncludePad | Attr::StorageOrder => case.node.set(attr, 0),
         }

@@ -2,25 +2,25 @@
 
 use super::dice::Dice;
 use super::small::WIDTHS;
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use convict_core::{Attr, Case};
 
 /// Sizes the input of an axis whose other numbers are chosen, so that its pads leave an output.
-pub fn size(dice: &mut Dice, slide: Slide, innermost: bool) -> Slide {
+pub fn size(dice: &mut Dice, params: AxisParams, innermost: bool) -> AxisParams {
     let size = if dice.percent(if innermost { 20 } else { 3 }) { dice.pick(&WIDTHS[..12]) } else { dice.range(1..=3) };
-    let short = (slide.pad_begin + slide.pad_end + 1 - slide.span()).max(0);
-    Slide { size: size.max(1 + (short + slide.stride - 1) / slide.stride), ..slide }
+    let short = (params.pad_begin + params.pad_end + 1 - params.span()).max(0);
+    AxisParams { size: size.max(1 + (short + params.stride - 1) / params.stride), ..params }
 }
 
 /// Now and then adds `output_padding`, and an `output_shape` at or around the size that the node has anyway.
 pub fn lengthen(dice: &mut Dice, case: &mut Case) {
     let (op, opset) = (case.op(), case.opset);
-    let slides: Vec<Slide> = (0..case.rank()).map(|axis| case.slide(axis)).collect();
+    let all_params: Vec<AxisParams> = (0..case.rank()).map(|axis| case.axis_params(axis)).collect();
     if op.has_attr(Attr::OutputPadding, opset) && dice.percent(35) {
-        let most = |dice: &mut Dice, slide: &Slide| {
-            if dice.percent(10) { slide.dilation.max(slide.stride) } else { slide.stride }
+        let most = |dice: &mut Dice, params: &AxisParams| {
+            if dice.percent(10) { params.dilation.max(params.stride) } else { params.stride }
         };
-        let extra = slides.iter().map(|slide| (most(dice, slide) - 1).min(dice.pick(&[1, 0, 9])));
+        let extra = all_params.iter().map(|params| (most(dice, params) - 1).min(dice.pick(&[1, 0, 9])));
         case.node.set(Attr::OutputPadding, extra.collect::<Vec<_>>());
     }
     if let Some(plan) = case.plan().ok().filter(|_| dice.percent(20)) {

@@ -3,11 +3,11 @@
 use super::dice::Dice;
 use super::small::{fit, types};
 use super::{Generator, invalid};
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::Plan;
 use convict_core::oracle::Rule;
 use convict_core::random::{bytes, mix};
-use convict_core::{Attr, Case, Data, Dynamic, Op, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, Data, Dynamic, Op, Operand, Recipe};
 
 impl Generator {
     /// Case `index` of a stream in which every choice is uniform. It has the same share of invalid nodes.
@@ -44,13 +44,13 @@ fn node(dice: &mut Dice, op: Op) -> Case {
     for flag in [Attr::CeilMode, Attr::CountIncludePad, Attr::StorageOrder].into_iter().filter(|&flag| has(flag)) {
         case.node.set(flag, dice.range(0..=1));
     }
-    let auto_pad = dice.pick(&["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]);
+    let auto_pad = dice.pick(&[AutoPad::NotSet, AutoPad::Valid, AutoPad::SameUpper, AutoPad::SameLower]);
     if has(Attr::AutoPad) {
         case.node.set(Attr::AutoPad, auto_pad);
     }
-    let most_pad = if auto_pad == "NOTSET" && has(Attr::Pads) { 3 } else { 0 };
+    let most_pad = if auto_pad == AutoPad::NotSet && has(Attr::Pads) { 3 } else { 0 };
     for axis in 0..case.rank() {
-        let slide = Slide {
+        let params = AxisParams {
             size: dice.range(1..=16),
             kernel: dice.range(1..=5),
             stride: dice.range(1..=if has(Attr::Strides) { 4 } else { 1 }),
@@ -58,7 +58,7 @@ fn node(dice: &mut Dice, op: Op) -> Case {
             pad_begin: dice.range(0..=most_pad),
             pad_end: dice.range(0..=most_pad),
         };
-        case.set_slide(axis, slide);
+        case.set_axis_params(axis, params);
     }
     (case.dynamic, case.channels_last) = (dice.pick(Dynamic::ALL), dice.percent(50));
     case.data = Data::Recipe(dice.pick(Recipe::ALL), dice.range(0..=255) as u32);

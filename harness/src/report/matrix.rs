@@ -1,9 +1,8 @@
 //! The conformance matrix: each operator's features against the backends.
 
-use crate::campaign::ALL_CASES;
 use crate::features::Feature;
 use crate::judge::Verdict;
-use crate::store::{Counts, Store, Tally, distinct};
+use crate::store::{ALL_CASES, Counts, Store, Tally, distinct};
 use convict_core::{Op, join};
 use serde::Serialize;
 

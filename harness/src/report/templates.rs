@@ -12,14 +12,14 @@ const TEMPLATES: [(&str, &str); 8] = [
     ("report.css", include_str!("../../templates/report.css")),
     ("summary.md", include_str!("../../templates/summary.md.j2")),
     ("junit.xml", include_str!("../../templates/junit.xml")),
-    ("report.md", include_str!("../../templates/report.md.j2")),
-    ("repro.py", include_str!("../../templates/repro.py.j2")),
-    ("replay.py", include_str!("../../templates/replay.py.j2")),
+    ("base/report.md", include_str!("../../templates/report.md.j2")),
+    ("base/repro.py", include_str!("../../templates/repro.py.j2")),
+    ("base/tensors.py", include_str!("../../templates/tensors.py.j2")),
 ];
 
 /// Every value is put on one line, and then escaped for HTML, XML or Markdown by the template's extension.
 /// In a script it is safe in a comment, and anywhere else it goes through `literal`.
-pub fn render(name: &str, context: &Value) -> Result<String> {
+fn environment() -> Result<Environment<'static>> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_trim_blocks(true);
@@ -53,7 +53,17 @@ pub fn render(name: &str, context: &Value) -> Result<String> {
         Tally { verdicts: verdicts.0, ..Tally::default() }.judged() == 0
     });
     TEMPLATES.into_iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
-    Ok(environment.get_template(name)?.render(context)?)
+    Ok(environment)
+}
+
+/// Renders one of convict's own templates.
+pub fn render(name: &str, context: &Value) -> Result<String> {
+    Ok(environment()?.get_template(name)?.render(context)?)
+}
+
+/// Renders a runtime's template for the file `name`.
+pub fn render_source(name: &str, source: &str, context: &Value) -> Result<String> {
+    Ok(environment()?.render_named_str(name, source, context)?)
 }
 
 fn markdown(text: &str) -> String {

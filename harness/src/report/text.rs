@@ -5,7 +5,7 @@ use crate::judge::Verdict;
 use crate::store::{Finding, Status, Store};
 use convict_core::{abridge, join};
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Text from a runtime or a file, without anything that a terminal would obey.
 pub fn plain(text: &str) -> String {
@@ -38,10 +38,16 @@ pub fn row<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {
     cells.iter().map(|cell| cell.to_string()).collect()
 }
 
+/// How the user can call this program again.
+fn program_name() -> String {
+    let called = std::env::args_os().next().map(PathBuf::from).filter(|path| path.ends_with("convict"));
+    called.map_or("convict".into(), |path| path.display().to_string())
+}
+
 /// A command that a shell reads as these words, on the store at `reports`.
 pub fn command(words: &[&str], reports: &Path) -> String {
-    let (program, folder) = (crate::cli::program_name(), reports.to_string_lossy());
-    let flag = ["--reports", &folder].into_iter().filter(|_| folder != crate::cli::DEFAULT_REPORTS);
+    let (program, folder) = (program_name(), reports.to_string_lossy());
+    let flag = ["--reports", &folder].into_iter().filter(|_| folder != crate::store::DEFAULT_REPORTS);
     let quote = |word: &str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=+".contains(c)) {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),

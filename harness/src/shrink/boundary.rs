@@ -2,7 +2,7 @@
 
 use super::Shrinker;
 use super::candidates::HUGE;
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use crate::features::{Features, Quantity, Threshold, Unit, of_size};
 use anyhow::Result;
 use convict_core::Case;
@@ -16,19 +16,21 @@ struct Knob<'a> {
 }
 
 /// The number that makes an axis long, and the axis with another value for it and its windows in step.
-fn driver(slide: Slide, windows: i64) -> (i64, impl Fn(i64) -> Slide) {
-    let (by_dilation, by_stride) = (slide.dilation >= HUGE && slide.kernel > 1, slide.stride >= HUGE && windows > 1);
+fn driver(params: AxisParams, windows: i64) -> (i64, impl Fn(i64) -> AxisParams) {
+    let (by_dilation, by_stride) = (params.dilation >= HUGE && params.kernel > 1, params.stride >= HUGE && windows > 1);
     let value = if by_dilation {
-        slide.dilation
+        params.dilation
     } else if by_stride {
-        slide.stride
+        params.stride
     } else {
-        slide.size
+        params.size
     };
     let set = move |new: i64| match () {
-        () if by_dilation => Slide { dilation: new, size: slide.size - (slide.kernel - 1) * (value - new), ..slide },
-        () if by_stride => Slide { stride: new, size: slide.size - (windows - 1) * (value - new), ..slide },
-        () => Slide { size: new, stride: slide.stride.min(new), ..slide },
+        () if by_dilation => {
+            AxisParams { dilation: new, size: params.size - (params.kernel - 1) * (value - new), ..params }
+        }
+        () if by_stride => AxisParams { stride: new, size: params.size - (windows - 1) * (value - new), ..params },
+        () => AxisParams { size: new, stride: params.stride.min(new), ..params },
     };
     (value, set)
 }
@@ -37,20 +39,22 @@ fn driver(slide: Slide, windows: i64) -> (i64, impl Fn(i64) -> Slide) {
 pub fn miniature(case: &mut Case, plan: &Plan) {
     case.x[0] = case.x[0].min(3);
     for (nth, axis) in plan.axes.iter().enumerate() {
-        let slide = case.slide(nth);
-        let (value, set) = driver(slide, axis.out);
-        let small = if value == slide.size { slide.span() + 3 } else { slide.kernel + 1 };
-        case.set_slide(nth, set(value.min(small)));
+        let params = case.axis_params(nth);
+        let (value, set) = driver(params, axis.out);
+        let small = if value == params.size { params.span() + 3 } else { params.kernel + 1 };
+        case.set_axis_params(nth, set(value.min(small)));
     }
 }
 
 /// All the long axes together, which keeps a square square, and then each number alone.
 fn knobs<'a>(case: &'a Case, plan: &'a Plan) -> Vec<Knob<'a>> {
-    let driver = |axis: usize| driver(case.slide(axis), plan.axes[axis].out);
+    let driver = |axis: usize| driver(case.axis_params(axis), plan.axes[axis].out);
     let long: Vec<usize> = (0..case.rank()).filter(|&axis| driver(axis).0 >= HUGE).collect();
     let of_axes = |axes: Vec<usize>| Knob {
         value: driver(axes[0]).0,
-        set: Box::new(move |value| case.with(|new| axes.iter().for_each(|&a| new.set_slide(a, driver(a).1(value))))),
+        set: Box::new(move |value| {
+            case.with(|new| axes.iter().for_each(|&a| new.set_axis_params(a, driver(a).1(value))))
+        }),
     };
     let alike = long.len() > 1 && long.iter().all(|&axis| driver(axis).0 == driver(long[0]).0);
     let mut knobs: Vec<Knob> =

@@ -1,11 +1,12 @@
 //! The simpler cases that a shrink tries, in order.
 
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, of_axis};
-use convict_core::data::{Literal, Source};
+use convict_core::data::Source;
 use convict_core::oracle::Plan;
+use convict_core::recipe::Literal;
 use convict_core::schema::{Form, LATEST};
-use convict_core::{Attr, Case, DType, Data, Dynamic, Isa, Op, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Recipe};
 
 /// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
 pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
@@ -81,7 +82,7 @@ fn data(case: &Case) -> Vec<Case> {
 fn axes(case: &Case) -> Vec<Case> {
     let rank = case.rank();
     let removed = (0..rank).filter(|_| rank > 1).map(|axis| case.with(|case| case.remove_axis(axis)));
-    removed.chain((0..rank).map(|axis| case.with(|case| case.set_slide(axis, Slide::PLAIN)))).collect()
+    removed.chain((0..rank).map(|axis| case.with(|case| case.set_axis_params(axis, AxisParams::PLAIN)))).collect()
 }
 
 /// Smaller values for a count: the least first, then the widths of vectors, then the nearest.
@@ -149,10 +150,10 @@ fn flags(case: &Case) -> Vec<Case> {
         // The same geometry with the pads spelt out, which leaves ceil_mode nothing to do.
         candidates.push(without(Attr::AutoPad).with(|explicit| {
             explicit.node.attrs.remove(&Attr::OutputShape);
-            if case.node.auto_pad() != "NOTSET" {
+            if !case.node.has_explicit_pads() {
                 explicit.node.attrs.remove(&Attr::CeilMode);
             }
-            plan.axes.iter().enumerate().for_each(|(nth, axis)| explicit.set_slide(nth, Slide::of(axis)));
+            plan.axes.iter().enumerate().for_each(|(nth, axis)| explicit.set_axis_params(nth, AxisParams::of(axis)));
         }));
     }
     candidates.extend(case.node.attrs.keys().copied().map(without));
@@ -165,8 +166,8 @@ fn flags(case: &Case) -> Vec<Case> {
             candidates.push(case.with(|case| case.node.set(attr, less)));
         }
     }
-    if case.node.auto_pad() == "SAME_LOWER" {
-        candidates.push(case.with(|case| case.node.set(Attr::AutoPad, "SAME_UPPER")));
+    if case.node.auto_pad() == Some(AutoPad::SameLower) {
+        candidates.push(case.with(|case| case.node.set(Attr::AutoPad, AutoPad::SameUpper)));
     }
     candidates
 }
@@ -184,36 +185,36 @@ fn numbers(case: &Case) -> Vec<Case> {
     let plan = Plan::new(case);
     let mut candidates = Vec::new();
     for axis in 0..case.rank() {
-        let slide = case.slide(axis);
-        let Slide { size, kernel, stride, dilation, pad_begin, pad_end } = slide;
-        let mut slides = Vec::new();
+        let params = case.axis_params(axis);
+        let AxisParams { size, kernel, stride, dilation, pad_begin, pad_end } = params;
+        let mut all_params = Vec::new();
         // Fewer windows, with the last one where it was.
         let sliding = case.op().schema().form == Form::Sliding;
         let windows = plan.as_ref().ok().filter(|_| sliding).map_or(1, |plan| plan.axes[axis].out);
-        slides.extend(
-            below(windows, 1).into_iter().take(2).map(|n| Slide { size: size - (windows - n) * stride, ..slide }),
+        all_params.extend(
+            below(windows, 1).into_iter().take(2).map(|n| AxisParams { size: size - (windows - n) * stride, ..params }),
         );
-        slides.extend([Slide { pad_begin: 0, pad_end: 0, ..slide }]);
+        all_params.extend([AxisParams { pad_begin: 0, pad_end: 0, ..params }]);
         // A smaller reach, with the input cut by as much, so that the windows end where they did.
-        let refit = |new: Slide| {
+        let refit = |new: AxisParams| {
             let [old, reach] =
-                [slide, new].map(|s| ((windows - 1) * s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
-            if sliding { Slide { size: (size - old + reach).max(1), ..new } } else { new }
+                [params, new].map(|s| ((windows - 1) * s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
+            if sliding { AxisParams { size: (size - old + reach).max(1), ..new } } else { new }
         };
-        let smaller = (below(dilation, 1).into_iter().map(|dilation| Slide { dilation, ..slide }))
-            .chain(below(stride, 1).into_iter().map(|stride| Slide { stride, ..slide }))
-            .chain(below(kernel, 1).into_iter().map(|kernel| Slide { kernel, ..slide }))
-            .chain(below(pad_begin, 0).into_iter().map(|pad_begin| Slide { pad_begin, ..slide }))
-            .chain(below(pad_end, 0).into_iter().map(|pad_end| Slide { pad_end, ..slide }));
-        slides.extend(smaller.map(refit));
+        let smaller = (below(dilation, 1).into_iter().map(|dilation| AxisParams { dilation, ..params }))
+            .chain(below(stride, 1).into_iter().map(|stride| AxisParams { stride, ..params }))
+            .chain(below(kernel, 1).into_iter().map(|kernel| AxisParams { kernel, ..params }))
+            .chain(below(pad_begin, 0).into_iter().map(|pad_begin| AxisParams { pad_begin, ..params }))
+            .chain(below(pad_end, 0).into_iter().map(|pad_end| AxisParams { pad_end, ..params }));
+        all_params.extend(smaller.map(refit));
         if pad_begin == pad_end {
-            slides.extend(
-                below(pad_end, 1).into_iter().map(|pad| refit(Slide { pad_begin: pad, pad_end: pad, ..slide })),
+            all_params.extend(
+                below(pad_end, 1).into_iter().map(|pad| refit(AxisParams { pad_begin: pad, pad_end: pad, ..params })),
             );
         }
-        slides.extend(below(size, 1).into_iter().map(|size| Slide { size, ..slide }));
-        let sized = slides.into_iter().filter(|new| new.size > 0 || new.size == size);
-        candidates.extend(sized.map(|slide| case.with(|case| case.set_slide(axis, slide))));
+        all_params.extend(below(size, 1).into_iter().map(|size| AxisParams { size, ..params }));
+        let sized = all_params.into_iter().filter(|new| new.size > 0 || new.size == size);
+        candidates.extend(sized.map(|params| case.with(|case| case.set_axis_params(axis, params))));
     }
     candidates
 }

@@ -10,7 +10,7 @@ mod neighbours;
 
 pub use boundary::Boundary;
 
-use crate::edit::{Edit, Slide};
+use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, Features, Profile};
 use crate::judge::Class;
 use anyhow::Result;
@@ -49,7 +49,7 @@ impl Complexity {
     }
 
     fn new(case: &Case, features: Features) -> Self {
-        let slides = (0..case.rank()).map(|axis| geometry::weight(&case.slide(axis))).sum::<i64>();
+        let all_params = (0..case.rank()).map(|axis| geometry::weight(&case.axis_params(axis))).sum::<i64>();
         let extents = case.operands().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
         let others =
             [Attr::OutputPadding, Attr::OutputShape].into_iter().flat_map(|attr| case.node.ints(attr).unwrap_or(&[]));
@@ -61,7 +61,7 @@ impl Complexity {
             features: features.len(),
             op: case.op(),
             rank: case.x.len(),
-            numbers: slides + extents + others + case.node.attrs.len() as i64,
+            numbers: all_params + extents + others + case.node.attrs.len() as i64,
             data: match case.data {
                 Data::Recipe(recipe, seed) => (recipe == Recipe::Sparse, recipe, seed),
                 Data::Literal(_) => (true, Recipe::Subnormal, u32::MAX),
@@ -129,9 +129,9 @@ impl<'a> Shrinker<'a> {
     fn even_out_pads(&mut self) -> Result<()> {
         let mut even = self.case.clone();
         for axis in (0..even.rank()).filter(|_| self.keyed && self.rule.is_none()) {
-            let slide = even.slide(axis);
-            let pad = slide.pad_begin.max(slide.pad_end);
-            even.set_slide(axis, Slide { pad_begin: pad, pad_end: pad, ..slide });
+            let params = even.axis_params(axis);
+            let pad = params.pad_begin.max(params.pad_end);
+            even.set_axis_params(axis, AxisParams { pad_begin: pad, pad_end: pad, ..params });
         }
         if even != self.case && even.check_limits().is_ok() && (self.run)(&even)? == Trial::FailsTheSameWay {
             (self.features, self.case) = (Profile::of(&even).all, even);

@@ -10,16 +10,18 @@ pub use file::{read_text, write_atomically};
 pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status, Variant};
 pub use known::{Entry, Known, accept};
 pub use pairs::Pairs;
-pub use run::{Counts, Run, Shard, Tally, distinct};
+pub use run::{ALL_CASES, Counts, Run, Shard, Tally, distinct};
 
 use crate::judge::Verdict;
 use anyhow::{Context, Result, bail, ensure};
+use convict_backends::Spec;
 use convict_core::abridge;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub const FORMAT: u32 = 1;
+pub const DEFAULT_REPORTS: &str = "reports/latest";
 
 /// The contents of `findings.json`.
 ///
@@ -193,7 +195,8 @@ fn summarise(finding: &mut Finding, runs: &[Run]) {
     }
     finding.hits = by_stream.values().sum();
 
-    let runtime = |label: &str| label.replace(":opt=off", "");
+    let spec = |label: &str| label.parse::<Spec>().ok();
+    let runtime = |label: &str| spec(label).map_or(label.into(), |spec| spec.with_optimiser_on().label());
     let siblings = || {
         finding
             .behaviour
@@ -206,8 +209,9 @@ fn summarise(finding: &mut Finding, runs: &[Run]) {
     let mut labels: Vec<String> = seen.chain(failing).chain([&finding.backend]).cloned().collect();
     labels.sort();
     labels.dedup();
-    let passes_unoptimised =
-        siblings().any(|sibling| sibling.backend.ends_with(":opt=off") && sibling.verdict == Verdict::Agrees);
+    let passes_unoptimised = siblings().any(|sibling| {
+        spec(&sibling.backend).is_some_and(|spec| spec.has_optimiser_off()) && sibling.verdict == Verdict::Agrees
+    });
     finding.needs_optimiser = passes_unoptimised;
     finding.backend = labels.remove(0);
     finding.also = labels;

@@ -7,6 +7,9 @@ use convict_core::Op;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The row of the conformance matrix that counts every case of an operator.
+pub const ALL_CASES: &str = "all cases";
+
 pub type Counts = BTreeMap<Verdict, u64>;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -80,7 +80,7 @@ impl Examiner {
                 (None, None) => {
                     runs += 1;
                     if self.wary {
-                        lease.supervisor().distrust(candidate);
+                        lease.supervisor().replace_worker(candidate);
                     }
                     // The minimal case is confirmed in a fresh worker, so a crash that is sought needs no rerun here.
                     let check = if class.verdict() == Verdict::Crashes { Lease::check_once } else { Lease::check };

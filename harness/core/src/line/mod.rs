@@ -3,7 +3,7 @@
 mod neighbours;
 
 use crate::case::{MAX_ELEMENTS, Value};
-use crate::data::Literal;
+use crate::recipe::Literal;
 use crate::schema::{AttrType, Reduce};
 use crate::tensor::Role;
 use crate::{Attr, Case, DType, Data, Dynamic, Isa, Node, Operand, abridge, join};

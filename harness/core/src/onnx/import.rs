@@ -2,7 +2,7 @@
 
 use super::proto::{self, Attribute, Graph};
 use crate::case::{MAX_ELEMENTS, Value};
-use crate::data::Literal;
+use crate::recipe::Literal;
 use crate::schema::{AttrType, NEWEST_KNOWN, Reduce};
 use crate::tensor::Role;
 use crate::{Attr, Case, DType, Data, Dynamic, Neighbour, Node, Op, Operand, Recipe, abridge, join, volume};

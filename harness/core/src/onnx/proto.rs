@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-pub const INT64: i32 = 7;
+pub use crate::dtype::INT64;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {

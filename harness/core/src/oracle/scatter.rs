@@ -1,23 +1,8 @@
 //! Where MaxUnpool puts each element.
 
 use super::{Expected, Oracle, Plan, Reading};
+use crate::Case;
 use crate::data::Source;
-use crate::random::mix;
-use crate::{Case, unravel};
-
-/// The indices that a recipe gives: a random tap of each element's window, moved inside the output if need be.
-/// Stored cases depend on these numbers.
-pub(crate) fn made_up_indices(case: &Case, seed: u32) -> Vec<f64> {
-    let Ok(plan) = case.plan() else { return vec![0.0; crate::volume(&case.x) as usize] };
-    let index = |offset: i64| {
-        let steps = plan.axes.iter().zip(unravel(offset, &case.x[2..])).zip(0..);
-        steps.fold(offset / plan.plane(), |index, ((axis, at), nth)| {
-            let tap = (mix(mix(seed.into(), nth), offset as u64) % axis.kernel as u64) as i64;
-            index * axis.out + (at * axis.stride - axis.pad_begin + tap).clamp(0, axis.out - 1)
-        })
-    };
-    (0..plan.inputs()).map(|offset| index(offset) as f64).collect()
-}
 
 /// The values and the indices that `pool` gives for the input `x`, and the input offsets that tie for a maximum.
 pub(super) fn pooled(pool: &Case, x: Source) -> (Vec<Source>, Vec<i64>) {

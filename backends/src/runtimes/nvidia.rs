@@ -1,7 +1,8 @@
 //! NVIDIA's libraries, at the versions that the pinned libtorch requires. The pinned ONNX Runtime accepts them too.
 
-use crate::Spec;
-use crate::setup::{self, Wheel};
+use crate::package::Wheel;
+use crate::setup;
+use crate::spec::Spec;
 use anyhow::Result;
 
 pub const CUDART: Wheel =

@@ -3,14 +3,15 @@
 #[path = "../../../torch/src/abi.rs"]
 mod abi;
 pub(super) mod bridge;
-pub mod mapping;
+mod mapping;
 
 use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
+use crate::adapter::{Adapter, Failure, Job, Output, poisoning};
+use crate::cost;
+use crate::package::{Contents, Libraries, Package, Wheel};
 use crate::protocol::Description;
-use crate::registry::{DEVICE, Project, Runtime};
-use crate::setup::{self, Contents, Libraries, Package, Wheel};
-use crate::worker::{Backend, Failure, Job, Output, poisoning};
-use crate::{Spec, cost};
+use crate::setup;
+use crate::spec::{DEVICE, Export, Runtime, Spec};
 use abi::{Call, Callback, Function, Reply, View};
 use anyhow::{Context, Result, bail, ensure};
 use convict_core::{Answer, Attr, Case, Isa, Op, unravel, volume};
@@ -26,7 +27,11 @@ const TORCH: Wheel = Wheel {
 
 pub static RUNTIME: Runtime = Runtime {
     name: "torch",
-    project: Project::PyTorch,
+    export: Export {
+        script: include_str!("repro.py.j2"),
+        report: include_str!("report.md.j2"),
+        context: export_context,
+    },
     options: &[DEVICE],
     package: Some(&Package {
         pinned: TORCH.version,
@@ -53,6 +58,7 @@ pub static RUNTIME: Runtime = Runtime {
             library: ("torch/lib", "libtorch_cpu.so"),
         }),
     }),
+    interpreted: false,
     finish_setup: bridge::build,
     isa_environment,
     // Its 2-D and 3-D max pools always compute indices.
@@ -62,6 +68,12 @@ pub static RUNTIME: Runtime = Runtime {
     },
     open,
 };
+
+/// The call that the exported script makes.
+fn export_context(_: &Spec, case: &Case) -> Result<serde_json::Value> {
+    let call = mapping::arguments(case).map_err(anyhow::Error::msg)?;
+    Ok(serde_json::json!({ "call": call, "strides": mapping::strides(&case.x, case.channels_last) }))
+}
 
 fn isa_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
     let capability = ("ATEN_CPU_CAPABILITY", if isa == Isa::Avx2 { "avx2" } else { "default" });
@@ -76,7 +88,7 @@ struct Torch {
     gpu: bool,
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     if spec.on_gpu() {
         cuda::gpu_present()?;
     }
@@ -120,7 +132,7 @@ impl Torch {
     }
 }
 
-impl Backend for Torch {
+impl Adapter for Torch {
     fn describe(&self) -> Description {
         Description { version: self.version.clone(), pack: 0, transforms: self.gpu, renews: false }
     }

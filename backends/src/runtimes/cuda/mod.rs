@@ -8,11 +8,11 @@ mod launch;
 
 pub use gpu::present as gpu_present;
 
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output};
+use crate::cost;
+use crate::package::{Contents, Libraries, Package, Wheel};
 use crate::protocol::Description;
-use crate::registry::{Project, Runtime, Setting, choice};
-use crate::setup::{Contents, Libraries, Package, Wheel};
-use crate::worker::{Backend, Buffer, Failure, Job, Output};
-use crate::{Spec, cost};
+use crate::spec::{Export, Purpose, Runtime, Setting, Spec, choice};
 use anyhow::Result;
 use convict_core::answer::Usage;
 use convict_core::{Answer, Case, DType, Op};
@@ -30,15 +30,16 @@ const SOURCE: &str = concat!(
 );
 
 const OPTIONS: &[Setting] = &[
-    Setting { key: "fault", read: |names| Ok(Some(Faults::named(names)?.to_string())) },
-    Setting { key: "conv", read: |value| choice(value, &["both", "im2col", "implicit"]) },
+    Setting { key: "fault", purpose: Purpose::Tuning, read: |names| Ok(Some(Faults::named(names)?.to_string())) },
+    Setting { key: "conv", purpose: Purpose::Tuning, read: |value| choice(value, &["both", "im2col", "implicit"]) },
 ];
 
 pub static HOST: Runtime = Runtime {
     name: "cuda-host",
-    project: Project::Convict,
+    export: Export { script: include_str!("repro.py.j2"), ..Export::PLAIN },
     options: OPTIONS,
     package: None,
+    interpreted: false,
     finish_setup: |spec| host::compile(&Faults::of(spec)?.source()?).map(drop),
     isa_environment: |_| vec![],
     footprint: |_, _, _| 0,
@@ -71,7 +72,7 @@ pub static GPU: Runtime = Runtime {
 
 /// The kernels without a fault, compiled for the CPU.
 pub(super) fn host_library() -> Result<std::path::PathBuf> {
-    host::compile(&Faults::of(&HOST.name.parse()?)?.source()?)
+    host::compile(&Faults::of(&Spec::plain(&HOST))?.source()?)
 }
 
 /// The cubin of `spec`'s kernels, faults included, for `sm_{architecture}`.
@@ -163,7 +164,7 @@ impl Kernels {
     }
 }
 
-impl Backend for Kernels {
+impl Adapter for Kernels {
     fn describe(&self) -> Description {
         Description { version: env!("CARGO_PKG_VERSION").into(), pack: 0, transforms: false, renews: false }
     }

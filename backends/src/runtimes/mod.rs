@@ -1,4 +1,4 @@
-//! One adapter for each runtime.
+//! One folder for each runtime: its adapter, its wheels, and its templates for exports.
 
 pub mod cuda;
 mod nvidia;

@@ -1,8 +1,12 @@
 //! `NAME[@VERSION|@PATH][:KEY=VALUE]…`: how users name a backend.
 
-use crate::registry::{Project, RUNTIMES, Runtime};
-use anyhow::{Context, Error, Result, bail, ensure};
-use convict_core::{abridge, join};
+mod runtime;
+
+pub(crate) use runtime::{DEVICE, Purpose, Setting, choice};
+pub use runtime::{Export, Runtime};
+
+use anyhow::{Context, Result, bail, ensure};
+use convict_core::join;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
@@ -33,14 +37,37 @@ impl Spec {
         Self { release, ..self.clone() }
     }
 
-    pub fn without(&self, key: &str) -> Self {
+    /// The pinned release of `runtime`, with no option.
+    pub(crate) fn plain(runtime: &'static Runtime) -> Self {
+        Self { runtime, release: Release::Pinned, options: BTreeMap::new() }
+    }
+
+    fn has(&self, purpose: Purpose) -> bool {
+        self.runtime.options.iter().any(|option| option.purpose == purpose && self.options.contains_key(option.key))
+    }
+
+    fn keeping(&self, keep: fn(Purpose) -> bool) -> Self {
         let mut spec = self.clone();
-        spec.options.remove(key);
+        spec.options
+            .retain(|key, _| self.runtime.options.iter().any(|option| option.key == *key && keep(option.purpose)));
         spec
     }
 
     pub fn on_gpu(&self) -> bool {
-        self.option("device").is_some()
+        self.has(Purpose::Device)
+    }
+
+    pub fn has_optimiser_off(&self) -> bool {
+        self.has(Purpose::OptimiserOff)
+    }
+
+    pub fn with_optimiser_on(&self) -> Self {
+        self.keeping(|purpose| purpose != Purpose::OptimiserOff)
+    }
+
+    /// With only the options that say what is tested.
+    pub(crate) fn without_tuning(&self) -> Self {
+        self.keeping(|purpose| matches!(purpose, Purpose::Device | Purpose::Required(_)))
     }
 
     /// The spec without its version: the `backend` of every report.
@@ -50,9 +77,12 @@ impl Spec {
 
     /// Whose bug a failure is: the runtime and its device, whatever the version and settings.
     pub fn accused(&self) -> String {
-        let mut spec = self.with_release(Release::Pinned);
-        spec.options.retain(|key, _| matches!(*key, "device" | "module"));
-        spec.to_string()
+        self.without_tuning().label()
+    }
+
+    /// The name that pip knows it by.
+    pub fn distribution(&self) -> Option<&'static str> {
+        self.runtime.package.map(|package| package.distribution(self.on_gpu()))
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -67,21 +97,19 @@ impl Spec {
         Ok(())
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str, runtimes: &[&'static Runtime]) -> Result<Self> {
         // A path may hold colons, so the options start at the first part that has an equals sign.
         let parts: Vec<&str> = text.trim().split(':').collect();
         let is_option = |part: &&str| part.contains('=') || !parts[0].contains('/');
         let first_option = parts[1..].iter().position(is_option).map_or(parts.len(), |at| at + 1);
         let head = parts[..first_option].join(":");
         let (name, release) = head.split_once('@').map_or((&*head, None), |(name, release)| (name, Some(release)));
-        let runtime = RUNTIMES.iter().copied().find(|runtime| runtime.name.eq_ignore_ascii_case(name.trim()));
+        let runtime = runtimes.iter().copied().find(|runtime| runtime.name.eq_ignore_ascii_case(name.trim()));
         let runtime =
-            runtime.with_context(|| format!("the names are {}", join(RUNTIMES.iter().map(|r| r.name), ", ")))?;
+            runtime.with_context(|| format!("the names are {}", join(runtimes.iter().map(|r| r.name), ", ")))?;
         let release = match release {
             None => Release::Pinned,
-            Some(path) if runtime.project == Project::Python(None) && path.contains('/') => {
-                Release::Path(std::path::absolute(path)?)
-            }
+            Some(path) if runtime.interpreted && path.contains('/') => Release::Path(std::path::absolute(path)?),
             Some(_) if runtime.package.is_none() => bail!("{} has no versions", runtime.name),
             Some("") => bail!("a version or a path must follow the @"),
             Some(version) if is_version(version) => Release::Version(version.into()),
@@ -92,10 +120,11 @@ impl Spec {
             let (key, value) = option.split_once('=').with_context(|| format!("`{option}` is not KEY=VALUE"))?;
             spec.set(key, value)?;
         }
-        ensure!(
-            runtime.project != Project::Python(None) || spec.option("module").is_some(),
-            "it needs a module, as in python:module=pkg.backend"
-        );
+        for option in runtime.options.iter().filter(|option| spec.option(option.key).is_none()) {
+            if let Purpose::Required(example) = option.purpose {
+                bail!("it needs a {0}, as in {1}:{0}={example}", option.key, runtime.name);
+            }
+        }
         Ok(spec)
     }
 }
@@ -103,14 +132,6 @@ impl Spec {
 fn is_version(text: &str) -> bool {
     let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
     text == "latest" || plain && text.starts_with(|c: char| c.is_ascii_digit())
-}
-
-impl std::str::FromStr for Spec {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Self::parse(text).with_context(|| format!("`{}` is not a backend", abridge(text, 200)))
-    }
 }
 
 impl fmt::Display for Spec {

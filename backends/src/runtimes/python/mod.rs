@@ -2,12 +2,13 @@
 //!
 //! The worker builds the model and the inputs as for any other runtime, and hands them to an interpreter that it starts.
 
+use crate::adapter::{Adapter, Failure, Job, Output};
+use crate::cost;
+use crate::package::{Contents, Package};
 use crate::protocol::{self, Description, Greeting};
-use crate::registry::{DEVICE, Project, Runtime, Setting};
-use crate::setup::{self, Contents, Package};
-use crate::worker::{Backend, Failure, Job, Output};
-use crate::{Release, Spec, cost};
-use anyhow::{Context, Result, bail, ensure};
+use crate::setup;
+use crate::spec::{DEVICE, Export, Purpose, Release, Runtime, Setting, Spec};
+use anyhow::{Context, Result, anyhow, ensure};
 use convict_core::{Answer, Case, onnx, volume};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,16 +16,17 @@ use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
-const SERVE: &str = include_str!("../../python/serve.py");
+const SERVE: &str = include_str!("../../../python/serve.py");
 /// Tensors reach the interpreter through a pipe, so holes save nothing.
 const MOST_BYTES: u64 = 256 << 20;
 const ONNX: &str = "onnx==1.24.0";
 
 pub static PYTHON: Runtime = Runtime {
     name: "python",
-    project: Project::Python(None),
-    options: &[Setting { key: "module", read: module_name }, DEVICE],
+    export: Export { script: include_str!("repro.py.j2"), context: export_context, ..Export::PLAIN },
+    options: &[Setting { key: "module", purpose: Purpose::Required("pkg.backend"), read: module_name }, DEVICE],
     package: None,
+    interpreted: true,
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
     footprint: |_, case, plan| 4 * (cost::input_bytes(case) + cost::output_bytes(case, plan)),
@@ -33,36 +35,45 @@ pub static PYTHON: Runtime = Runtime {
 
 pub static MNN: Runtime = Runtime {
     name: "mnn",
-    project: Project::Python(Some(include_str!("../../python/mnn_adapter.py"))),
     options: &[DEVICE],
     package: Some(&Package {
         pinned: "3.6.1",
         oldest: "3.0.0",
-        contents: Contents::Python { distribution: "MNN", with: &[ONNX] },
+        contents: Contents::Python {
+            distribution: "MNN",
+            with: &[ONNX],
+            adapter: include_str!("../../../python/mnn_adapter.py"),
+        },
     }),
     ..PYTHON
 };
 
 pub static ONNX2TORCH: Runtime = Runtime {
     name: "onnx2torch",
-    project: Project::Python(Some(include_str!("../../python/onnx2torch_adapter.py"))),
     options: &[],
     package: Some(&Package {
         pinned: "1.5.15",
         oldest: "1.5.0",
-        contents: Contents::Python { distribution: "onnx2torch", with: &[ONNX, "torch==2.15.0", "torchvision"] },
+        contents: Contents::Python {
+            distribution: "onnx2torch",
+            with: &[ONNX, "torch==2.15.0", "torchvision"],
+            adapter: include_str!("../../../python/onnx2torch_adapter.py"),
+        },
     }),
     ..PYTHON
 };
 
 pub static REFERENCE: Runtime = Runtime {
     name: "onnx-reference",
-    project: Project::Python(Some(include_str!("../../python/reference_adapter.py"))),
     options: &[],
     package: Some(&Package {
         pinned: "1.24.0",
         oldest: "1.17.0",
-        contents: Contents::Python { distribution: "onnx", with: &[] },
+        contents: Contents::Python {
+            distribution: "onnx",
+            with: &[],
+            adapter: include_str!("../../../python/reference_adapter.py"),
+        },
     }),
     ..PYTHON
 };
@@ -73,10 +84,17 @@ fn module_name(text: &str) -> Result<Option<String>> {
     Ok(Some(text.into()))
 }
 
-/// Python source that defines `prepare` for `spec`, if that is a Python backend.
-pub fn source(spec: &Spec) -> Option<String> {
-    let Project::Python(adapter) = spec.runtime.project else { return None };
-    adapter.map(String::from).or_else(|| Some(format!("from {} import prepare", spec.option("module")?)))
+/// convict's own wrapper, for a runtime that has one.
+fn wrapper(spec: &Spec) -> Option<&'static str> {
+    let Contents::Python { adapter, .. } = spec.runtime.package?.contents else { return None };
+    Some(adapter)
+}
+
+/// The lines of the exported script that define `prepare`.
+fn export_context(spec: &Spec, _: &Case) -> Result<serde_json::Value> {
+    let import = || format!("from {} import prepare", spec.option("module").unwrap_or_default());
+    let source = wrapper(spec).map_or_else(import, String::from);
+    Ok(json!({ "source": source.lines().collect::<Vec<_>>() }))
 }
 
 struct Interpreter {
@@ -86,12 +104,12 @@ struct Interpreter {
     fresh: bool,
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let program = if let Release::Path(path) = &spec.release { path.into() } else { setup::python() };
     let mut command = Command::new(&program);
-    let (module, distribution) = match (spec.runtime.project, spec.runtime.package) {
-        (Project::Python(Some(adapter)), Some(package)) => (adapter, package.distribution(spec)),
-        _ => {
+    let (module, distribution) = match wrapper(spec).zip(spec.distribution()) {
+        Some(wrapped) => wrapped,
+        None => {
             let module = spec.option("module").context("name the backend's module, as in python:module=pkg.backend")?;
             (module, module.split('.').next().unwrap_or(module))
         }
@@ -117,12 +135,9 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     let child = command.spawn().with_context(|| format!("cannot start the interpreter {}", program.display()))?;
     let mut interpreter = Interpreter { child, description: Description::default(), fresh: true };
     let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
-    match protocol::parse(&frame)?.0 {
-        Greeting::Ready(description) => {
-            interpreter.description = Description { transforms: true, renews: true, ..description }
-        }
-        Greeting::Unavailable(why) => bail!("{why} (in {})", program.display()),
-    }
+    let greeting: Greeting = protocol::parse(&frame)?.0;
+    let description = greeting.description().map_err(|why| anyhow!("{why} (in {})", program.display()))?;
+    interpreter.description = Description { transforms: true, renews: true, ..description };
     Ok(Box::new(interpreter))
 }
 
@@ -154,7 +169,7 @@ impl Interpreter {
     }
 }
 
-impl Backend for Interpreter {
+impl Adapter for Interpreter {
     fn describe(&self) -> Description {
         self.description.clone()
     }

@@ -2,7 +2,7 @@
 //!
 //! This is the second opinion on the oracle, so it deliberately shares none of its code, and no table.
 
-use convict_core::{Attr, Case, DType, Op};
+use convict_core::{Attr, AutoPad, Case, DType, Op};
 
 /// Mirrors `Geometry` in common.cu.
 #[repr(C)]
@@ -78,25 +78,25 @@ impl Geometry {
         }
         check!([g.kernel, g.stride, g.dilation].as_flattened().iter().all(|&n| n > 0), "a step is not positive");
         check!([g.pad_begin, g.pad_end].as_flattened().iter().all(|&n| n >= 0), "a pad is negative");
-        check!(pads.is_none() || node.auto_pad() == "NOTSET", "pads contradicts auto_pad");
-        (3 - rank..3).try_for_each(|axis| g.size_axis(axis, node.auto_pad(), node.flag(Attr::CeilMode)))?;
+        check!(pads.is_none() || node.has_explicit_pads(), "pads contradicts auto_pad");
+        let auto_pad = node.auto_pad().ok_or("auto_pad is unknown")?;
+        (3 - rank..3).try_for_each(|axis| g.size_axis(axis, auto_pad, node.flag(Attr::CeilMode)))?;
         Ok(g)
     }
 
-    fn size_axis(&mut self, axis: usize, auto_pad: &str, ceil_mode: bool) -> Result<(), &'static str> {
+    fn size_axis(&mut self, axis: usize, auto_pad: AutoPad, ceil_mode: bool) -> Result<(), &'static str> {
         let (size, stride) = (self.input[axis], self.stride[axis]);
         let reach = self.dilation[axis] * (self.kernel[axis] - 1);
-        if let Some(side) = auto_pad.strip_prefix("SAME_") {
-            check!(side == "UPPER" || side == "LOWER", "auto_pad is unknown");
+        if auto_pad.is_same() {
             self.out[axis] = (size + stride - 1) / stride;
             let missing = ((self.out[axis] - 1) * stride + reach - (size - 1)).max(0);
             let (less, more) = (missing >> 1, (missing + 1) >> 1);
-            (self.pad_begin[axis], self.pad_end[axis]) = if side == "UPPER" { (less, more) } else { (more, less) };
+            (self.pad_begin[axis], self.pad_end[axis]) =
+                if auto_pad == AutoPad::SameUpper { (less, more) } else { (more, less) };
             return Ok(());
         }
-        check!(auto_pad == "NOTSET" || auto_pad == "VALID", "auto_pad is unknown");
         // The places where a window can start, and with ceil_mode those from which it overhangs by under a stride.
-        let rounds_up = ceil_mode && auto_pad == "NOTSET";
+        let rounds_up = ceil_mode && auto_pad == AutoPad::NotSet;
         let places = self.pad_begin[axis] + size + self.pad_end[axis] - reach + if rounds_up { stride - 1 } else { 0 };
         check!(places > -stride, "the kernel is too large for the input");
         self.out[axis] = (places + stride - 1) / stride;

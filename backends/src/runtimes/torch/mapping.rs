@@ -9,6 +9,7 @@ use convict_core::schema::Reduce;
 use convict_core::{Attr, Case, Op};
 
 /// The arguments of the call, each with one value for each spatial axis.
+#[derive(serde::Serialize)]
 pub struct Arguments {
     pub kernel: Vec<i64>,
     pub stride: Vec<i64>,
@@ -35,7 +36,7 @@ pub fn strides(shape: &[i64], channels_last: bool) -> Vec<i64> {
 /// The arguments for `case`, or why it has no faithful mapping.
 pub fn arguments(case: &Case) -> Result<Arguments, String> {
     let (node, rank) = (&case.node, case.x.len().saturating_sub(2));
-    let (explicit, schema) = (node.auto_pad() == "NOTSET", case.op().schema());
+    let (explicit, schema) = (node.has_explicit_pads(), case.op().schema());
     if case.has_neighbours() {
         return Err("libtorch runs each call by itself, so it has nothing to fuse".into());
     }

@@ -1,11 +1,12 @@
 //! ONNX Runtime, through the `ort` crate.
 
 use super::{cuda, load, nvidia};
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+use crate::cost;
+use crate::package::{Contents, Libraries, Package, Wheel};
 use crate::protocol::Description;
-use crate::registry::{DEVICE, Project, Runtime, Setting, choice};
-use crate::setup::{self, Contents, Libraries, Package, Wheel};
-use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
-use crate::{Spec, cost};
+use crate::setup;
+use crate::spec::{DEVICE, Export, Purpose, Runtime, Setting, Spec, choice};
 use anyhow::{Context, Result, anyhow};
 use convict_core::oracle::Plan;
 use convict_core::tensor::Role;
@@ -25,8 +26,11 @@ const PINNED: &str = "1.32.0";
 
 pub static RUNTIME: Runtime = Runtime {
     name: "ort",
-    project: Project::OnnxRuntime,
-    options: &[Setting { key: "opt", read: |value| choice(value, &["on", "off"]) }, DEVICE],
+    export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
+    options: &[
+        Setting { key: "opt", purpose: Purpose::OptimiserOff, read: |value| choice(value, &["on", "off"]) },
+        DEVICE,
+    ],
     package: Some(&Package {
         pinned: PINNED,
         // Before it, the wheel has no C library.
@@ -56,6 +60,7 @@ pub static RUNTIME: Runtime = Runtime {
             library: ("onnxruntime/capi", "libonnxruntime.so"),
         }),
     }),
+    interpreted: false,
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
     footprint,
@@ -65,7 +70,7 @@ pub static RUNTIME: Runtime = Runtime {
 /// It computes float16 on float32 copies, and its optimiser copies 2-D tensors into blocks of 8 channels.
 fn footprint(spec: &Spec, case: &Case, plan: &Plan) -> u64 {
     let blocked =
-        spec.option("opt").is_none() && case.dtype == DType::F32 && plan.axes.len() == 2 && plan.channels % 8 == 0;
+        !spec.has_optimiser_off() && case.dtype == DType::F32 && plan.axes.len() == 2 && plan.channels % 8 == 0;
     let copied = case.dtype == DType::F16 || blocked && !case.node.indices;
     cost::output_bytes(case, plan) + if copied { 4 * (plan.inputs() + plan.outputs()) as u64 } else { 0 }
 }
@@ -79,7 +84,7 @@ struct Ort {
     kernels: RefCell<HashMap<(Op, i64, DType), Option<String>>>,
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     if spec.on_gpu() {
         cuda::gpu_present()?;
         nvidia::preload(spec)?;
@@ -96,7 +101,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     let ort = Ort {
         environment,
         version,
-        optimise: spec.option("opt").is_none(),
+        optimise: !spec.has_optimiser_off(),
         gpu: spec.on_gpu(),
         kernels: RefCell::default(),
     };
@@ -126,7 +131,7 @@ impl Ort {
     }
 }
 
-impl Backend for Ort {
+impl Adapter for Ort {
     fn describe(&self) -> Description {
         Description { version: self.version.clone(), pack: 32, transforms: self.gpu, renews: false }
     }

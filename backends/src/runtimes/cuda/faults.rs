@@ -5,9 +5,9 @@
 
 use super::geometry::Geometry;
 use super::launch::{Kernel, Launch, columns};
-use crate::Spec;
+use crate::spec::Spec;
 use anyhow::{Context, Result, ensure};
-use convict_core::{Attr, Case, join};
+use convict_core::{Attr, AutoPad, Case, join};
 
 pub struct Fault {
     pub name: &'static str,
@@ -139,7 +139,7 @@ pub static ALL: &[Fault] = &[
         "same-lower-as-upper",
         "SAME_LOWER puts the odd pad at the end",
         Change::Geometry(|g, case| {
-            if case.node.auto_pad() == "SAME_LOWER" {
+            if case.node.auto_pad() == Some(AutoPad::SameLower) {
                 std::mem::swap(&mut g.pad_begin, &mut g.pad_end);
             }
         }),
@@ -148,7 +148,7 @@ pub static ALL: &[Fault] = &[
         "keep-last-window",
         "ceil_mode keeps a last window that starts past the input",
         Change::Geometry(|g, case| {
-            for axis in (0..3).filter(|_| case.node.flag(Attr::CeilMode) && case.node.auto_pad() == "NOTSET") {
+            for axis in (0..3).filter(|_| case.node.flag(Attr::CeilMode) && case.node.has_explicit_pads()) {
                 let room =
                     g.input[axis] + g.pad_begin[axis] + g.pad_end[axis] - g.dilation[axis] * (g.kernel[axis] - 1);
                 g.out[axis] = (room + 2 * g.stride[axis] - 2) / g.stride[axis];

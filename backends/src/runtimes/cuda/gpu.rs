@@ -2,10 +2,11 @@
 
 use super::Device;
 use super::launch::{Arguments, BLOCK, Launch};
-use crate::adapters::load;
+use crate::adapter::{Buffer, POISON};
+use crate::protocol::NoGpu;
+use crate::runtimes::load;
 use crate::setup;
-use crate::worker::{Buffer, POISON};
-use crate::{Release, Spec};
+use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, anyhow, ensure};
 use convict_core::DType;
 use cudarc::driver::{CudaContext, CudaModule, CudaSlice, CudaStream, DevicePtr, DeviceRepr, LaunchConfig};
@@ -20,9 +21,12 @@ unsafe impl DeviceRepr for Arguments {}
 /// An error unless NVIDIA's driver and a GPU are there. Loads nothing into a process on a machine without them.
 pub fn present() -> Result<()> {
     let nodes = ["/dev/nvidiactl", "/dev/dxg"];
-    ensure!(nodes.iter().any(|node| std::path::Path::new(node).exists()), "no GPU: there is no NVIDIA device here");
+    ensure!(
+        nodes.iter().any(|node| std::path::Path::new(node).exists()),
+        NoGpu("there is no NVIDIA device here".into())
+    );
     // SAFETY: it only tries to load libcuda. Every other call panics where that is missing.
-    ensure!(unsafe { sys::is_culib_present() }, "no GPU: NVIDIA's driver library, libcuda, is not installed");
+    ensure!(unsafe { sys::is_culib_present() }, NoGpu("NVIDIA's driver library, libcuda, is not installed".into()));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Axis, Padding, Reading, Rule, Window};
 use crate::schema::{Form, Reduce};
-use crate::{Attr, Case, Data, volume};
+use crate::{Attr, AutoPad, Case, Data, volume};
 
 /// The geometry of a valid node. A pool is treated as having one group for each channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,12 +122,11 @@ fn axes(case: &Case) -> Result<Vec<Axis>, Rule> {
     let stride = list(Attr::Strides, rank, Rule::StridesLength, 1, Rule::StrideSize)?;
     let dilation = list(Attr::Dilations, rank, Rule::DilationsLength, 1, Rule::DilationSize)?;
     let pad = list(Attr::Pads, 2 * rank, Rule::PadsLength, 0, Rule::NegativePad)?;
-    let automatic = match node.auto_pad() {
-        "NOTSET" => None,
-        "VALID" => Some(Padding::Valid),
-        "SAME_UPPER" => Some(Padding::SameUpper),
-        "SAME_LOWER" => Some(Padding::SameLower),
-        _ => return Err(Rule::UnknownAutoPad),
+    let automatic = match node.auto_pad().ok_or(Rule::UnknownAutoPad)? {
+        AutoPad::NotSet => None,
+        AutoPad::Valid => Some(Padding::Valid),
+        AutoPad::SameUpper => Some(Padding::SameUpper),
+        AutoPad::SameLower => Some(Padding::SameLower),
     };
     require(automatic.is_none() || node.ints(Attr::Pads).is_none(), Rule::PadsWithAutoPad)?;
     let extra = list(Attr::OutputPadding, rank, Rule::OutputPaddingLength, 0, Rule::OutputPaddingSize)?;

@@ -1,7 +1,7 @@
 //! Builds the crate that links libtorch. Its source is carried in the binary, so no checkout is needed.
 
 use crate::setup::{self, fingerprint};
-use crate::{Release, Spec};
+use crate::spec::Spec;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ pub fn build(spec: &Spec) -> Result<()> {
     if target.is_file() {
         return Ok(());
     }
-    let pinned = spec.with_release(Release::Pinned).without("device");
+    let pinned = Spec::plain(spec.runtime);
     setup::cxx()?;
     setup::unpack(&pinned)?;
     let libtorch = setup::root(&pinned)?.join("torch");

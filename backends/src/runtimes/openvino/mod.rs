@@ -1,11 +1,12 @@
 //! OpenVINO's CPU plugin, through the `openvino` crate.
 
 use super::{load, onednn_environment};
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+use crate::cost;
+use crate::package::{Contents, Libraries, Package, Wheel};
 use crate::protocol::Description;
-use crate::registry::{Project, Runtime};
-use crate::setup::{self, Contents, Libraries, Package, Wheel};
-use crate::worker::{Backend, Buffer, Failure, Job, Output, poisoning};
-use crate::{Spec, cost};
+use crate::setup;
+use crate::spec::{Export, Runtime, Spec};
 use anyhow::{Result, anyhow, ensure};
 use convict_core::oracle::Plan;
 use convict_core::tensor::Role;
@@ -18,7 +19,7 @@ const PINNED: &str = "2026.5.1";
 
 pub static RUNTIME: Runtime = Runtime {
     name: "openvino",
-    project: Project::OpenVino,
+    export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
     options: &[],
     package: Some(&Package {
         pinned: PINNED,
@@ -42,6 +43,7 @@ pub static RUNTIME: Runtime = Runtime {
             library: ("openvino/libs", "libopenvino_c.so"),
         }),
     }),
+    interpreted: false,
     finish_setup: |_| Ok(()),
     isa_environment: onednn_environment,
     footprint,
@@ -69,7 +71,7 @@ struct OpenVino {
     lacks: RefCell<HashMap<Op, bool>>,
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
+fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let path = setup::library(spec)?;
     // SAFETY: the symbol is only looked up.
     let is_openvino = unsafe { load(&path)?.get::<*const ()>(b"ov_core_create") }.is_ok();
@@ -86,7 +88,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Backend>> {
     Ok(Box::new(OpenVino { core: core.into(), lacks: RefCell::default() }))
 }
 
-impl Backend for OpenVino {
+impl Adapter for OpenVino {
     fn describe(&self) -> Description {
         let build = openvino::version().build_number;
         Description {

@@ -2,9 +2,9 @@
 
 use super::Device;
 use super::launch::{Arguments, BLOCK, Launch};
-use crate::adapters::load;
+use crate::adapter::{Buffer, POISON};
+use crate::runtimes::load;
 use crate::setup;
-use crate::worker::{Buffer, POISON};
 use anyhow::{Context, Result, ensure};
 use convict_core::DType;
 use libloading::os::unix::Library;

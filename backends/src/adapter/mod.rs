@@ -1,0 +1,69 @@
+//! What every runtime's adapter implements, and the jobs and buffers that it works with.
+
+mod buffer;
+mod job;
+mod sample;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use job::{Job, Output};
+
+use crate::protocol::Description;
+use convict_core::{Answer, Case, Outcome};
+
+/// What fills memory that a runtime has not written: far from any value that a recipe gives.
+pub const POISON: u8 = 0x7b;
+
+/// A loaded runtime.
+pub(crate) trait Adapter {
+    fn describe(&self) -> Description;
+
+    /// Why `case` is not to be judged on this backend, if that is known without running it.
+    fn declines(&self, case: &Case) -> Option<String>;
+
+    /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
+    fn renew(&mut self) {}
+
+    /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
+}
+
+pub(crate) enum Failure {
+    /// The runtime's own error.
+    Refused(String),
+    /// Nothing that the runtime can be blamed for.
+    Unsupported(String),
+    /// Its child died: the signal's name, or the exit status.
+    Crashed(String),
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        const OUT_OF_MEMORY: [&str; 5] =
+            ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
+        match failure {
+            Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
+            Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
+            Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unsupported(format!("{error:#}"))
+    }
+}
+
+/// Runs `work` while glibc fills every new allocation with [`POISON`]. This reaches the output buffers of runtimes
+/// that allocate their own, and makes reads of uninitialised memory repeatable.
+pub(crate) fn poisoning<T>(wanted: bool, work: impl FnOnce() -> T) -> T {
+    // SAFETY: mallopt only sets a parameter of the allocator.
+    let set = |byte: u8| unsafe { libc::mallopt(libc::M_PERTURB, byte.into()) };
+    if !wanted {
+        return work();
+    }
+    set(!POISON);
+    let result = work();
+    set(0);
+    result
+}

@@ -1,0 +1,77 @@
+//! What each runtime says about itself.
+
+use super::Spec;
+use crate::adapter::Adapter;
+use crate::package::Package;
+use anyhow::{Result, bail};
+use convict_core::{Case, Isa, oracle::Plan};
+
+pub struct Runtime {
+    pub name: &'static str,
+    pub export: Export,
+    pub(crate) options: &'static [Setting],
+    /// Its published wheels.
+    pub package: Option<&'static Package>,
+    /// `@PATH` names an interpreter, so it needs no package.
+    pub(crate) interpreted: bool,
+    /// What `convict setup` does once the wheels are unpacked.
+    pub(crate) finish_setup: fn(&Spec) -> Result<()>,
+    /// The variables that hold it to an instruction set. A worker serves one such environment.
+    pub isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
+    /// The bytes that it is expected to touch for a large case, besides the case's own inputs.
+    pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
+    /// Loads it. Called in a worker only.
+    pub(crate) open: fn(&Spec) -> Result<Box<dyn Adapter>>,
+}
+
+/// How a finding is written up for a runtime's maintainers. Both templates may extend those in harness/templates.
+#[derive(Clone, Copy)]
+pub struct Export {
+    /// The template of `repro.py`.
+    pub script: &'static str,
+    /// The template of `report.md`.
+    pub report: &'static str,
+    /// What they see as `own`.
+    pub context: fn(&Spec, &Case) -> Result<serde_json::Value>,
+}
+
+impl Export {
+    /// The shared templates as they are.
+    pub(crate) const PLAIN: Self = Self {
+        script: "{% extends 'base/repro.py' %}",
+        report: "{% extends 'base/report.md' %}",
+        context: |_, _| Ok(serde_json::json!({})),
+    };
+}
+
+/// What an option means to the rest of convict.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// It chooses the device, and so whose bug a failure is.
+    Device,
+    /// It chooses the code under test, and must be given. This is an example of it.
+    Required(&'static str),
+    /// It switches the graph optimiser off.
+    OptimiserOff,
+    Tuning,
+}
+
+/// A `KEY=VALUE` option.
+pub(crate) struct Setting {
+    pub key: &'static str,
+    pub purpose: Purpose,
+    /// The value in its usual spelling, or `None` for the default.
+    pub read: fn(&str) -> Result<Option<String>>,
+}
+
+/// Reads one of `choices`, of which the first is the default.
+pub(crate) fn choice(value: &str, choices: &[&str]) -> Result<Option<String>> {
+    match choices.iter().position(|choice| choice.eq_ignore_ascii_case(value)) {
+        Some(0) => Ok(None),
+        Some(nth) => Ok(Some(choices[nth].into())),
+        None => bail!("`{value}` is not one of {}", choices.join(", ")),
+    }
+}
+
+pub(crate) const DEVICE: Setting =
+    Setting { key: "device", purpose: Purpose::Device, read: |value| choice(value, &["cpu", "cuda"]) };

@@ -1,0 +1,54 @@
+//! Whether a node is valid, its shapes, and which inputs each output reads.
+
+mod axis;
+mod plan;
+mod reading;
+mod rule;
+mod window;
+
+pub use axis::{Axis, Padding, Taps};
+pub use plan::Plan;
+pub use reading::Reading;
+pub use rule::Rule;
+pub use window::Window;
+
+use crate::{Attr, Case, Neighbour, Node, Op};
+
+impl Case {
+    /// Its geometry, or the first rule that it breaks.
+    pub fn plan(&self) -> Result<Plan, Rule> {
+        Plan::new(self)
+    }
+
+    /// Whether it is valid, and too large to check whole.
+    pub fn is_large(&self) -> bool {
+        self.plan().is_ok_and(|plan| plan.is_large())
+    }
+
+    /// The shape that goes into neighbour `nth` of those before the node. For 0, that is the model's input.
+    pub fn shape_before(&self, nth: usize) -> Vec<i64> {
+        let mut shape = self.x.clone();
+        for neighbour in self.before.iter().skip(nth) {
+            match neighbour {
+                Neighbour::Pad { pads, .. } => {
+                    let (begins, ends) = pads.split_at(pads.len() / 2);
+                    shape.iter_mut().skip(2).zip(begins.iter().zip(ends)).for_each(|(size, (a, b))| *size -= a + b);
+                }
+                Neighbour::MaxPool { .. } => shape = self.plan().map_or(shape, |plan| plan.shape),
+                _ => {}
+            }
+        }
+        shape
+    }
+
+    /// The MaxPool that feeds this MaxUnpool, as a case of its own.
+    pub fn feeder(&self) -> Option<Self> {
+        let [Neighbour::MaxPool { dilations }] = &self.before[..] else { return None };
+        let mut node = Node { attrs: self.node.attrs.clone(), indices: true, ..Node::new(Op::MaxPool) };
+        node.attrs.remove(&Attr::OutputShape);
+        if dilations.iter().any(|&dilation| dilation != 1) {
+            node.set(Attr::Dilations, dilations.clone());
+        }
+        Some(Self { node, x: self.shape_before(0), before: vec![], after: vec![], ..self.clone() })
+    }
+}

@@ -1,0 +1,29 @@
+//! The cargo-fuzz targets, each of which reads bytes as cases of its own kind.
+
+use super::{Generator, Tier};
+use convict_core::Op;
+
+convict_core::named_enum! {
+    pub enum FuzzTarget {
+        MaxPool = "maxpool",
+        AvgPool = "avgpool",
+        Conv = "conv",
+        LargeConv = "large_conv",
+        /// ConvTranspose, LpPool, the global pools and MaxUnpool.
+        Siblings = "siblings",
+    }
+}
+
+impl FuzzTarget {
+    pub fn generator(self) -> Generator {
+        let siblings: Vec<Op> = Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op)).collect();
+        let (ops, tier): (&[Op], _) = match self {
+            Self::MaxPool => (&[Op::MaxPool], Tier::Small),
+            Self::AvgPool => (&[Op::AveragePool], Tier::Small),
+            Self::Conv => (&[Op::Conv], Tier::Small),
+            Self::LargeConv => (&[Op::Conv], Tier::Large),
+            Self::Siblings => (&siblings, Tier::Small),
+        };
+        Generator::new(ops, tier).with_neighbours()
+    }
+}
