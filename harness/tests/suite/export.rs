@@ -1,11 +1,11 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{ONNX, Ran, Sandbox, checkout, has_trigger, python, run, text};
+use crate::support::{ONNX, Output, Sandbox, checkout, has_trigger, python, run, text};
 use serde_json::Value;
 use std::path::Path;
 
-pub fn repro(folder: &Path, backend: &str, version: &str) -> Ran {
+pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
     let mut command = match backend.split(':').next().unwrap() {
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),

@@ -1,9 +1,9 @@
 //! The real cargo-fuzz targets, on stable Rust.
 
-use crate::support::{CONVICT, Ran, Sandbox, checkout, run};
+use crate::support::{CONVICT, Output, Sandbox, checkout, run};
 use std::process::Command;
 
-fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &str)]) -> Ran {
+fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &str)]) -> Output {
     let corpus = sandbox.path(target);
     std::fs::create_dir_all(&corpus).unwrap();
     let mut command = Command::new("cargo");

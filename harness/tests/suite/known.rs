@@ -106,7 +106,7 @@ fn a_listed_crash_takes_in_those_at_its_site_and_no_others() {
 #[test]
 fn format_1_opens_and_a_newer_one_is_refused() {
     let sandbox = Sandbox::new();
-    let fixture = std::fs::read_to_string(checkout("harness/tests/suite/fixtures/known-1.toml")).unwrap();
+    let fixture = std::fs::read_to_string(checkout("harness/tests/fixtures/known-1.toml")).unwrap();
     sandbox.write("k.toml", &fixture);
     sandbox.convict(&format!("{FUZZ} --known k.toml"));
     let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");

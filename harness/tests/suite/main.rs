@@ -1,17 +1,17 @@
-//! One test binary, so that it is linked once. Run it with scripts/test, which installs the runtimes that it needs.
+//! The tests that need real runtimes. Run them with scripts/test, which installs those.
 
 mod bad_input;
 mod campaign;
-mod cases;
+#[path = "../common/mod.rs"]
+mod common;
 mod contract;
 mod export;
 mod fuzz_targets;
-mod generator;
 mod kernels;
 mod known;
 mod large;
 mod nightly;
-mod oracle;
+mod onnx;
 mod python_backends;
 mod reach;
 mod regression;

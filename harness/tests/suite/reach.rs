@@ -3,40 +3,6 @@
 use crate::export::{repro, reproduces};
 use crate::support::{Sandbox, backend, case, has_trigger, judge, text};
 use convict::judge::Verdict;
-use convict_core::oracle::Oracle;
-
-fn outputs(line: &str) -> Vec<Option<f64>> {
-    let oracle = Oracle::new(&case(line)).unwrap();
-    (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect()
-}
-
-#[test]
-fn the_oracle_gives_what_was_worked_out_on_paper() {
-    for (line, right) in [
-        ("ConvTranspose x=1x1x2 w=1x1x2 strides=3 output_padding=1 data=[1,2][3,4]", &[3., 4., 0., 6., 8., 0.][..]),
-        ("ConvTranspose x=1x2x1 w=2x2x1 group=2 data=[1,10][1,2,3,4]", &[1., 2., 30., 40.]),
-        ("ConvTranspose x=1x1x2 w=1x1x2 output_shape=2 data=[1,2][3,4]", &[10., 8.]),
-        ("LpPool x=1x1x3 kernel_shape=2 p=1 data=[-3,4,-5]", &[7., 9.]),
-        ("GlobalLpPool x=1x1x2 data=[-3,4]", &[5.]),
-        ("MaxUnpool x=1x1x2 kernel_shape=2 strides=2 data=[7,8][1,2]", &[0., 7., 8., 0.]),
-        (
-            "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 output_shape=5 before=MaxPool:1 data=[1,4,3,2,9]",
-            &[0., 4., 3., 0., 0.],
-        ),
-        ("MaxPool x=1x1x5 kernel_shape=1 before=Pad:2,0:reflect data=[1,2,3]", &[3., 2., 1., 2., 3.]),
-        ("MaxPool x=1x1x3 kernel_shape=1 before=Pad:-1,1:7 data=[1,2,3]", &[2., 3., 7.]),
-        (
-            "MaxPool x=1x2x2 kernel_shape=1 before=Mul:D after=Add:Cx1+Clip:0,6 data=[1,2,3,4][1,-1][9,-1]",
-            &[6., 6., 2., 0.],
-        ),
-        ("GlobalMaxPool x=1x1x1 after=BatchNormalization:1 data=[7][3][1][1][3]", &[10.]),
-    ] {
-        assert_eq!(outputs(line), right.iter().copied().map(Some).collect::<Vec<_>>(), "{line}");
-    }
-    let tie = "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 before=MaxPool:1 data=[5,5,1,2]";
-    assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
-    assert_eq!(outputs("Conv x=1x1x2 w=2x1x2 before=Pad:0,1 data=[3][2,1,1,inf]"), [Some(6.), None]);
-}
 
 #[test]
 fn what_the_text_leaves_open_is_never_wrong() {

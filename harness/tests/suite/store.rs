@@ -86,7 +86,7 @@ fn a_write_that_fails_half_way_leaves_the_store_as_it_was() {
 #[test]
 fn format_1_opens_whole_and_what_cannot_be_read_is_left_alone() {
     let sandbox = Sandbox::new();
-    let fixture = std::fs::read_to_string(checkout("harness/tests/suite/fixtures/findings-1.json")).unwrap();
+    let fixture = std::fs::read_to_string(checkout("harness/tests/fixtures/findings-1.json")).unwrap();
     sandbox.write("old/findings.json", &fixture);
     sandbox.convict("merge old --reports copy").expect(1);
     assert_eq!(sandbox.store("copy"), sandbox.store("old"));

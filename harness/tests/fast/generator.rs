@@ -1,8 +1,7 @@
-use crate::support::{ONNX, Sandbox, python, run, script};
 use convict::features::{Feature, Features, Profile, Quantity, Threshold};
 use convict::generate::{Generator, Tier};
 use convict_core::oracle::{Plan, Rule};
-use convict_core::{Attr, Case, DType, Op, onnx, random};
+use convict_core::{Case, DType, Op, random};
 use std::collections::HashSet;
 
 fn stream(tier: Tier, count: u64) -> Vec<Case> {
@@ -56,20 +55,4 @@ fn large_cases_land_on_both_sides_of_each_boundary_in_every_quantity() {
             assert!(sizes.iter().any(|size| side.contains(size)), "nothing in {side:?} for {threshold}");
         }
     }
-}
-
-#[test]
-fn valid_models_pass_onnx_s_checker() {
-    let sandbox = Sandbox::new();
-    // ONNX's shape inference gives up half-way on a ConvTranspose whose output_shape is shorter than its input.
-    let shortened = |case: &Case| {
-        case.node.ints(Attr::OutputShape).is_some_and(|out| out.iter().zip(&case.x[2..]).any(|(out, size)| out < size))
-    };
-    let valid = stream(Tier::Small, 2500).into_iter().filter(|case| Plan::new(case).is_ok() && !shortened(case));
-    valid
-        .take(2000)
-        .enumerate()
-        .for_each(|(nth, case)| sandbox.write(&format!("{nth}/model.onnx"), onnx::model(&[&case])));
-    let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
-    assert_eq!(checked.out.trim(), "2000 checked");
 }

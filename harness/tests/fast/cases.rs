@@ -1,6 +1,6 @@
 //! The one-line form and ONNX, in and out.
 
-use crate::support::{case, checkout};
+use crate::common::{case, checkout};
 use convict::generate::{Generator, Tier};
 use convict_core::data::Source;
 use convict_core::random::{bytes, mix};
@@ -25,7 +25,7 @@ fn the_one_line_form_round_trips() {
 /// libFuzzer's corpus holds such lines, so they must mean the same whatever the generator has become.
 #[test]
 fn a_corpus_entry_is_read_as_the_case_that_it_states() {
-    for line in include_str!("fixtures/corpus-1.cases").lines() {
+    for line in include_str!("../fixtures/corpus-1.cases").lines() {
         assert_eq!(Generator::new(&[Op::Conv], Tier::Large).decode(line.as_bytes()).to_string(), line);
     }
 }
@@ -72,7 +72,7 @@ fn a_model_reads_back_as_the_node_and_data_that_were_written() {
 /// Stored cases name recipes, so this file's values must hold in every release.
 #[test]
 fn recipes_give_the_values_that_they_always_gave() {
-    for line in include_str!("fixtures/recipes.txt").lines() {
+    for line in include_str!("../fixtures/recipes.txt").lines() {
         let (written, values) = line.split_once(" => ").unwrap();
         assert_eq!(spell_out(&case(written)), values, "{written}");
     }
@@ -91,7 +91,7 @@ fn no_damaged_input_makes_a_parser_panic() {
     let mut samples: Vec<Vec<u8>> = generated(Tier::Small, 30).map(|case| case.to_string().into_bytes()).collect();
     samples.extend(generated(Tier::Small, 30).map(|case| onnx::model(&[&case])).filter(|model| model.len() < 600));
     for name in ["findings-1.json", "known-1.toml"] {
-        samples.push(std::fs::read(checkout("harness/tests/suite/fixtures").join(name)).unwrap());
+        samples.push(std::fs::read(checkout("harness/tests/fixtures").join(name)).unwrap());
     }
     for round in 0..20_000 {
         let mut sample = samples[round % samples.len()].clone();

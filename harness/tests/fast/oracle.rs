@@ -1,7 +1,8 @@
 //! The oracle's readings and bounds, through the verdicts that they lead to.
 
-use crate::support::{Sandbox, case, shared, text};
+use crate::common::case;
 use convict::judge::{Subject, Tolerance, Verdict, Verdict::*};
+use convict_core::oracle::Oracle;
 use convict_core::{Answer, Outcome};
 
 #[track_caller]
@@ -82,15 +83,35 @@ fn an_output_size_of_zero_may_be_refused_and_a_negative_one_must_be() {
     assert_eq!([refusal(negative), answer(negative, &[1.0], &[])], [Agrees, AcceptsInvalid]);
 }
 
+fn outputs(line: &str) -> Vec<Option<f64>> {
+    let oracle = Oracle::new(&case(line)).unwrap();
+    (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect()
+}
+
 #[test]
-fn the_oracle_agrees_with_onnx_s_own_node_tests() {
-    let Some(folder) = shared("onnx-node-tests") else { return };
-    let lines = Sandbox::new().convict_with("run --json -b cuda-host", &[&folder]).expect(1).json();
-    let stored: Vec<_> = lines.iter().filter(|line| line["backend"] == "stored").collect();
-    assert_eq!(stored.len(), 70);
-    for line in stored {
-        // docs/verdicts.md shows why that one contradicts the text.
-        let contradicts = text(line, "source").ends_with("maxunpool_export_with_output_shape");
-        assert_eq!(line["verdict"], if contradicts { "ambiguous" } else { "agrees" }, "{}", line["source"]);
+fn the_oracle_gives_what_was_worked_out_on_paper() {
+    for (line, right) in [
+        ("ConvTranspose x=1x1x2 w=1x1x2 strides=3 output_padding=1 data=[1,2][3,4]", &[3., 4., 0., 6., 8., 0.][..]),
+        ("ConvTranspose x=1x2x1 w=2x2x1 group=2 data=[1,10][1,2,3,4]", &[1., 2., 30., 40.]),
+        ("ConvTranspose x=1x1x2 w=1x1x2 output_shape=2 data=[1,2][3,4]", &[10., 8.]),
+        ("LpPool x=1x1x3 kernel_shape=2 p=1 data=[-3,4,-5]", &[7., 9.]),
+        ("GlobalLpPool x=1x1x2 data=[-3,4]", &[5.]),
+        ("MaxUnpool x=1x1x2 kernel_shape=2 strides=2 data=[7,8][1,2]", &[0., 7., 8., 0.]),
+        (
+            "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 output_shape=5 before=MaxPool:1 data=[1,4,3,2,9]",
+            &[0., 4., 3., 0., 0.],
+        ),
+        ("MaxPool x=1x1x5 kernel_shape=1 before=Pad:2,0:reflect data=[1,2,3]", &[3., 2., 1., 2., 3.]),
+        ("MaxPool x=1x1x3 kernel_shape=1 before=Pad:-1,1:7 data=[1,2,3]", &[2., 3., 7.]),
+        (
+            "MaxPool x=1x2x2 kernel_shape=1 before=Mul:D after=Add:Cx1+Clip:0,6 data=[1,2,3,4][1,-1][9,-1]",
+            &[6., 6., 2., 0.],
+        ),
+        ("GlobalMaxPool x=1x1x1 after=BatchNormalization:1 data=[7][3][1][1][3]", &[10.]),
+    ] {
+        assert_eq!(outputs(line), right.iter().copied().map(Some).collect::<Vec<_>>(), "{line}");
     }
+    let tie = "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 before=MaxPool:1 data=[5,5,1,2]";
+    assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
+    assert_eq!(outputs("Conv x=1x1x2 w=2x1x2 before=Pad:0,1 data=[3][2,1,1,inf]"), [Some(6.), None]);
 }

@@ -1,0 +1,9 @@
+//! The tests that need no runtime and no download: `scripts/test --fast`.
+
+mod bad_input;
+mod cases;
+#[path = "../common/mod.rs"]
+mod common;
+mod generator;
+mod oracle;
+mod released;
