@@ -11,6 +11,7 @@ use std::io::Read;
 
 const MAGIC: &[u8; 4] = b"CVT1";
 const HEADER: usize = 12;
+/// More than any reply holds, so that a garbled length is refused before it is waited for.
 const MAX_PART: usize = 1 << 29;
 
 /// A worker's first frame.

@@ -16,11 +16,12 @@ use std::time::Duration;
 
 /// Loading libtorch from a cold disk, or compiling the kernels, takes far longer than any case.
 const START_TIME: Duration = Duration::from_secs(180);
-/// What a loaded runtime may hold whatever the cap is.
+/// What a loaded runtime may hold whatever the cap is. libtorch, the largest, loads in less.
 const BASE_MEMORY: u64 = 512 << 20;
-/// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded.
+/// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded. That is
+/// seconds of work even on the fastest, so the restart costs next to nothing.
 const LIFETIME: usize = 50_000;
-/// A large case that is estimated to take longer is not started.
+/// A large case that is estimated to take longer is not started. It is the nightly job's default length.
 const LONGEST_CASE: Duration = Duration::from_secs(1800);
 
 #[derive(Clone)]
@@ -93,20 +94,14 @@ impl Supervisor {
         environment
     }
 
-    /// Runs one case. An error is convict's own: the run was cancelled, or no worker would start.
-    pub fn run(&mut self, case: &Case) -> Result<Outcome> {
-        let reply = match Plan::new(case) {
-            Ok(plan) if plan.is_large() => self.run_large(case, &plan)?,
-            _ => self.run_together(&[case])?,
-        };
-        Ok(match reply {
-            Reply::Each(mut outcomes) => outcomes.remove(0),
-            Reply::Whole(outcome) => outcome,
-        })
-    }
-
-    /// Runs small cases in one request. They must share their opset and their instruction set.
-    pub fn run_together(&mut self, cases: &[&Case]) -> Result<Reply> {
+    /// Runs one case, or small ones that share their opset and their instruction set, in one request.
+    /// An error is convict's own: the run was cancelled, or no worker would start.
+    pub fn run(&mut self, cases: &[&Case]) -> Result<Reply> {
+        if let [case] = cases
+            && let Some(plan) = Plan::new(case).ok().filter(Plan::is_large)
+        {
+            return self.run_large(case, &plan);
+        }
         let environment = self.environment(cases[0], false);
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
         self.request(environment, items, None)

@@ -30,6 +30,12 @@ impl AxisParams {
         (self.kernel - 1) * self.dilation + 1
     }
 
+    /// How far its numbers are from those of `other`, in all.
+    pub fn distance(&self, other: &Self) -> i64 {
+        let numbers = |one: &Self| [one.size, one.kernel, one.stride, one.dilation, one.pad_begin, one.pad_end];
+        numbers(self).into_iter().zip(numbers(other)).map(|(a, b)| (a - b).abs()).sum()
+    }
+
     /// The geometry that this gives under the padding mode and `ceil_mode` of `like`.
     pub fn axis(&self, like: &Axis) -> Axis {
         let padding = match like.padding {
@@ -63,6 +69,8 @@ pub trait Edit {
     /// An attribute that this turns into its default is left out, and one that it needs is added.
     fn set_axis_params(&mut self, axis: usize, params: AxisParams);
     fn remove_axis(&mut self, axis: usize);
+    /// Adds a last axis of extent 2, which the node leaves as it is.
+    fn add_axis(&mut self);
     fn filters(&self) -> i64;
     /// Channels and filters are counted for one group. A pool takes the channels only.
     fn set_channels(&mut self, groups: i64, channels: i64, filters: i64);
@@ -160,6 +168,35 @@ impl Edit for Case {
             }
             was_redundant || !is_redundant(op, attr, value)
         });
+    }
+
+    fn add_axis(&mut self) {
+        let rank = self.rank();
+        let add_pads = |pads: &mut Vec<i64>| {
+            pads.insert(rank.min(pads.len()), 0);
+            pads.push(0);
+        };
+        self.x.push(2);
+        self.node.weights.iter_mut().for_each(|weights| weights.shape.push(1));
+        for neighbour in self.before.iter_mut().chain(&mut self.after) {
+            match neighbour {
+                Neighbour::Pad { pads, .. } => add_pads(pads),
+                Neighbour::MaxPool { dilations } => dilations.push(1),
+                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) if !axes.is_empty() => {
+                    axes.push(false)
+                }
+                _ => {}
+            }
+        }
+        for (attr, value) in &mut self.node.attrs {
+            match (attr, value) {
+                (Attr::Pads, Value::Ints(pads)) => add_pads(pads),
+                (Attr::OutputPadding, Value::Ints(list)) => list.push(0),
+                (Attr::OutputShape, Value::Ints(list)) => list.push(2),
+                (_, Value::Ints(list)) => list.push(1),
+                _ => {}
+            }
+        }
     }
 
     fn filters(&self) -> i64 {

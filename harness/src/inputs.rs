@@ -1,13 +1,14 @@
 //! What a CASE on the command line can be, and how each is read.
 
 use crate::generate::FuzzTarget;
+use crate::run::Repro;
 use crate::store::{Known, Store, read_text};
 use anyhow::{Context, Result, bail, ensure};
 use convict_core::onnx::{self, Imported, proto};
 use convict_core::{Answer, Case, abridge};
 use std::path::{Path, PathBuf};
 
-/// How deep a folder of folders is searched.
+/// How deep a folder of folders is searched. It is deeper than any test suite, and ends a loop of links.
 const DEPTH: usize = 8;
 /// Protobuf's own limit.
 const LARGEST_FILE: u64 = 2 << 30;
@@ -33,6 +34,11 @@ impl Input {
     fn new(source: impl Into<String>, case: Case) -> Self {
         Self { source: source.into(), case: Ok(case), then: None, stored: Stored::Absent }
     }
+
+    /// `None` for a model that is not a case.
+    pub fn repro(&self) -> Option<Repro> {
+        Some(Repro::new(self.case.as_ref().ok()?.clone(), self.then.clone()))
+    }
 }
 
 /// The cases that `argument` stands for. An id is looked up in the store at `reports`, then in the known list.
@@ -53,7 +59,8 @@ pub fn resolve(argument: &str, reports: &Path) -> Result<Vec<Input>> {
     ensure!(!word.contains(['/', '.']), "{argument} does not exist");
     let stored =
         Store::load(reports)?.and_then(|store| store.find(word).ok().map(|f| (f.case.clone(), f.then.clone())));
-    let known = |known: Known| known.entries.into_iter().find(|entry| entry.id.eq_ignore_ascii_case(word));
+    let known =
+        |known: Known| known.entries.into_iter().find(|entry| entry.is_named(word)).map(|entry| entry.form_named(word));
     let found = match stored {
         None => {
             known(Known::load(std::env::var_os("CONVICT_KNOWN").as_deref().map(Path::new))?).map(|e| (e.case, e.then))

@@ -3,7 +3,6 @@
 //! This API is internal, and public only for the binary, the fuzz targets and the tests. What convict promises is
 //! its command line and its stored files.
 
-pub mod backend;
 pub mod campaign;
 pub mod cli;
 pub mod edit;
@@ -15,9 +14,11 @@ pub mod inputs;
 pub mod judge;
 pub mod libfuzzer;
 pub mod parsers;
-mod report;
+pub mod report;
+pub mod run;
 mod scan;
 pub mod shrink;
+pub mod signature;
 pub mod store;
 pub mod triage;
 

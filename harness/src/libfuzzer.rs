@@ -1,8 +1,8 @@
 //! What the cargo-fuzz targets do with an input. They are a few lines each over this.
 
-use crate::backend::{Backend, free_memory};
-use crate::campaign::{Campaign, Stream};
+use crate::campaign::{Campaign, Stream, signals};
 use crate::generate::FuzzTarget;
+use crate::run::{Backend, free_memory};
 use crate::store::{Finding, Known, Shard, Status};
 use anyhow::{Context, Result};
 use convict_backends::{Limits, Spec};
@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-/// The size of the map of counters that libFuzzer reads.
+/// The size of the map of counters that libFuzzer reads. It scans the map after each input, so this is kept to 64 KiB.
 pub const COUNTERS: usize = 1 << 16;
 
 impl FuzzTarget {
@@ -97,10 +97,10 @@ impl Session {
     /// The new findings that this case led to.
     fn test(&self, case: &Case, counters: &mut [u8; COUNTERS]) -> Result<Vec<Finding>> {
         let mut failed = false;
-        for (lane, ran) in self.campaign.feed(case)?.iter().enumerate() {
-            ran.signals(0)
+        for (lane, observed) in self.campaign.feed(&case.clone().into())?.iter().enumerate() {
+            signals(observed)
                 .for_each(|signal| counters[convict_core::random::mix(signal, lane as u64) as usize % COUNTERS] = 1);
-            failed |= ran.judgements.iter().flatten().any(|judgement| judgement.class.is_some());
+            failed |= observed.judgement.class.is_some();
         }
         let mut findings = if failed { self.campaign.snapshot(false).findings } else { vec![] };
         let mut announced = crate::lock(&self.announced);

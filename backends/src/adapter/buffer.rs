@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
 
-/// Buffers from this size up are mapped.
+/// Buffers from this size up are mapped. Below it, a mapping costs more than zeroing does.
 const MAPPED: usize = 1 << 20;
 /// Below a mapped buffer: an int32 offset that wraps reaches at most 2³¹ elements of 8 bytes back, and should
 /// land here and give a wrong value, not damage something else.
 const GUARD: usize = 16 << 30;
-/// Around every buffer: vector kernels may read a little past the end.
+/// Around every buffer: vector kernels may read a little past the end. This is four AVX-512 vectors.
 const SLACK: usize = 256;
 const HUGE_PAGE: usize = 2 << 20;
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 /// An output with more elements is sampled even if nobody asked: a runtime can get the shape very wrong.
 const WHOLE: usize = 1 << 22;
-/// An invalid node has no plan to estimate its cost from.
+/// An invalid node has no plan to estimate its cost from. This many float64 elements are a worker's base memory.
 const LARGEST_INVALID: i64 = 1 << 26;
 
 pub(crate) struct Job {

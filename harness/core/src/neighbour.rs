@@ -100,6 +100,10 @@ impl Neighbour {
         }
     }
 
+    pub fn is_mul_or_add(&self) -> bool {
+        matches!(self, Self::Mul(_) | Self::Add(_))
+    }
+
     /// Whether it can round.
     pub fn is_arithmetic(&self) -> bool {
         matches!(self, Self::Mul(_) | Self::Add(_) | Self::BatchNormalization { .. })

@@ -1,16 +1,15 @@
 //! Steers one backend's cases in a timed run: towards what has been rare, and away from what is sure.
 
-use super::Ran;
-use super::odds::Odds;
+use super::signals;
 use crate::generate::Generator;
 use crate::judge::{Subject, Verdict};
+use crate::run::{Observed, Odds, Repro};
 use convict_core::oracle::Rule;
 use convict_core::random::mix;
 use convict_core::{Case, Op};
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 
-/// One case in this many is a mutant.
+/// One case in this many is a mutant. The shares here were chosen, not tuned: docs/figures.md has what they gain.
 const MUTANT_SHARE: u64 = 4;
 /// Of the cases whose result is all but sure, one in this many still runs.
 const SURE_SHARE: u64 = 8;
@@ -18,8 +17,9 @@ const SURE_SHARE: u64 = 8;
 const BREACHES: u64 = 16;
 /// One case in this many breaks a rule that has not had that many.
 const SPOILT_SHARE: u64 = 8;
+/// Far more than there are pairs of features, so that few signals collide.
 const COUNTERS: usize = 1 << 20;
-/// The cases that mutants are made from. Newer ones replace the oldest.
+/// The cases that mutants are made from: two first batches' worth. Newer ones replace the oldest.
 const PARENTS: usize = 512;
 
 pub struct Guide {
@@ -45,7 +45,7 @@ impl Default for Guide {
 
 impl Guide {
     /// What to run in place of case `number` of the stream `seed`, if anything.
-    pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Arc<Subject>> {
+    pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Repro> {
         let roll = |nth: u64| mix(mix(!seed, number), nth);
         let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
@@ -59,7 +59,7 @@ impl Guide {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
             Err(rule) => self.breaches(subject.case.op(), rule) >= BREACHES,
         };
-        (!sure || roll(3) % SURE_SHARE == 0).then(|| subject.into())
+        (!sure || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
     }
 
     fn breaches(&self, op: Op, rule: Rule) -> u64 {
@@ -71,16 +71,16 @@ impl Guide {
         Rule::ALL.iter().copied().filter(|&rule| self.breaches(op, rule) <= roll % BREACHES).collect()
     }
 
-    pub fn learn(&mut self, ran: &Ran) {
-        for (nth, (subject, judgement)) in ran.subjects.iter().zip(&ran.judgements).enumerate() {
-            let Some(judgement) = judgement else { continue };
+    pub fn learn(&mut self, batch: &[Observed]) {
+        for observed in batch {
+            let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
             if let Err(rule) = subject.oracle {
                 *self.broken.entry((subject.case.op(), rule)).or_default() += 1;
                 continue;
             }
             self.spent.learn(subject, judgement.verdict != Verdict::Agrees);
             let mut fresh = false;
-            for signal in ran.signals(nth) {
+            for signal in signals(observed) {
                 fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);
             }
             // The neighbours of a failure mostly fail in the same way.

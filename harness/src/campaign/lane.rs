@@ -1,13 +1,14 @@
 //! One backend's share of a run.
 
+use super::Campaign;
+use super::describe::Describer;
 use super::guide::Guide;
-use super::{Campaign, Odds, Ran};
-use crate::backend::Backend;
 use crate::features::{Feature, Threshold};
 use crate::judge::{Subject, Verdict};
 use crate::lock;
-use crate::store::{ALL_CASES, Finding, Tally};
-use crate::triage::{Bench, Triage};
+use crate::run::{Backend, Observed, Repro, RunSettings};
+use crate::store::{ALL_CASES, Finding, Known, Tally};
+use crate::triage::{Scope, Triage};
 use anyhow::Result;
 use convict_core::Op;
 use std::collections::HashMap;
@@ -15,11 +16,8 @@ use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 pub struct Lane {
-    /// How often cases spoil a model. Each batch learns on a copy, and hands that back.
-    refusals: Mutex<Odds>,
     pub guide: RwLock<Guide>,
-    /// `None` until the known list has been replayed.
-    triage: Mutex<Option<Triage>>,
+    triage: Mutex<(Triage, Describer)>,
     counts: Mutex<Counts>,
 }
 
@@ -34,53 +32,39 @@ struct Counts {
 }
 
 impl Lane {
-    pub fn new(backend: &Backend) -> Self {
-        let tally = Tally { backend: backend.spec.label(), version: backend.version().into(), ..Tally::default() };
+    pub fn new(backend: &Backend, known: &Known) -> Self {
+        let target = &backend.target;
+        let tally = Tally { backend: target.spec.label(), version: target.version().into(), ..Tally::default() };
         let matrix = vec![vec![Default::default(); Feature::ALL.len() + 1]; Op::ALL.len()];
         Self {
-            refusals: Mutex::default(),
-            triage: Mutex::default(),
+            triage: (Triage::new(known.listed_for(target)), Describer::default()).into(),
             counts: Counts { tally, matrix, findings: vec![], found_after: HashMap::new() }.into(),
             guide: RwLock::default(),
         }
     }
 
-    pub fn run(&self, backend: &Backend, ran: &mut Ran, packing: bool) -> Result<()> {
-        let (start, mut refusals) = (Instant::now(), lock(&self.refusals).clone());
-        let result = ran.run(&mut backend.lease(), &mut refusals, packing);
-        *lock(&self.refusals) = refusals;
+    pub fn run(&self, backend: &Backend, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
+        let start = Instant::now();
+        let batch = backend.executor().run(repros, settings);
         lock(&self.counts).tally.run_seconds += start.elapsed().as_secs_f64();
-        result
+        batch
     }
 
     /// Files a batch's cases in order, until `stop`. A case is counted only once it is filed.
-    pub fn triage(&self, campaign: &Campaign, nth: usize, ran: &Ran, stop: &dyn Fn() -> bool) -> Result<()> {
+    pub fn triage(&self, campaign: &Campaign, nth: usize, batch: &[Observed], stop: &dyn Fn() -> bool) -> Result<()> {
         let (start, backend) = (Instant::now(), &campaign.backends[nth]);
-        let mut bench = Bench { lease: &mut backend.lease(), backends: &campaign.backends, known: &campaign.known };
-        let mut slot = lock(&self.triage);
-        let first = slot.is_none();
-        let triage = slot.get_or_insert_default();
-        let publish = |triage: &Triage| {
-            let findings = triage.findings(backend, &campaign.known);
-            let counts = &mut *lock(&self.counts);
-            for finding in &findings {
-                counts.found_after.entry(finding.id.clone()).or_insert_with(|| campaign.started.elapsed());
-            }
-            counts.findings = findings;
-            (counts.tally.shrink_runs, counts.tally.unconfirmed) =
-                (triage.shrink_runs.clone(), triage.unconfirmed.clone());
+        let (executor, (triage, describer)) = (&mut backend.executor(), &mut *lock(&self.triage));
+        let mut publish = |triage: &Triage| {
+            self.publish(describer.findings(triage, backend, &campaign.backends, &campaign.known), triage, campaign);
         };
         let mut file_all = || {
-            let large = ran.subjects.iter().any(|subject| subject.is_large());
-            if first || large {
-                triage.replay_known(&mut bench, large, &campaign.ops)?;
-            }
-            triage.observe(ran);
-            for (place, judgement) in ran.judgements.iter().enumerate().take_while(|_| !stop()) {
-                let Some(judgement) = judgement else { continue };
-                let (verdict, changed) = triage.place(&mut bench, ran, place, judgement)?;
-                lock(&self.counts).count(&ran.subjects[place], verdict, ran.kernels[place].as_ref());
-                if changed {
+            let large = batch.iter().any(|observed| observed.repro.subject.is_large());
+            triage.replay_known(executor, &Scope { ops: &campaign.ops, large })?;
+            for (place, observed) in batch.iter().enumerate().take_while(|_| !stop()) {
+                let revision = triage.revision;
+                let verdict = triage.file(executor, batch, place)?.verdict;
+                lock(&self.counts).count(&observed.repro.subject, verdict, observed.kernel());
+                if triage.revision != revision {
                     publish(triage);
                     campaign.save_if(true)?;
                 }
@@ -91,6 +75,15 @@ impl Lane {
         publish(triage);
         lock(&self.counts).tally.triage_seconds += start.elapsed().as_secs_f64();
         result.and_then(|()| campaign.save_if(false))
+    }
+
+    fn publish(&self, findings: Vec<Finding>, triage: &Triage, campaign: &Campaign) {
+        let counts = &mut *lock(&self.counts);
+        for finding in &findings {
+            counts.found_after.entry(finding.id.clone()).or_insert_with(|| campaign.started.elapsed());
+        }
+        counts.findings = findings;
+        (counts.tally.shrink_runs, counts.tally.unconfirmed) = (triage.shrink_runs.clone(), triage.unconfirmed.clone());
     }
 
     /// Cases counted, and thread time spent.

@@ -1,31 +1,28 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
+mod describe;
 mod guide;
 mod lane;
 mod machine;
-mod odds;
-mod packing;
 mod schedule;
 mod signals;
 
 pub use guide::Guide;
-pub use odds::Odds;
-pub use packing::Ran;
 pub use schedule::Schedule;
+pub use signals::signals;
 
-use crate::backend::Backend;
 use crate::generate::Generator;
-use crate::judge::Subject;
 use crate::lock;
+use crate::run::{Backend, Observed, Repro, RunSettings};
 use crate::store::{Known, Run, Shard, Sighting, Store};
 use anyhow::Result;
-use convict_core::{Case, Op};
+use convict_core::Op;
 use lane::Lane;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// The counts are saved this often. A finding is saved at once.
+/// The counts are saved this often, which is little to lose and seldom enough to cost nothing. A finding is saved at once.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Campaign {
@@ -61,8 +58,22 @@ impl Campaign {
         );
         let stream = if repeatable { name } else { id.clone() };
         let (cpu, os) = (machine::cpu(), machine::os());
-        let run = Run { id, stream, seed, tier, ops, shard, seconds: 0.0, finished: false, cpu, os, backends: vec![] };
-        let lanes = backends.iter().map(Lane::new).collect();
+        let unlisted_cpu = backends.iter().map(|backend| backend.target.cpu).find(|&cpu| known.has_never_seen(cpu));
+        let run = Run {
+            id,
+            stream,
+            seed,
+            tier,
+            ops,
+            shard,
+            seconds: 0.0,
+            finished: false,
+            cpu,
+            unlisted_cpu,
+            os,
+            backends: vec![],
+        };
+        let lanes = backends.iter().map(|backend| Lane::new(backend, &known)).collect();
         let started = Instant::now();
         let campaign = Self {
             backends,
@@ -79,16 +90,18 @@ impl Campaign {
         Ok(campaign)
     }
 
-    /// Runs one case alone on every backend. Returns the verdicts, by backend.
-    pub fn feed(&self, case: &Case) -> Result<Vec<Ran>> {
-        let subject = std::sync::Arc::new(Subject::new(case.clone()));
+    /// Runs one repro alone on every backend, and files the results. Returns them by backend.
+    pub fn feed(&self, repro: &Repro) -> Result<Vec<Observed>> {
         let one = |(nth, lane): (usize, &Lane)| {
-            let mut ran = Ran::new(vec![subject.clone()]);
-            lane.run(&self.backends[nth], &mut ran, false)?;
-            lane.triage(self, nth, &ran, &|| false)?;
-            Ok(ran)
+            let mut batch = lane.run(&self.backends[nth], std::slice::from_ref(repro), RunSettings::ALONE)?;
+            lane.triage(self, nth, &batch, &|| false)?;
+            Ok(batch.remove(0))
         };
         self.lanes.iter().enumerate().map(one).collect()
+    }
+
+    pub fn run_id(&self) -> &str {
+        &self.run.id
     }
 
     /// This run so far, by itself.

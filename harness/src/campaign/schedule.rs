@@ -3,10 +3,10 @@
 //! Any thread runs any batch, but each backend's batches are triaged in order, by whichever thread is at hand. So
 //! the findings do not depend on the number of threads.
 
-use super::{Campaign, Ran};
+use super::Campaign;
 use crate::generate::{Strategy, Tier};
-use crate::judge::Subject;
 use crate::lock;
+use crate::run::{Observed, Repro, RunSettings};
 use crate::store::Shard;
 use anyhow::{Error, Result};
 use std::collections::BTreeMap;
@@ -35,18 +35,18 @@ struct Queue {
     taken: u64,
     started: u64,
     triaged: u64,
-    ready: BTreeMap<u64, Ran>,
+    ready: BTreeMap<u64, Vec<Observed>>,
     triaging: bool,
 }
 
 enum Task {
     Run { lane: usize, batch: u64, cases: Range<u64> },
-    Triage { lane: usize, ran: Ran },
+    Triage { lane: usize, results: Vec<Observed> },
 }
 
-type Batch = Arc<OnceLock<Vec<Arc<Subject>>>>;
+type Batch = Arc<OnceLock<Vec<Repro>>>;
 
-struct Board<'a> {
+struct Scheduler<'a> {
     campaign: &'a Campaign,
     schedule: &'a Schedule<'a>,
     queues: Mutex<Vec<Queue>>,
@@ -60,7 +60,7 @@ impl Schedule<'_> {
     /// Runs until the cases or the time are used up, or until it is cancelled.
     pub fn run(&self, campaign: &Campaign) -> Result<()> {
         let queues = campaign.lanes.iter().map(|_| Queue::default()).collect::<Vec<_>>().into();
-        let board = Board {
+        let scheduler = Scheduler {
             campaign,
             schedule: self,
             queues,
@@ -68,13 +68,13 @@ impl Schedule<'_> {
             changed: Condvar::new(),
             error: None.into(),
         };
-        std::thread::scope(|scope| (0..self.jobs).for_each(|_| drop(scope.spawn(|| board.work()))));
-        let error = lock(&board.error).take();
+        std::thread::scope(|scope| (0..self.jobs).for_each(|_| drop(scope.spawn(|| scheduler.work()))));
+        let error = lock(&scheduler.error).take();
         error.filter(|_| !(self.cancelled)()).map_or(Ok(()), Err)
     }
 }
 
-impl Board<'_> {
+impl Scheduler<'_> {
     fn is_late(&self) -> bool {
         self.schedule.time.is_some_and(|time| self.campaign.started.elapsed() >= time)
     }
@@ -110,24 +110,24 @@ impl Board<'_> {
         self.schedule.strategy == Strategy::Guided && self.campaign.generator.tier == Tier::Small
     }
 
-    fn subjects(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Arc<Subject>> {
+    fn repros(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Repro> {
         let (generator, seed, strategy) = (&self.campaign.generator, self.schedule.seed, self.schedule.strategy);
         let numbers = self.numbers(cases);
         if self.is_guided() {
             let guide = self.campaign.lanes[lane].guide.read().unwrap_or_else(PoisonError::into_inner);
             return numbers.filter_map(|number| guide.choose(generator, seed, number)).collect();
         }
-        let generate = || numbers.map(|number| Subject::new(generator.nth_by(strategy, seed, number)).into()).collect();
+        let generate = || numbers.map(|number| generator.nth_by(strategy, seed, number).into()).collect();
         if self.schedule.cases.is_none() {
             return generate();
         }
         let mut shared = lock(&self.shared);
-        let (waiting, subjects) = shared.entry(batch).or_insert_with(|| (self.campaign.lanes.len(), Batch::default()));
-        let subjects = subjects.clone();
+        let (waiting, repros) = shared.entry(batch).or_insert_with(|| (self.campaign.lanes.len(), Batch::default()));
+        let repros = repros.clone();
         *waiting -= 1;
         shared.retain(|_, (waiting, _)| *waiting > 0);
         drop(shared);
-        subjects.get_or_init(generate).clone()
+        repros.get_or_init(generate).clone()
     }
 
     fn work(&self) {
@@ -146,9 +146,9 @@ impl Board<'_> {
         let mut queues = lock(&self.queues);
         while !self.stop() {
             for (lane, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| !queue.triaging) {
-                if let Some(ran) = queue.ready.remove(&queue.triaged) {
+                if let Some(results) = queue.ready.remove(&queue.triaged) {
                     queue.triaging = true;
-                    return Some(Task::Triage { lane, ran });
+                    return Some(Task::Triage { lane, results });
                 }
             }
             let last = queues.iter().map(|queue| queue.started).max().filter(|_| self.is_late()).unwrap_or(u64::MAX);
@@ -194,15 +194,16 @@ impl Board<'_> {
         let Self { campaign, schedule, .. } = self;
         match task {
             Task::Run { lane, batch, cases } => {
-                let mut ran = Ran::new(self.subjects(lane, batch, cases));
-                campaign.lanes[lane].run(&campaign.backends[lane], &mut ran, schedule.packing)?;
+                let settings = RunSettings { packed: schedule.packing, ..RunSettings::ALONE };
+                let results =
+                    campaign.lanes[lane].run(&campaign.backends[lane], &self.repros(lane, batch, cases), settings)?;
                 if self.is_guided() {
-                    campaign.lanes[lane].guide.write().unwrap_or_else(PoisonError::into_inner).learn(&ran);
+                    campaign.lanes[lane].guide.write().unwrap_or_else(PoisonError::into_inner).learn(&results);
                 }
-                lock(&self.queues)[lane].ready.insert(batch, ran);
+                lock(&self.queues)[lane].ready.insert(batch, results);
             }
-            Task::Triage { lane, ran } => {
-                campaign.lanes[lane].triage(campaign, lane, &ran, &|| self.stop())?;
+            Task::Triage { lane, results } => {
+                campaign.lanes[lane].triage(campaign, lane, &results, &|| self.stop())?;
                 let queue = &mut lock(&self.queues)[lane];
                 (queue.triaged, queue.triaging) = (queue.triaged + 1, false);
             }

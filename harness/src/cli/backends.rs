@@ -1,8 +1,8 @@
 //! `convict backends`
 
 use super::{Common, Found, print};
-use crate::backend::Backend;
 use crate::report::text::{row, table};
+use crate::run::Backend;
 use anyhow::{Result, ensure};
 use convict_backends::NoGpu;
 
@@ -15,8 +15,8 @@ pub fn run(common: &Common) -> Result<Found> {
     for (spec, started) in specs.iter().zip(Backend::start_each(&specs, &common.limits(1)?)) {
         missing += usize::from(started.is_err());
         rows.push(match started {
-            Ok(backend) if defaults.contains(spec) => row([spec, &backend.version(), &"ready, runs by default"]),
-            Ok(backend) => row([spec, &backend.version(), &"ready"]),
+            Ok(backend) if defaults.contains(spec) => row([spec, &backend.target.version(), &"ready, runs by default"]),
+            Ok(backend) => row([spec, &backend.target.version(), &"ready"]),
             Err(error) if error.is::<NoGpu>() => {
                 row([spec, &"-", &format!("{error:#}; with one, run `convict setup {spec}`")])
             }

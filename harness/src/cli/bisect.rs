@@ -1,10 +1,10 @@
 //! `convict bisect`
 
 use super::{Common, Found, print};
-use crate::backend::Backend;
+use crate::inputs;
 use crate::judge::Verdict;
 use crate::report::text::{row, table};
-use crate::{inputs, triage};
+use crate::run::{Backend, Repro, RunSettings};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use convict_backends::setup::{self, version_key};
 use convict_backends::{Release, Spec};
@@ -21,6 +21,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let inputs = inputs::resolve(&arguments.case, &common.reports)?;
     let [input] = &inputs[..] else { bail!("{} holds {} cases, and bisect takes one", arguments.case, inputs.len()) };
     let case = input.case.as_ref().map_err(|unsupported| anyhow!("{}: {}", input.source, unsupported.why))?;
+    let repro = Repro::new(case.clone(), input.then.clone());
     let (releases, too_old) = releases(&common.backends)?;
     let name = |nth: usize| match &releases[nth].release {
         Release::Version(version) => version.clone(),
@@ -31,11 +32,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let span = search(releases.len(), &mut |nth| {
         let verdict = tried.entry(nth).or_insert_with(|| {
             let backend = setup::install(&releases[nth]).and_then(|()| Backend::start(&releases[nth], &limits));
-            let result =
-                match backend.and_then(|backend| triage::replay(&mut backend.lease(), case, input.then.as_ref())) {
-                    Ok(checked) => (Some(checked.judgement.verdict), checked.judgement.message),
-                    Err(error) => (None, format!("{error:#}")),
-                };
+            let result = match backend.and_then(|backend| backend.executor().run_one(&repro, RunSettings::FRESH)) {
+                Ok(observed) => (Some(observed.judgement.verdict), observed.judgement.message),
+                Err(error) => (None, format!("{error:#}")),
+            };
             eprintln!("{}: {}", name(nth), result.0.map_or("skipped", Verdict::name));
             result
         });

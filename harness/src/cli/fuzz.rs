@@ -47,8 +47,9 @@ pub struct Arguments {
     solo: bool,
 }
 
-/// A large case needs this much, so there are no more jobs than can each have it.
+/// 2³¹ elements of two bytes. A large case needs this much, so there are no more jobs than can each have it.
 const LARGE_JOB: u64 = 4 << 30;
+/// What work under way gets at the deadline: three default time limits, so that a hang can still be confirmed.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
@@ -98,8 +99,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         cancelled: &interrupt::must_stop,
     };
     let result = progress::watching(&campaign, &format!("of {goal}"), || {
-        let fed =
-            first.iter().flatten().flat_map(|input| &input.case).try_for_each(|case| campaign.feed(case).map(drop));
+        let fed = first
+            .iter()
+            .flatten()
+            .filter_map(|input| input.repro())
+            .try_for_each(|repro| campaign.feed(&repro).map(drop));
         if interrupt::must_stop() { Ok(()) } else { fed.and_then(|()| schedule.run(&campaign)) }
     });
     let finished = result.is_ok() && !interrupt::requested();
@@ -107,7 +111,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         eprintln!("Interrupted. What was found is saved.");
     }
     // The summary comes first: if the disk is full, it is all that the user gets.
-    let (this_run, saved) = (campaign.snapshot(finished), campaign.save(finished));
+    let saved = campaign.save(finished);
+    let this_run = saved.as_ref().map_or_else(|_| campaign.snapshot(finished), |all| all.only_run(campaign.run_id()));
     print(&report::text::summary(&this_run, &common.reports))?;
     result?;
     report::write(&saved?, &common.reports)?;

@@ -38,7 +38,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if !merged.runs.is_empty() || !merged.findings.is_empty() {
         merged = Store::update(&common.reports, |store| {
             store.merge(merged);
-            store.mark_known(|finding| known.entries.iter().any(|entry| entry.id == finding.id));
+            store.mark_known(|finding| known.entries.iter().any(|entry| entry.is_named(&finding.id)));
         })?;
         report::write(&merged, &common.reports)?;
         print(&report::text::summary(&merged, &common.reports))?;

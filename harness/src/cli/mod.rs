@@ -16,7 +16,7 @@ mod setup;
 mod show;
 mod values;
 
-use crate::backend::{Backend, free_memory};
+use crate::run::{Backend, free_memory};
 use crate::store::DEFAULT_REPORTS;
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};

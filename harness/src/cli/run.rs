@@ -1,14 +1,14 @@
 //! `convict run`
 
 use super::{Common, Found, print};
-use crate::backend::{Backend, Checked, Lease};
 use crate::inputs::{self, Input, Stored};
 use crate::judge::{Judgement, Kind, Subject, Tolerance, Verdict};
 use crate::report::text::{plain, row, table};
-use crate::triage::{bare_failure, rerun};
+use crate::run::{Backend, Observed, Repro, RunSettings};
+use crate::triage::{Cache, Failure, Trials, node_alone};
 use anyhow::{Result, ensure};
 use convict_core::answer::Usage;
-use convict_core::{Case, Outcome, abridge};
+use convict_core::{Outcome, abridge};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -63,11 +63,11 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
         Ok(case) => (Some(case.to_string()), case.op().to_string(), String::new()),
         Err(unsupported) => (None, unsupported.op.clone(), unsupported.why.clone()),
     };
-    let line = |backend: String, version: &str, checked: Option<Checked>| {
+    let line = |backend: String, version: &str, observed: Option<Observed>| {
         let (source, case, op, version) = (input.source.clone(), case.clone(), op.clone(), version.to_owned());
-        let usage = checked.as_ref().and_then(|checked| checked.answer()?.usage);
-        let (verdict, kind, message) = match checked {
-            Some(Checked { judgement, .. }) => (judgement.verdict, judgement.kind, judgement.message),
+        let usage = observed.as_ref().and_then(|observed| observed.answer()?.usage);
+        let (verdict, kind, message) = match observed {
+            Some(Observed { judgement, .. }) => (judgement.verdict, judgement.kind, judgement.message),
             None => (Verdict::Unsupported, None, message.clone()),
         };
         Line { source, case, backend, version, op, verdict, kind, message, usage }
@@ -75,15 +75,15 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
 
     let mut lines = Vec::new();
     for backend in backends {
-        let check = |case| check(&mut backend.lease(), case, input.then.as_ref());
-        lines.push(line(backend.spec.label(), backend.version(), input.case.as_ref().ok().map(check).transpose()?));
+        let check = |repro| check(backend, &repro);
+        lines.push(line(backend.target.spec.label(), backend.target.version(), input.repro().map(check).transpose()?));
     }
     match (&input.stored, &input.case) {
         (Stored::Absent, _) => {}
         (Stored::Answer(answer), Ok(case)) => {
             let outcome = Outcome::Answered(vec![answer.clone()]);
             let judgement = Subject::new(case.clone()).judge(&outcome, Tolerance::Suite);
-            lines.push(line("stored".into(), "", Some(Checked { outcome, judgement, haunted: None })));
+            lines.push(line("stored".into(), "", Some(Observed::new(case.clone().into(), outcome, judgement))));
         }
         _ => lines.push(line("stored".into(), "", None)),
     }
@@ -91,16 +91,19 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
 }
 
 /// A chain is no more than `ambiguous` where its node alone has a shape that the text allows.
-fn check(lease: &mut Lease, case: &Case, then: Option<&Case>) -> Result<Checked> {
-    let mut checked = rerun(lease, case, then)?;
-    if let Some(class) = checked.judgement.class.as_ref().filter(|_| then.is_none())
-        && let Some((_, own)) = bare_failure(lease, case, class)?
-        && own.verdict == Verdict::Ambiguous
+fn check(backend: &Backend, repro: &Repro) -> Result<Observed> {
+    let executor = &mut backend.executor();
+    let mut observed = executor.run_one(repro, RunSettings::ALONE)?;
+    if let Some(chain) = Failure::of(&observed, &backend.target)
+        && let Some(node) = node_alone(&mut Trials::new(executor, &mut Cache::default()), &chain)?
+        && node.symptom().verdict == Verdict::Ambiguous
+        && node.symptom().kind == Some(Kind::Shape)
     {
-        let message = format!("the node alone has {}; the chain: {}", own.message, checked.judgement.message);
-        checked.judgement = Judgement { message, ..own };
+        let own = executor.run_one(&node.repro, RunSettings::ALONE)?.judgement;
+        let message = format!("the node alone has {}; the chain: {}", own.message, observed.judgement.message);
+        observed.judgement = Judgement { message, ..own };
     }
-    Ok(checked)
+    Ok(observed)
 }
 
 fn text(input: &Input, lines: &[Line]) -> String {

@@ -2,18 +2,16 @@
 
 use super::run::{Line, json};
 use super::{Common, Found, print, values};
-use crate::backend::Backend;
-use crate::campaign::Ran;
-use crate::judge::{Subject, Verdict};
+use crate::judge::Verdict;
 use crate::report::text::{plain, row, table};
+use crate::run::{Backend, Repro, RunSettings};
 use crate::scan::{self, Given, Layer};
-use crate::store::{Known, Status};
-use crate::triage::{Bench, Triage};
+use crate::store::Known;
+use crate::triage::{Scope, Triage};
 use anyhow::{Context, Result, ensure};
 use convict_core::{abridge, join};
 use serde::Serialize;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,9 +40,8 @@ struct Scanned<'a> {
 
 struct Scanner {
     backends: Vec<Backend>,
-    known: Known,
-    /// For each backend.
-    triage: Vec<Triage>,
+    /// For each backend that the known list has entries for.
+    triage: Vec<Option<Triage>>,
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
@@ -52,7 +49,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let layers =
         scan::layers(&model, &arguments.shape).with_context(|| format!("cannot scan {}", arguments.model.display()))?;
     let (known, backends) = (Known::load(arguments.known.as_deref())?, common.select(1)?);
-    let mut scanner = Scanner { triage: backends.iter().map(|_| Triage::default()).collect(), backends, known };
+    let triage =
+        |backend: &Backend| Some(known.listed_for(&backend.target)).filter(|all| !all.is_empty()).map(Triage::new);
+    let mut scanner = Scanner { triage: backends.iter().map(triage).collect(), backends };
     let (mut checked, mut differing, mut overflowing, mut worst) = (0, 0, 0, Verdict::Agrees);
     for layer in &layers {
         let sizes = layer.case.iter().flat_map(scan::overflows);
@@ -85,28 +84,31 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 
 impl Scanner {
     fn check<'a>(&mut self, layer: &'a Layer, overflows: &'a [String]) -> Result<Vec<Scanned<'a>>> {
-        let subject = layer.case.as_ref().map(|case| Arc::new(Subject::new(scan::affordable(case))));
+        let repro = layer.case.as_ref().map(|case| Repro::from(scan::affordable(case)));
         let mut lines = Vec::new();
         for (backend, triage) in self.backends.iter().zip(&mut self.triage) {
             let mut line = Line {
                 source: layer.names.join(", "),
-                case: subject.as_ref().ok().map(|subject| subject.case.to_string()),
-                backend: backend.spec.label(),
-                version: backend.version().into(),
+                case: repro.as_ref().ok().map(|repro| repro.case().to_string()),
+                backend: backend.target.spec.label(),
+                version: backend.target.version().into(),
                 op: layer.op.clone(),
                 verdict: Verdict::Unsupported,
                 kind: None,
-                message: subject.as_ref().err().map_or(String::new(), ToString::to_string),
+                message: repro.as_ref().err().map_or(String::new(), ToString::to_string),
                 usage: None,
             };
             let mut known = None;
-            if let Ok(subject) = &subject {
-                let mut lease = backend.lease();
-                let ran = Ran::solo(&mut lease, vec![subject.clone()])?;
-                let judgement = ran.judgements[0].clone().context("the node was not run")?;
-                if judgement.class.is_some() && self.known.entries.iter().any(|entry| entry.accuses(&backend.spec)) {
-                    let mut bench = Bench { lease: &mut lease, backends: &[], known: &self.known };
-                    known = recognise(triage, &mut bench, &ran)?;
+            if let Ok(repro) = &repro {
+                let executor = &mut backend.executor();
+                let batch = executor.run(std::slice::from_ref(repro), RunSettings::ALONE)?;
+                let judgement = batch[0].judgement.clone();
+                if let Some(triage) = triage.as_mut().filter(|_| judgement.class.is_some()) {
+                    triage.replay_known(
+                        executor,
+                        &Scope { ops: &[repro.case().op()], large: repro.subject.is_large() },
+                    )?;
+                    known = triage.file(executor, &batch, 0)?.known;
                 }
                 (line.verdict, line.kind, line.message) = (judgement.verdict, judgement.kind, judgement.message);
             }
@@ -114,22 +116,6 @@ impl Scanner {
         }
         Ok(lines)
     }
-}
-
-/// The known finding that the one failure of `ran` shrinks to, if there is one.
-fn recognise(triage: &mut Triage, bench: &mut Bench, ran: &Ran) -> Result<Option<String>> {
-    let backend = bench.lease.backend;
-    triage.replay_known(bench, ran.subjects[0].is_large(), convict_core::Op::ALL)?;
-    let before = triage.findings(backend, bench.known);
-    ran.judgements.iter().flatten().try_for_each(|judgement| triage.place(bench, ran, 0, judgement).map(drop))?;
-    let mut after = triage.findings(backend, bench.known);
-    after.retain(|now| {
-        now.status == Status::Known && !before.iter().any(|then| then.id == now.id && then.hits == now.hits)
-    });
-    Ok(after
-        .into_iter()
-        .find(|now| ran.judgements.iter().flatten().any(|own| own.verdict == now.verdict))
-        .map(|now| now.id))
 }
 
 /// One line for a layer that every backend gets right, and more for any other.

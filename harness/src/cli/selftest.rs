@@ -2,12 +2,11 @@
 
 use super::run::json;
 use super::{Common, Found, print};
-use crate::backend::Backend;
-use crate::campaign::{Odds, Ran};
 use crate::generate::{Generator, Strategy, Tier};
-use crate::judge::{Subject, Verdict};
+use crate::judge::Verdict;
+use crate::run::{Backend, Repro, RunSettings, Worker};
 use crate::shrink::Boundary;
-use crate::triage::Examiner;
+use crate::triage::{Cache, Failure, Trials, minimise};
 use anyhow::{Result, ensure};
 use convict_backends::{Spec, faults};
 use convict_core::{Case, Op, volume};
@@ -95,7 +94,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 
 fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy: Strategy) -> Result<Hunt> {
     let (generator, start) = (Generator::new(&Op::CORE, tier), Instant::now());
-    let (mut lease, mut refusals) = (backend.lease(), Odds::default());
+    let executor = &mut backend.executor();
     let (budget, step) = (budget(tier, fault != "none"), if tier == Tier::Large { 1 } else { 50 });
     let mut hunt = Hunt {
         fault,
@@ -110,25 +109,23 @@ fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy:
     };
     let mut judged = false;
     for first in (0..budget).step_by(step as usize) {
-        let mut ran = Ran::new(
-            (first..first + step).map(|nth| Subject::new(generator.nth_by(strategy, seed, nth)).into()).collect(),
-        );
-        ran.run(&mut lease, &mut refusals, true)?;
+        let repros: Vec<Repro> =
+            (first..first + step).map(|nth| generator.nth_by(strategy, seed, nth).into()).collect();
+        let batch = executor.run(&repros, RunSettings::PACKED)?;
         hunt.seconds = start.elapsed().as_secs_f64();
-        judged |= ran.judgements.iter().flatten().any(|judgement| judgement.verdict == Verdict::Agrees);
-        let class = |nth: usize| {
-            ran.judgements[nth].as_ref()?.class.as_ref().filter(|class| class.verdict() < Verdict::Ambiguous)
-        };
-        if let Some((nth, class)) = (0..ran.subjects.len()).find_map(|nth| Some((nth, class(nth)?))) {
-            let minimal = Examiner::default().minimise(&mut lease, &ran.subjects[nth].case, None, class);
-            minimal.cut_short.map_or(Ok(()), Err)?;
-            hunt.boundary = minimal.control.and_then(|control| Boundary::between(&control, &minimal.case));
-            let input_elements = Some(volume(&minimal.case.x));
+        judged |= batch.iter().any(|observed| observed.judgement.verdict == Verdict::Agrees);
+        let caught = batch.iter().position(|observed| observed.judgement.verdict < Verdict::Ambiguous);
+        if let Some((nth, failure)) = caught.and_then(|nth| Some((nth, Failure::of(&batch[nth], &backend.target)?))) {
+            let minimal =
+                minimise(&mut Trials::new(executor, &mut Cache::default()), &failure, Worker::Any, &|_| true)?;
+            let case = minimal.failure.repro.case();
+            hunt.boundary = minimal.control.and_then(|control| Boundary::between(&control, case));
+            let input_elements = Some(volume(&case.x));
             return Ok(Hunt {
                 caught: true,
                 cases: first + nth as u64 + 1,
                 input_elements,
-                case: Some(minimal.case),
+                case: Some(case.clone()),
                 ..hunt
             });
         }

@@ -1,7 +1,7 @@
 //! `convict setup`
 
 use super::{Common, Found, print, values};
-use crate::backend::Backend;
+use crate::run::Backend;
 use anyhow::{Context, Result};
 use convict_backends::{NoGpu, Spec, setup};
 
@@ -23,7 +23,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     for spec in &specs {
         setup::install(spec).with_context(|| format!("cannot set up {spec}"))?;
         match Backend::start(spec, &common.limits(1)?) {
-            Ok(backend) => print(&format!("{} {} is ready\n", spec.label(), backend.version()))?,
+            Ok(backend) => print(&format!("{} {} is ready\n", spec.label(), backend.target.version()))?,
             // A cache can be filled on one machine for use on another.
             Err(error) if error.is::<NoGpu>() => print(&format!("{spec} is installed; {error:#}\n"))?,
             Err(error) => return Err(error.context(format!("{spec} is installed, but does not start"))),

@@ -67,8 +67,10 @@ fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -
 
 /// This tells what happened and not why, and shows only where the memory was fresh.
 pub const UNWRITTEN: &str = "part of the output is never written";
+pub const SWALLOWED: &str = "an error is swallowed, and the output is left empty";
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
 
+/// Known lists store these names.
 const MISREADINGS: &[(&str, Variation)] = &[
     ("the dilation is ignored", Variation::Axis(|a| AxisParams { dilation: 1, ..AxisParams::of(a) }.axis(a))),
     ("the dilation is ignored inside the window", Variation::Axis(|a| Axis { dilation: 1, ..*a })),
@@ -131,7 +133,11 @@ const MISREADINGS: &[(&str, Variation)] = &[
     (
         "a maximum of the lowest finite value gets the first index of its plane",
         Variation::Index(|o, at, right| {
-            if o.at(at).value() == Some(o.dtype.lowest()) { right - right % o.plan.plane() } else { right }
+            if o.at(at).value().is_some_and(|maximum| maximum <= o.dtype.lowest()) {
+                right - right % o.plan.plane()
+            } else {
+                right
+            }
         }),
     ),
     ("indices count within one plane", Variation::Index(|o, _, right| right % o.plan.plane())),
@@ -198,7 +204,7 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         .collect();
     found.dedup();
     if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.plan.shape.first() {
-        found.push("an error is swallowed, and the output is left empty".into());
+        found.push(SWALLOWED.into());
     }
     let poison = case.dtype.read(&[POISON; 8], 0);
     let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);
@@ -212,10 +218,17 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
 }
 
 fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -> bool {
-    let compared = std::cell::Cell::new(oracle.plan.shape != Plan::new(case).map_or(vec![], |plan| plan.shape));
+    let right = Plan::new(case);
+    let compared = std::cell::Cell::new(!right.as_ref().is_ok_and(|right| right.shape == oracle.plan.shape));
     let matches = |(nth, &actual): (usize, &f64)| {
         let position = answer.position(nth);
-        let Expected::Value { value, tolerance, reading } = oracle.at(position) else { return true };
+        let Expected::Value { value, tolerance, reading } = oracle.at(position) else {
+            // A variation that moves a window off the input accounts for what an empty window gives.
+            let emptied = |right: &Plan| right.window(position).len() > 0 && oracle.plan.window(position).len() == 0;
+            let is_empty_value = actual == 0.0 || actual.is_nan() || actual <= case.dtype.lowest();
+            compared.set(compared.get() || is_empty_value && right.as_ref().is_ok_and(emptied));
+            return true;
+        };
         compared.set(true);
         let index = answer.indices.get(nth).copied();
         match variation {

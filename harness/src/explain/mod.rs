@@ -3,5 +3,5 @@
 mod misreading;
 mod worked;
 
-pub use misreading::{UNWRITTEN, misreadings};
+pub use misreading::{SWALLOWED, UNWRITTEN, misreadings};
 pub use worked::{rule, taps, worked};

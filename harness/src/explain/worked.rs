@@ -5,7 +5,7 @@ use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
 use convict_core::schema::{Form, Reduce};
 use convict_core::{Attr, Neighbour, join, unravel};
 
-/// How many taps of a window are spelt out.
+/// How many taps of a window are spelt out: all of a 3×3×3 kernel.
 const SHOWN: usize = 27;
 
 /// One tap of a window, in its first channel.
@@ -155,7 +155,6 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
 pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) -> String {
     use crate::judge::Kind;
     let oracle = match (&subject.oracle, class) {
-        (_, Class::Aftermath(_)) => return "One model must not affect the next in the same process.".into(),
         (Err(rule), _) => return format!("{} Such a node should get an error.", rule.requirement()),
         (_, Class::Unclear { reading, .. }) => return Reading::explanation(*reading).into(),
         (Ok(oracle), _) => oracle,

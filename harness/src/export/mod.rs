@@ -15,7 +15,7 @@ use convict_core::oracle::Oracle;
 use minijinja::context;
 use std::path::{Path, PathBuf};
 
-/// Larger tensors are not written out. The script builds them.
+/// Larger tensors, those of a large case, are not written out. The script builds them.
 const LARGEST_TENSOR: i64 = 1 << 20;
 
 /// Writes `to/<id>/`, and returns that folder.

@@ -14,9 +14,9 @@ use convict_core::tensor::Role;
 use convict_core::{Attr, Case, DType, Dynamic, Neighbour, Recipe, join, onnx, unravel};
 use minijinja::{Value, context};
 
-/// Tensors up to this many elements are written out as numbers.
+/// Tensors up to this many elements, which is four lines, are written out as numbers.
 const LITERAL: i64 = 64;
-/// A slow Python loop checks up to this many terms.
+/// A Python loop checks up to this many terms, at some microseconds each.
 const MOST_TERMS: i64 = 200_000;
 
 /// The variables that the finding needs set.

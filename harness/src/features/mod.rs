@@ -152,11 +152,25 @@ const IMPLIES: &[(Feature, &[Feature])] = {
 /// These keep a shrink from wandering, but are accidents of a minimal case more often than causes.
 const INCIDENTAL: &[Feature] = &[Feature::Long, Feature::SeveralWindows, Feature::UnevenPads];
 
+impl Feature {
+    /// Whether both are forms of one thing, as a begin pad and an end pad are of padding.
+    pub fn is_like(self, other: Self) -> bool {
+        let [own, other] = [self, other].map(|feature| Features::from_iter([feature]).widened());
+        let pairs = [[Self::MulBefore, Self::AddBefore], [Self::MulAfter, Self::AddAfter]];
+        !(own & other).is_empty() || pairs.into_iter().any(|pair| Features::from_iter(pair) == own | other)
+    }
+}
+
 impl Features {
     /// With the features that go without saying.
     pub fn widened(self) -> Self {
         let wider = IMPLIES.iter().filter(|(feature, _)| self.has(*feature)).flat_map(|(_, implied)| *implied).copied();
         Some(self | wider.collect()).filter(|wider| *wider != self).map_or(self, Self::widened)
+    }
+
+    pub fn has_special_values(self) -> bool {
+        use Feature::*;
+        [Lowest, Highest, NonFinite, Subnormal, NonFiniteWeights].into_iter().any(|feature| self.has(feature))
     }
 
     /// Without the features that are incidental, or that go without saying.

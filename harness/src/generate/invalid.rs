@@ -8,7 +8,7 @@ use convict_core::recipe::Literal;
 use convict_core::schema::{Form, Reduce};
 use convict_core::{Attr, AutoPad, Case, DType, Data, Operand, volume};
 
-/// The share of small cases that are invalid.
+/// The share of small cases that are invalid. It is small because each needs a model of its own.
 pub const PERCENT: i64 = 5;
 
 /// `valid` as it is, if it gives no way to break one of `rules`.

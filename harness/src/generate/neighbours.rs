@@ -6,7 +6,7 @@ use convict_core::neighbour::{Broadcast, Fill, Kind, Number};
 use convict_core::schema::Reduce;
 use convict_core::{Attr, Case, Data, Neighbour, Recipe};
 
-/// The share of cases that get neighbours, where their opset and type allow it.
+/// The share of cases that get neighbours, where their opset and type allow it. That makes a fifth of all cases.
 pub const PERCENT: i64 = 30;
 
 /// `case` with some neighbours of these `kinds`, or as it is if they do not fit.

@@ -3,13 +3,14 @@
 mod refusal;
 mod verdict;
 
-pub use refusal::gist;
+pub use refusal::{essence, gist, normalise};
 pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
-use convict_core::oracle::{Expected, Oracle, Plan, Reading, Rule};
+use convict_core::neighbour::Broadcast;
+use convict_core::oracle::{Expected, Oracle, Reading, Rule};
 use convict_core::schema::Reduce;
-use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, unravel, volume};
+use convict_core::{Answer, Case, Dynamic, Neighbour, Outcome, abridge, join, unravel, volume};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -44,17 +45,15 @@ pub struct Judgement {
     pub message: String,
     /// The first outputs that differ.
     pub positions: Vec<i64>,
-    /// Where in the runtime a crash happened, if that is known.
-    pub site: Option<String>,
     /// Which of the outcome's answers this is about.
     pub answer: usize,
-    /// The worker may have damaged itself: it gave a wrong shape, or is `blank`.
+    /// The worker may have damaged itself: it gave a wrong shape, or swallowed an error.
     pub spoils_worker: bool,
-    /// No batch came back for a dynamic shape. That can be a swallowed error, after which the next model may well crash.
-    pub blank: bool,
+    /// No batch came back for a dynamic shape, which is how a swallowed error looks. The next model may well crash.
+    pub swallowed_error: bool,
 }
 
-/// How many differing outputs a judgement keeps.
+/// How many differing outputs a judgement keeps: as many as a report shows.
 const KEPT: usize = 64;
 
 impl Judgement {
@@ -65,10 +64,9 @@ impl Judgement {
             class: None,
             message: message.into(),
             positions: vec![],
-            site: None,
             answer: 0,
             spoils_worker: false,
-            blank: false,
+            swallowed_error: false,
         }
     }
 
@@ -121,7 +119,7 @@ impl Subject {
                     .and_then(|site| site.split(' ').next())
                     .map_or(String::new(), |at| format!(" at {at}"));
                 let message = format!("{how}{at}{on}{last_words}");
-                Judgement { site: site.clone(), ..Judgement::failed(Class::Crash(how.clone(), rule), None, message) }
+                Judgement::failed(Class::Crash(how.clone(), rule), None, message)
             }
             Outcome::Hung { seconds } => Judgement::failed(
                 Class::Hang(self.oracle.as_ref().err().copied()),
@@ -138,10 +136,10 @@ impl Subject {
                     }
                     let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty()
                         || volume(&one.shape) == 0 && judgement.class.is_some();
-                    let blank = one.shape.first() == Some(&0)
+                    let swallowed_error = one.shape.first() == Some(&0)
                         && judgement.class.is_some()
                         && self.case.dynamic != Dynamic::None;
-                    Judgement { answer, spoils_worker: misshapen || blank, blank, ..judgement }
+                    Judgement { answer, spoils_worker: misshapen || swallowed_error, swallowed_error, ..judgement }
                 };
                 let worst = answers.iter().enumerate().map(judge).min_by_key(|judgement| judgement.verdict);
                 worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"))
@@ -160,13 +158,33 @@ impl Subject {
                 let message = format!("refuses a {}: {gist}", Reading::EmptyWindow);
                 Judgement::failed(Class::Unclear { reading: Reading::EmptyWindow, refused: true }, validation, message)
             }
-            Ok(Oracle { plan: Plan { unsettled: Some(reading), .. }, .. }) => Judgement::failed(
-                Class::Unclear { reading: *reading, refused: true },
-                validation,
-                format!("refuses {reading}: {gist}"),
-            ),
-            Ok(_) => Judgement::failed(Class::Refusal(refusal::normalise(&gist)), validation, gist),
+            Ok(oracle) => match oracle.plan.unsettled.or_else(|| self.reading_behind_constant(oracle)) {
+                Some(reading) => Judgement::failed(
+                    Class::Unclear { reading, refused: true },
+                    validation,
+                    format!("refuses {reading}: {gist}"),
+                ),
+                None => Judgement::failed(Class::Refusal, validation, gist),
+            },
         }
+    }
+
+    /// A constant after the node has the oracle's extents. If the text allows the node another, the model may be invalid.
+    fn reading_behind_constant(&self, oracle: &Oracle) -> Option<Reading> {
+        let spans = |from_last: usize| {
+            let constants = self.case.after.iter().filter_map(|neighbour| match neighbour {
+                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) => axes.iter().rev().nth(from_last),
+                _ => None,
+            });
+            constants.copied().any(|full| full)
+        };
+        let spanned = oracle.plan.axes.iter().rev().enumerate().filter(|&(from_last, _)| spans(from_last));
+        spanned.filter_map(|(_, axis)| axis.reading_with(axis.out + 1, self.settles_dropped_windows(oracle))).next()
+    }
+
+    /// LpPool's text has never said that a window is dropped.
+    fn settles_dropped_windows(&self, oracle: &Oracle) -> bool {
+        self.case.opset >= 22 && oracle.reduce != Reduce::Norm
     }
 
     fn judge_answer(&self, answer: &Answer, tolerance: Tolerance) -> Judgement {
@@ -204,8 +222,7 @@ impl Subject {
         }
         // Ambiguous only if every axis that differs does so by a named reading.
         let comparable = answer.shape.len() == plan.shape.len() && answer.shape[..2] == plan.shape[..2];
-        // LpPool's text has never said that a window is dropped.
-        let settled = self.case.opset >= 22 && oracle.reduce != Reduce::Norm;
+        let settled = self.settles_dropped_windows(oracle);
         let differing = plan.axes.iter().zip(answer.shape.iter().skip(2)).filter(|(axis, out)| axis.out != **out);
         let readings: Option<Vec<_>> = differing.map(|(axis, &out)| axis.reading_with(out, settled)).collect();
         let reading = match readings {

@@ -20,21 +20,30 @@ use story::Story;
 struct Entry<'a> {
     #[serde(flatten)]
     finding: &'a Finding,
+    /// It is shown under the finding that its cause is named after.
+    related: bool,
     story: Story,
     remarks: Vec<String>,
     picture: Option<Picture>,
+}
+
+fn is_related(finding: &Finding) -> bool {
+    finding.cause.as_ref().is_some_and(|cause| *cause != finding.id)
 }
 
 /// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
 pub fn write(store: &Store, folder: &Path) -> Result<()> {
     let entry = |finding| Entry {
         finding,
+        related: is_related(finding),
         story: Story::new(finding),
         remarks: Story::remarks(finding),
         picture: Picture::of(finding),
     };
     let context = context! {
-        findings => store.findings.iter().map(entry).collect::<Vec<_>>(),
+        findings => store.causes().concat().into_iter().map(entry).collect::<Vec<_>>(),
+        causes => store.count_causes(),
+        warnings => text::unlisted_cpus(store),
         backends => store.backends,
         runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
         verdicts => Verdict::ALL,

@@ -10,7 +10,7 @@ use convict_core::{unravel, volume};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
-/// A longer axis is cut down to what lies around the window.
+/// A longer axis would not fit the page, and is cut down to what lies around the window.
 const WHOLE: i64 = 12;
 
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use convict_core::oracle::Oracle;
 use convict_core::{DType, abridge, join, unravel};
 use serde::Serialize;
 
-/// How many outputs are listed on one line.
+/// How many outputs are listed on one line: what fits a terminal.
 const LISTED: usize = 12;
 
 #[derive(Serialize)]
@@ -46,6 +46,8 @@ impl Story {
             ("status", format!("{}, {} hit{}", finding.status, finding.hits, if finding.hits == 1 { "" } else { "s" })),
             ("trigger", finding.trigger.join(", ")),
             ("what", finding.message.clone()),
+            ("same cause as", finding.cause.clone().filter(|cause| *cause != finding.id).unwrap_or_default()),
+            ("aliases", finding.aliases.join(", ")),
             ("also on", finding.also.join(", ")),
             ("remarks", Self::remarks(finding).join("; ")),
             ("case", abridge(&case.to_string(), 2000)),

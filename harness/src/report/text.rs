@@ -4,6 +4,7 @@ use super::story::Story;
 use crate::judge::Verdict;
 use crate::store::{Finding, Status, Store};
 use convict_core::{abridge, join};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -67,7 +68,18 @@ pub fn backends(store: &Store) -> String {
     table(&rows, "")
 }
 
-/// One row for each finding, and what to type next.
+/// A warning for each kind of CPU that a run's known list had never seen.
+pub fn unlisted_cpus(store: &Store) -> Vec<String> {
+    let cpus: BTreeSet<_> = store.runs.iter().filter_map(|run| run.unlisted_cpu).collect();
+    let warn = |cpu| {
+        format!(
+            "The known list has never seen this kind of CPU ({cpu}). Its kernels may have bugs that no entry lists."
+        )
+    };
+    cpus.into_iter().map(warn).collect()
+}
+
+/// One row for each finding, by cause, and what to type next.
 pub fn summary(store: &Store, reports: &Path) -> String {
     let mut text = backends(store);
     let unconfirmed: usize = store.runs.iter().flat_map(|run| &run.backends).map(|tally| tally.unconfirmed.len()).sum();
@@ -77,12 +89,14 @@ pub fn summary(store: &Store, reports: &Path) -> String {
             "Failures that did not repeat or were interrupted: {unconfirmed}, under `unconfirmed` in findings.json"
         );
     }
+    unlisted_cpus(store).iter().for_each(|warning| text += &format!("{warning}\n"));
     let mut rows = vec![row([&"id", &"status", &"verdict", &"backend", &"op", &"hits", &"trigger"])];
-    for finding in &store.findings {
+    let causes = store.causes();
+    for (nth, finding) in causes.iter().flat_map(|cause| cause.iter().enumerate()) {
         let Finding { id, status, verdict, backend, op, hits, .. } = finding;
         let remarks = Story::remarks(finding).iter().map(|remark| format!(" [{remark}]")).collect::<String>();
         rows.push(row([
-            id,
+            &format!("{}{id}", if nth == 0 { "" } else { "  " }),
             status,
             verdict,
             &abridge(backend, 28),
@@ -100,6 +114,12 @@ pub fn summary(store: &Store, reports: &Path) -> String {
         "\n{}\n{new} new, {known} known, {fixed} fixed. Report: {}",
         table(&rows, ""),
         reports.join("report.html").display()
+    );
+    let count = store.count_causes();
+    let _ = writeln!(
+        text,
+        "{count} cause{}. An indented finding shares its cause with the one above.",
+        if count == 1 { "" } else { "s" }
     );
     let _ = writeln!(text, "Next: {}", command(&["show", &first.id], reports));
     text

@@ -13,9 +13,9 @@ use convict_core::schema::NEWEST_KNOWN;
 use convict_core::{Case, Data, Dynamic, Recipe, abridge};
 use shapes::{Shapes, Unknown};
 
-/// A convolution of more terms is checked with fewer filters.
+/// A convolution of more terms takes seconds, and is checked with fewer filters.
 const MOST_TERMS: i64 = 1 << 32;
-/// A larger input is sparse.
+/// A larger input would take over 256 MiB in float32, and is sparse.
 const DENSE: i64 = 1 << 26;
 
 /// The nodes of a model that are alike.

@@ -15,7 +15,7 @@ pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
 pub const PASSES: [fn(&Case) -> Vec<Case>; 9] =
     [super::neighbours::candidates, data, axes, counts, presentation, flags, dtype, opset, numbers];
 
-/// From here up, a number is left to the search for a boundary.
+/// From here up, a number is left to the search for a boundary. It is three times the widest of the generator's `WIDTHS`.
 pub const HUGE: i64 = 200;
 
 /// Everything that seldom matters at once, for each axis alone. One run usually replaces a dozen.
@@ -140,7 +140,7 @@ fn presentation(case: &Case) -> Vec<Case> {
     edits.into_iter().map(|edit| case.with(edit).with(|case| case.dynamic = case.dynamic.max(least))).collect()
 }
 
-fn flags(case: &Case) -> Vec<Case> {
+pub fn flags(case: &Case) -> Vec<Case> {
     let without = |attr: Attr| case.with(|case| drop(case.node.attrs.remove(&attr)));
     let mut candidates = vec![
         without(Attr::StorageOrder).with(|case| case.node.indices = false),

@@ -1,18 +1,19 @@
 //! Greedy structural shrinking.
 //!
-//! A candidate is strictly simpler than the case and adds no feature, and its kernel, stride and dilation never
-//! grow. Otherwise a shrink slides into another bug.
+//! A candidate is strictly simpler than the case, and its kernel, stride and dilation never grow. Most may add no
+//! feature either, because a shrink would then slide into another bug. [`Shrinker::may_have`] lists the exceptions.
 
 mod boundary;
 mod candidates;
 mod geometry;
 mod neighbours;
+mod variations;
 
 pub use boundary::Boundary;
+pub use variations::{resized, without};
 
 use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, Features, Profile};
-use crate::judge::Class;
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::{Attr, Case, Data, Neighbour, Recipe};
@@ -20,12 +21,22 @@ use std::collections::{HashMap, HashSet};
 
 /// What a candidate did.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trial {
+pub enum Step {
     FailsTheSameWay,
     Agrees,
-    /// It is `wrong`, and the case fails in another way.
-    Wrong,
     Other,
+}
+
+/// How far a candidate may stray from the case. The more a symptom says, the less a shrink can slide into another bug.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freedom {
+    None,
+    /// It may gain features, and any pool may become a MaxPool.
+    AnyFeatures,
+    /// Besides, its pads are evened out at the end.
+    EvenPads,
+    /// Besides, an invalid node may become a valid one.
+    MayBecomeValid,
 }
 
 /// Orders cases from simple to complicated.
@@ -76,32 +87,20 @@ pub struct Shrinker<'a> {
     pub case: Case,
     /// The candidates made from `case` that agreed.
     passing: Vec<Case>,
-    /// A candidate made from `case` that is [`Trial::Wrong`].
-    pub wrong_nearby: Option<Case>,
     features: Features,
     rule: Option<Rule>,
-    /// The class is a cause by itself, so there is no other bug to slide into.
-    keyed: bool,
-    tried: HashMap<Case, Trial>,
-    run: &'a mut dyn FnMut(&Case) -> Result<Trial>,
+    freedom: Freedom,
+    tried: HashMap<Case, Step>,
+    run: &'a mut dyn FnMut(&Case) -> Result<Step>,
 }
 
 impl<'a> Shrinker<'a> {
-    pub fn new(case: Case, class: &Class, run: &'a mut dyn FnMut(&Case) -> Result<Trial>) -> Self {
+    pub fn new(case: Case, freedom: Freedom, run: &'a mut dyn FnMut(&Case) -> Result<Step>) -> Self {
         let (features, rule) = (Profile::of(&case).all, Plan::new(&case).err());
-        Self {
-            case,
-            passing: vec![],
-            wrong_nearby: None,
-            features,
-            rule,
-            keyed: class.key().is_some(),
-            tried: HashMap::new(),
-            run,
-        }
+        Self { case, passing: vec![], features, rule, freedom, tried: HashMap::new(), run }
     }
 
-    /// Shrinks until no candidate fails. After an error, `case` is still the best so far.
+    /// Shrinks until no candidate fails.
     pub fn shrink(&mut self) -> Result<()> {
         self.first_of(candidates::leaps(&self.case))?;
         loop {
@@ -109,11 +108,11 @@ impl<'a> Shrinker<'a> {
             for pass in candidates::PASSES {
                 while self.first_of(pass(&self.case))? {}
             }
-            if self.keyed {
+            if self.freedom >= Freedom::AnyFeatures {
                 self.first_of(candidates::other_operator(&self.case))?;
             }
             if self.case == before {
-                self.first_of(geometry::alternatives(&self.case, self.keyed))?;
+                self.first_of(geometry::alternatives(&self.case, self.freedom >= Freedom::AnyFeatures))?;
             }
             if self.case == before {
                 self.find_boundaries()?;
@@ -124,16 +123,15 @@ impl<'a> Shrinker<'a> {
         }
     }
 
-    /// With even pads libtorch can run the case too, which is worth more than one number less. Where the trigger is
-    /// read off the case, the second pad would pass for part of it.
+    /// With even pads libtorch can run the case too, which is worth more than one number less.
     fn even_out_pads(&mut self) -> Result<()> {
         let mut even = self.case.clone();
-        for axis in (0..even.rank()).filter(|_| self.keyed && self.rule.is_none()) {
+        for axis in (0..even.rank()).filter(|_| self.freedom >= Freedom::EvenPads && self.rule.is_none()) {
             let params = even.axis_params(axis);
             let pad = params.pad_begin.max(params.pad_end);
             even.set_axis_params(axis, AxisParams { pad_begin: pad, pad_end: pad, ..params });
         }
-        if even != self.case && even.check_limits().is_ok() && (self.run)(&even)? == Trial::FailsTheSameWay {
+        if even != self.case && even.check_limits().is_ok() && (self.run)(&even)? == Step::FailsTheSameWay {
             (self.features, self.case) = (Profile::of(&even).all, even);
         }
         Ok(())
@@ -168,34 +166,43 @@ impl<'a> Shrinker<'a> {
         Ok(false)
     }
 
-    /// Takes `candidate` if it is simpler and fails the same way.
-    fn attempt(&mut self, candidate: Case) -> Result<bool> {
-        if candidate == self.case || candidate.check_limits().is_err() || Plan::new(&candidate).err() != self.rule {
-            return Ok(false);
-        }
-        let features = Profile::of(&candidate).all;
-        let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
+    /// Whether `candidate` may have these `features`.
+    fn may_have(&self, candidate: &Case, features: Features) -> bool {
         // A neighbour changes what the node sees, so with fewer or plainer ones the features may differ.
         let barer = !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
         let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
         let free = candidates::FREE.iter().copied().chain(spelt_out).collect();
-        let adds_nothing = self.keyed || barer || (self.features | free).includes(features);
-        if !simpler || !adds_nothing {
+        self.freedom >= Freedom::AnyFeatures || barer || (self.features | free).includes(features)
+    }
+
+    /// Takes `candidate` if it is simpler and fails the same way.
+    fn attempt(&mut self, candidate: Case) -> Result<bool> {
+        if candidate == self.case || candidate.check_limits().is_err() {
             return Ok(false);
         }
-        let trial = match self.tried.get(&candidate) {
-            Some(&trial) => trial,
+        let rule = Plan::new(&candidate).err();
+        let mended = rule.is_none() && self.rule.is_some() && self.freedom == Freedom::MayBecomeValid;
+        if rule != self.rule && !mended {
+            return Ok(false);
+        }
+        let features = Profile::of(&candidate).all;
+        let simpler = Complexity::new(&candidate, features) < Complexity::new(&self.case, self.features);
+        if !simpler || !self.may_have(&candidate, features) {
+            return Ok(false);
+        }
+        let step = match self.tried.get(&candidate) {
+            Some(&step) => step,
             None => (self.run)(&candidate)?,
         };
-        self.tried.insert(candidate.clone(), trial);
-        match trial {
-            Trial::FailsTheSameWay => {
-                (self.case, self.features, self.passing, self.wrong_nearby) = (candidate, features, vec![], None)
+        self.tried.insert(candidate.clone(), step);
+        match step {
+            Step::FailsTheSameWay => {
+                (self.case, self.features, self.rule, self.passing) = (candidate, features, rule, vec![]);
+                self.freedom = if mended { Freedom::AnyFeatures } else { self.freedom };
             }
-            Trial::Wrong => self.wrong_nearby = Some(candidate),
-            Trial::Agrees => self.passing.push(candidate),
-            Trial::Other => {}
+            Step::Agrees => self.passing.push(candidate),
+            Step::Other => {}
         }
-        Ok(trial == Trial::FailsTheSameWay)
+        Ok(step == Step::FailsTheSameWay)
     }
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+/// Far more than any store or list, so that a wrong path is refused before it fills the memory.
 const LARGEST_TEXT: u64 = 1 << 30;
 
 /// UTF-8, or UTF-16 with its byte-order mark. Returned without a mark, and with `\n` for every line ending.

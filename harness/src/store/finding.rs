@@ -1,9 +1,11 @@
-//! One root cause, as findings.json holds it (docs/findings.md).
+//! One finding, as findings.json holds it (docs/findings.md).
 
-use crate::backend::{Backend, Checked};
+use super::Variant;
 use crate::judge::{Kind, Verdict};
+use crate::run::{Cpu, Observed, Target};
 use crate::shrink::{Boundary, Complexity};
-use convict_core::{Case, DType, Op};
+use crate::signature::Symptom;
+use convict_core::{Case, Op};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -18,6 +20,12 @@ convict_core::named_enum! {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub id: String,
+    /// Other ids that it has had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// The id of the first of the findings that are related to it, which may be its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     pub backend: String,
     /// Other settings of the same runtime that have it.
     #[serde(default)]
@@ -51,6 +59,13 @@ pub struct Finding {
     pub rule: String,
     #[serde(default)]
     pub misreadings: Vec<String>,
+    /// These three are as in a [`Variant`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symptom: Option<Symptom>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<Op>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpus: Vec<Cpu>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -61,15 +76,6 @@ pub struct Finding {
     pub behaviour: Vec<Behaviour>,
     #[serde(default)]
     pub sightings: Vec<Sighting>,
-}
-
-/// Another minimal case of the same finding.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Variant {
-    #[serde(default)]
-    pub id: String,
-    pub trigger: Vec<String>,
-    pub case: Case,
 }
 
 /// What one backend does on a finding's minimal case.
@@ -106,17 +112,18 @@ pub struct Sighting {
     pub found_after_ms: Option<u64>,
 }
 
-/// How many outputs a behaviour keeps.
+/// How many outputs a behaviour keeps: an 8×8 picture.
 pub const KEPT_OUTPUTS: usize = 64;
 
 impl Behaviour {
-    pub fn new(backend: &Backend, dtype: DType, checked: &Checked, position: Option<i64>) -> Self {
-        let (answer, judgement) = (checked.answer(), &checked.judgement);
+    pub fn new(target: &Target, observed: &Observed, position: Option<i64>) -> Self {
+        let (answer, judgement) = (observed.answer(), &observed.judgement);
+        let dtype = observed.repro.then_case().unwrap_or(observed.repro.case()).dtype;
         let whole = answer.filter(|answer| answer.positions.is_none());
         let at = answer.zip(position).and_then(|(answer, position)| Some((answer, answer.find(position)?)));
         Self {
-            backend: backend.spec.label(),
-            version: backend.version().into(),
+            backend: target.spec.label(),
+            version: target.version().into(),
             verdict: judgement.verdict,
             message: judgement.message.clone(),
             shape: answer.map(|answer| answer.shape.clone()),
@@ -132,12 +139,14 @@ impl Behaviour {
 }
 
 impl Finding {
-    pub fn new(id: String, backend: &Backend, verdict: Verdict, trigger: Vec<String>, case: Case) -> Self {
+    pub fn new(id: String, target: &Target, verdict: Verdict, trigger: Vec<String>, case: Case) -> Self {
         Self {
             id,
-            backend: backend.spec.label(),
+            aliases: vec![],
+            cause: None,
+            backend: target.spec.label(),
             also: vec![],
-            version: backend.version().into(),
+            version: target.version().into(),
             op: case.op(),
             verdict,
             kind: None,
@@ -151,10 +160,12 @@ impl Finding {
             boundary: None,
             needs_optimiser: false,
             flaky: false,
-
             position: None,
             rule: String::new(),
             misreadings: vec![],
+            symptom: None,
+            operators: vec![],
+            cpus: vec![],
             note: String::new(),
             link: String::new(),
             variants: vec![],
@@ -166,6 +177,27 @@ impl Finding {
     /// Whether `text` can be an id, which also names a folder.
     pub fn is_id(text: &str) -> bool {
         !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+    }
+
+    /// Whether `id` is its own, an alias, or a variant's.
+    pub fn is_named(&self, id: &str) -> bool {
+        self.id == id || self.aliases.iter().chain(self.variants.iter().map(|variant| &variant.id)).any(|own| own == id)
+    }
+
+    /// Its own form, and then its variants.
+    pub fn forms(&self) -> Vec<Variant> {
+        let needs_optimiser = self.needs_optimiser.then_some(true);
+        let own = Variant {
+            id: self.id.clone(),
+            trigger: self.trigger.clone(),
+            case: self.case.clone(),
+            then: self.then.clone(),
+            symptom: self.symptom.clone().map(|symptom| Symptom { needs_optimiser, ..symptom }),
+            operators: self.operators.clone(),
+            cpus: self.cpus.clone(),
+            version: self.symptom.is_some().then(|| self.version.clone()),
+        };
+        [own].into_iter().chain(self.variants.iter().cloned()).collect()
     }
 
     /// What the accused backend did.
@@ -181,28 +213,21 @@ impl Finding {
         [&self.backend].into_iter().chain(&self.also).find(fails).unwrap_or(&self.backend)
     }
 
-    /// Takes in another record of the same finding. The result does not depend on which of the two is `self`.
+    /// Takes in a later record of the same finding.
     pub(super) fn merge(&mut self, mut other: Self) {
-        let rank = |finding: &Self| {
-            let Self { backend, version, message, note, .. } = finding;
-            let texts = [&finding.case.to_string(), backend, version, message, note].map(String::clone);
-            // One case has to stand for every setting that has the finding.
-            let failing = finding.behaviour.iter().filter(|other| other.verdict == finding.verdict);
-            let settings = Reverse(failing.filter(|other| other.version == *version).count());
-            (finding.behaviour.is_empty(), settings, finding.control.is_none(), Complexity::of(&finding.case), texts)
-        };
-        if other.id == self.id && rank(&other) < rank(self) {
+        // What one run saw by itself, another may have folded.
+        let folded = other.id != self.id && other.is_named(&self.id) && !self.is_named(&other.id);
+        let id = if folded { other.id.clone() } else { self.id.clone() };
+        if folded || other.id == self.id && other.rank() < self.rank() {
             std::mem::swap(self, &mut other);
         }
-        let own = Variant { id: other.id, trigger: other.trigger, case: other.case };
-        self.variants.extend(other.variants.into_iter().chain([own]));
-        self.variants.sort_by_cached_key(|variant| {
-            (variant.trigger.clone(), Complexity::of(&variant.case), variant.case.to_string())
-        });
-        self.variants.dedup_by(|a, b| a.trigger == b.trigger && a.case.op() == b.case.op());
-        let (trigger, op) = (&self.trigger, self.op);
-        let keyed = !matches!(self.verdict, Verdict::Wrong | Verdict::Crashes | Verdict::Hangs);
-        self.variants.retain(|variant| variant.trigger != *trigger || !keyed && variant.case.op() != op);
+        let mut forms = Variant::distinct([self.forms(), other.forms()].concat());
+        let own = forms.remove(0);
+        forms.sort_by_cached_key(|form| (form.trigger.clone(), Complexity::of(&form.case), form.case.to_string()));
+        (self.operators, self.cpus, self.variants) = (own.operators, own.cpus, forms);
+        self.aliases.extend(other.aliases.into_iter().chain([other.id]).filter(|alias| *alias != id));
+        self.aliases.sort();
+        self.aliases.dedup();
         self.flaky |= other.flaky;
         self.sightings.extend(other.sightings);
         self.sightings.sort();
@@ -210,5 +235,16 @@ impl Finding {
         if self.note.is_empty() && self.link.is_empty() {
             (self.note, self.link) = (other.note, other.link);
         }
+    }
+
+    /// Of two records of a finding, the lower is shown.
+    fn rank(&self) -> impl Ord + use<> {
+        let Self { backend, version, message, note, .. } = self;
+        let texts = [&self.case.to_string(), backend, version, message, note].map(String::clone);
+        // One case has to stand for every setting that has the finding.
+        let failing = self.behaviour.iter().filter(|other| other.verdict == self.verdict);
+        let settings = Reverse(failing.filter(|other| other.version == *version).count());
+        let lacking = (self.symptom.is_none(), self.behaviour.is_empty());
+        (lacking, settings, self.control.is_none(), Complexity::of(&self.case), texts)
     }
 }

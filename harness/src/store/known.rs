@@ -1,19 +1,21 @@
 //! The known list: a TOML file that people edit (docs/findings.md).
 
-use super::{Finding, Status, Variant, check_format, file, read_text, write_atomically};
+use super::{Finding, Status, Variant, check_format, read_text};
 use crate::judge::Verdict;
+use crate::run::{Cpu, Repro, Target};
+use crate::signature::Symptom;
+use crate::triage::{Listed, ListedForm};
 use anyhow::{Context, Result, ensure};
 use convict_backends::Spec;
-use convict_core::Case;
+use convict_core::{Case, Op};
 use serde::Deserialize;
 use std::path::Path;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+use toml_edit::{DocumentMut, Item};
 
-const FORMAT: u32 = 1;
+/// Format 1 had no aliases, symptoms, operators, CPUs or versions. It is read as it is.
+pub(super) const FORMAT: u32 = 2;
 /// The findings of the pinned runtimes.
 const BUILT_IN: &str = include_str!("../../../corpus/known.toml");
-const HEADER: &str =
-    "# Findings that convict reports as known, not as new. Edit `note` and `link` freely.\nformat = 1\n";
 
 #[derive(Default)]
 pub struct Known {
@@ -24,6 +26,9 @@ pub struct Known {
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub id: String,
+    /// Other ids that name it.
+    #[serde(default)]
+    pub aliases: Vec<String>,
     #[serde(default)]
     pub note: String,
     /// The upstream report.
@@ -36,6 +41,13 @@ pub struct Entry {
     pub case: Case,
     pub then: Option<Case>,
     pub control: Option<Case>,
+    /// These four are as in a [`Variant`].
+    pub symptom: Option<Symptom>,
+    #[serde(default)]
+    pub operators: Vec<Op>,
+    #[serde(default)]
+    pub cpus: Vec<Cpu>,
+    pub version: Option<String>,
     #[serde(default)]
     pub variants: Vec<Variant>,
 }
@@ -45,14 +57,44 @@ fn any_letter_case<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<
 }
 
 impl Entry {
-    pub fn accuses(&self, spec: &Spec) -> bool {
-        self.backend.parse::<Spec>().is_ok_and(|own| own.accused() == spec.accused())
+    pub fn is_named(&self, id: &str) -> bool {
+        [&self.id].into_iter().chain(&self.aliases).any(|own| own.eq_ignore_ascii_case(id))
     }
 
-    /// Gives `finding` this entry's identity and words.
-    pub fn annotate(&self, finding: &mut Finding, status: Status) {
-        (finding.id, finding.status) = (self.id.clone(), status);
-        (finding.note, finding.link) = (self.note.clone(), self.link.clone());
+    /// Its own form, and then its variants.
+    pub fn forms(&self) -> Vec<Variant> {
+        let Self { id, trigger, case, then, symptom, operators, cpus, version, variants, .. } = self.clone();
+        [Variant { id, trigger, case, then, symptom, operators, cpus, version }].into_iter().chain(variants).collect()
+    }
+
+    /// The variant that once was the finding `id`, or else its own form.
+    pub fn form_named(&self, id: &str) -> Variant {
+        let mut forms = self.forms();
+        forms.swap_remove(forms.iter().position(|form| form.id.eq_ignore_ascii_case(id)).unwrap_or(0))
+    }
+
+    fn listed_form(&self, form: Variant, accused: &str, control: Option<Case>) -> ListedForm {
+        let mut signature = form.signature(accused, self.verdict);
+        if !form.operators.is_empty() {
+            signature.operators = form.operators;
+        } else if form.symptom.is_none() && self.verdict != Verdict::Wrong {
+            signature.operators = Op::ALL.into();
+        }
+        let (repro, without_symptom) =
+            (Repro::new(form.case, form.then), form.symptom.is_none().then_some(form.trigger));
+        ListedForm { signature, repro, control, without_symptom, version: form.version, cpus: form.cpus }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        for id in [&mut self.id].into_iter().chain(&mut self.aliases) {
+            *id = id.trim().to_ascii_lowercase();
+            ensure!(Finding::is_id(id), "the id `{id}` is not letters, digits and dashes");
+        }
+        ensure!(self.verdict.is_failure(), "{}: `{}` is not the verdict of a finding", self.id, self.verdict);
+        let agrees = self.symptom.as_ref().is_none_or(|symptom| symptom.verdict == self.verdict);
+        ensure!(agrees, "{}: its symptom has another verdict than `{}`", self.id, self.verdict);
+        self.backend = self.backend.parse::<Spec>().with_context(|| format!("in {}", self.id))?.label();
+        Ok(())
     }
 }
 
@@ -72,17 +114,11 @@ impl Known {
         let document: DocumentMut = text.parse()?;
         check_format(document.get("format").and_then(Item::as_integer).unwrap_or(1), FORMAT)?;
         let mut entries = toml_edit::de::from_str::<File>(text)?.finding;
-        for entry in &mut entries {
-            entry.id = entry.id.trim().to_ascii_lowercase();
-
-            ensure!(Finding::is_id(&entry.id), "the id `{}` is not letters, digits and dashes", entry.id);
-            ensure!(entry.verdict.is_failure(), "{}: `{}` is not the verdict of a finding", entry.id, entry.verdict);
-            entry.backend = entry.backend.parse::<Spec>().with_context(|| format!("in {}", entry.id))?.label();
-        }
+        entries.iter_mut().try_for_each(Entry::check)?;
         Ok(Self { entries })
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    pub(super) fn read(path: &Path) -> Result<Self> {
         Self::parse(&read_text(path)?).with_context(|| format!("{} is not a known list", path.display()))
     }
 
@@ -94,76 +130,41 @@ impl Known {
             None => {
                 let local = Path::new(Self::LOCAL);
                 let mut known = if local.exists() { Self::read(local)? } else { Self::default() };
-                let mut built_in = Self::parse(BUILT_IN).context("the built-in known list is damaged")?.entries;
-                built_in.retain(|entry| known.entries.iter().all(|own| own.id != entry.id));
-                known.entries.extend(built_in);
+                known.entries.extend(Self::parse(BUILT_IN).context("the built-in known list is damaged")?.entries);
                 Ok(known)
             }
         }
     }
-}
 
-/// Adds `findings` to the list at `path`, keeping what people wrote there. Returns how many were not in it.
-pub fn accept(path: &Path, findings: &[&Finding], note: Option<&str>) -> Result<usize> {
-    let _lock = file::lock_folder(path.parent().unwrap_or(Path::new(".")))?;
-    let (known, text) =
-        if path.exists() { (Known::read(path)?, read_text(path)?) } else { (Known::default(), HEADER.into()) };
-    let mut document: DocumentMut = text.parse()?;
-    let tables = document.entry("finding").or_insert(Item::ArrayOfTables(ArrayOfTables::new()));
-    let tables = tables.as_array_of_tables_mut().context("`finding` is not written as [[finding]] tables")?;
-    let mut added = 0;
-    for finding in findings {
-        let nth = known.entries.iter().position(|entry| entry.id == finding.id);
-        if nth.is_none() {
-            tables.push(table(finding));
-            added += 1;
-        }
-        let Some(table) = tables.get_mut(nth.unwrap_or(tables.len() - 1)) else { continue };
-        if let Some(note) = note {
-            table["note"] = value(note);
-        }
-        let own = Variant { id: String::new(), trigger: finding.trigger.clone(), case: finding.case.clone() };
-        for variant in finding.variants.iter().chain(nth.map(|_| &own)) {
-            let is = |trigger: &[String], case: &Case| trigger == variant.trigger && case.op() == variant.case.op();
-            let has = |entry: &Entry| {
-                is(&entry.trigger, &entry.case) || entry.variants.iter().any(|v| is(&v.trigger, &v.case))
-            };
-            if !nth.is_some_and(|nth| has(&known.entries[nth])) {
-                add_variant(table, variant).context("`variants` is not written as an array")?;
+    /// The entries that accuse `target`. Those that share an id are one, with the words of the first.
+    pub fn listed_for(&self, target: &Target) -> Vec<Listed> {
+        let accuses = |entry: &&Entry| entry.backend.parse::<Spec>().is_ok_and(|own| own.accused() == target.accused);
+        let mut all: Vec<Listed> = Vec::new();
+        for entry in self.entries.iter().filter(accuses) {
+            let controls = [entry.control.clone()].into_iter().chain(std::iter::repeat(None));
+            let forms = entry.forms().into_iter().zip(controls);
+            let forms = forms.map(|(form, control)| entry.listed_form(form, &target.accused, control)).collect();
+            let Entry { id, aliases, backend, .. } = entry.clone();
+            match all.iter_mut().find(|listed| listed.id == id) {
+                Some(first) => first.forms.extend(forms),
+                None => all.push(Listed { id, aliases, backend, forms, fixed: false }),
             }
         }
+        all
     }
-    write_atomically(path, document.to_string().as_bytes())?;
-    Ok(added)
-}
 
-fn table(finding: &Finding) -> Table {
-    let mut table = Table::new();
-    table["id"] = value(&finding.id);
-    table["note"] = value(if finding.note.is_empty() {
-        finding.misreadings.first().unwrap_or(&finding.message)
-    } else {
-        &finding.note
-    });
-    table["link"] = value(&finding.link);
-    table["backend"] = value(finding.failing_setting());
-    table["verdict"] = value(finding.verdict.name());
-    table["trigger"] = value(Array::from_iter(&finding.trigger));
-    for (key, case) in
-        [("case", Some(&finding.case)), ("then", finding.then.as_ref()), ("control", finding.control.as_ref())]
-    {
-        table.extend(case.map(|case| (key, value(case.to_string()))));
+    /// Gives `finding` the names and the words of the entries called `id`.
+    pub fn annotate(&self, id: &str, finding: &mut Finding, status: Status) {
+        finding.status = status;
+        for entry in self.entries.iter().rev().filter(|entry| entry.id == id) {
+            (finding.note, finding.link) = (entry.note.clone(), entry.link.clone());
+            finding.aliases.extend(entry.aliases.iter().cloned());
+        }
     }
-    table
-}
 
-fn add_variant(table: &mut Table, variant: &Variant) -> Option<()> {
-    let mut inline = InlineTable::new();
-    inline.insert("trigger", Array::from_iter(&variant.trigger).into());
-    inline.insert("case", variant.case.to_string().into());
-    let variants = table.entry("variants").or_insert(value(Array::new())).as_array_mut()?;
-    variants.push_formatted(toml_edit::Value::from(inline).decorated("\n    ", ""));
-    variants.set_trailing("\n");
-    variants.set_trailing_comma(true);
-    Some(())
+    /// Whether its entries say which CPUs they were seen on, and none names `cpu`.
+    pub fn has_never_seen(&self, cpu: Cpu) -> bool {
+        let cpus: Vec<Cpu> = self.entries.iter().flat_map(Entry::forms).flat_map(|form| form.cpus).collect();
+        !cpus.is_empty() && !cpus.contains(&cpu)
+    }
 }

@@ -1,16 +1,21 @@
 //! What convict keeps on disk: `findings.json` and the known list.
 
+mod accept;
 mod file;
 mod finding;
+mod join;
 mod known;
 mod pairs;
 mod run;
+mod variant;
 
+pub use accept::accept;
 pub use file::{read_text, write_atomically};
-pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status, Variant};
-pub use known::{Entry, Known, accept};
+pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status};
+pub use known::{Entry, Known};
 pub use pairs::Pairs;
 pub use run::{ALL_CASES, Counts, Run, Shard, Tally, distinct};
+pub use variant::Variant;
 
 use crate::judge::Verdict;
 use anyhow::{Context, Result, bail, ensure};
@@ -106,6 +111,15 @@ impl Store {
         self.derive();
     }
 
+    /// What the run called `id` found, under the ids that the findings have here.
+    pub fn only_run(&self, id: &str) -> Self {
+        let mut store = self.clone();
+        self.runs.iter().filter(|run| run.id != id).for_each(|run| store.forget(&run.id));
+        store.findings.retain(|finding| !finding.sightings.is_empty());
+        store.derive();
+        store
+    }
+
     fn forget(&mut self, run: &str) {
         self.runs.retain(|own| own.id != run);
         self.findings.retain_mut(|finding| {
@@ -115,10 +129,11 @@ impl Store {
         });
     }
 
-    /// The finding whose id, or a variant's, is `id` or the only one to start with it.
+    /// The finding that `id` names, or the only one whose id starts with it.
     pub fn find(&self, id: &str) -> Result<&Finding> {
         let id = id.trim().to_ascii_lowercase();
-        let exact = self.findings.iter().find(|f| f.id == id || f.variants.iter().any(|variant| variant.id == id));
+        let exact =
+            self.findings.iter().find(|f| f.id == id).or_else(|| self.findings.iter().find(|f| f.is_named(&id)));
         let starting: Vec<&Finding> = self.findings.iter().filter(|finding| finding.id.starts_with(&id)).collect();
         match (exact, &starting[..]) {
             (Some(finding), _) | (None, &[finding]) => Ok(finding),
@@ -145,29 +160,32 @@ impl Store {
         self.findings.iter().filter(|finding| finding.status == status).count()
     }
 
+    /// The findings by cause. Each group starts with the finding that the cause is named after.
+    pub fn causes(&self) -> Vec<Vec<&Finding>> {
+        let mut groups: Vec<Vec<&Finding>> = Vec::new();
+        for finding in &self.findings {
+            match groups.iter_mut().find(|group| finding.cause.as_ref() == Some(&group[0].id)) {
+                Some(group) => group.push(finding),
+                None => groups.push(vec![finding]),
+            }
+        }
+        groups
+    }
+
+    /// How many causes the findings have that are not fixed.
+    pub fn count_causes(&self) -> usize {
+        self.causes().iter().filter(|cause| cause[0].status != Status::Fixed).count()
+    }
+
     /// Joins the records of each finding, and works out every total again.
     fn derive(&mut self) {
         self.runs.sort_by(|a, b| a.id.cmp(&b.id));
-        let mut by_id: BTreeMap<String, Finding> = BTreeMap::new();
-        for finding in std::mem::take(&mut self.findings) {
-            match by_id.get_mut(&finding.id) {
-                Some(first) => first.merge(finding),
-                None => drop(by_id.insert(finding.id.clone(), finding)),
-            }
-        }
-        // What one run or setting saw by itself, another may have folded.
-        for id in by_id.keys().cloned().collect::<Vec<_>>() {
-            let has_it = |parent: &&Finding| parent.id != id && parent.variants.iter().any(|variant| variant.id == id);
-            if let Some(parent) = by_id.values().find(has_it).map(|parent| parent.id.clone())
-                && let Some(child) = by_id.remove(&id)
-            {
-                by_id.entry(parent).and_modify(|parent| parent.merge(child));
-            }
-        }
-        self.findings = by_id.into_values().collect();
+        self.findings = join::by_finding(std::mem::take(&mut self.findings));
         self.findings.iter_mut().for_each(|finding| summarise(finding, &self.runs));
-        self.findings
-            .sort_by_cached_key(|f| (f.status == Status::Fixed, f.verdict, f.backend.clone(), f.op, f.trigger.clone()));
+        self.findings.sort_by_cached_key(|f| {
+            (f.status == Status::Fixed, f.verdict, f.backend.clone(), f.op, f.trigger.clone(), f.id.clone())
+        });
+        join::name_causes(&mut self.findings);
         if !self.runs.is_empty() {
             self.backends = run::totals(&self.runs);
         }
@@ -178,10 +196,7 @@ impl Store {
 fn summarise(finding: &mut Finding, runs: &[Run]) {
     let Some(latest) = finding.sightings.iter().map(|sighting| &sighting.run).max() else { return };
     let current = || finding.sightings.iter().filter(|sighting| sighting.run == *latest);
-    // An entry's case may fail on only one of a runtime's settings. Another that shrinks to its id has nothing new.
-    let listed = |own: &Sighting| current().any(|other| other.version == own.version && other.status == Status::Known);
-    finding.status =
-        current().map(|own| if listed(own) { Status::Known } else { own.status }).min().unwrap_or(Status::New);
+    finding.status = current().map(|own| own.status).min().unwrap_or(Status::New);
 
     // Reruns of one stream count once, and so do the settings of a runtime, which all saw the same cases.
     let mut by_run: BTreeMap<_, u64> = BTreeMap::new();

@@ -27,6 +27,9 @@ pub struct Run {
     /// It came to its end, and was neither interrupted nor killed.
     pub finished: bool,
     pub cpu: String,
+    /// The kind of this CPU, if the known list has been seen only on others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted_cpu: Option<crate::run::Cpu>,
     pub os: String,
     pub backends: Vec<Tally>,
 }

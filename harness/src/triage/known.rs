@@ -1,73 +1,249 @@
-//! Starts triage from the known list, and lets its entries take in their other forms.
+//! Starts triage from the known list. An entry explains only what it says that it saw.
 
-use super::evidence::{self, Evidence};
-use super::group::{Group, Kinship, Trigger};
-use super::{Bench, SECOND_CHANCES, Triage, replay, rerun};
-use crate::judge::{Subject, Verdict};
+use super::form::{Form, Owner, SECOND_CHANCES, State};
+use super::isolate::Sample;
+use super::trials::{Failure, Trial, Trials};
+use super::{Triage, isolate};
+use crate::judge::Verdict;
+use crate::run::{Cpu, Executor, Observed, Repro, Target, Worker};
+use crate::signature::{Refusal, Signature, Symptom, Trigger};
 use anyhow::Result;
-use convict_core::Op;
+use convict_backends::Release;
+use convict_backends::setup::version_key;
+use convict_core::{Case, Op};
+
+/// An entry of the known list.
+pub struct Listed {
+    pub id: String,
+    pub aliases: Vec<String>,
+    /// The backend that it was seen on, with its settings.
+    pub backend: String,
+    /// Its own form comes first, and then its variants.
+    pub forms: Vec<ListedForm>,
+    /// Its cases now pass where they used to fail.
+    pub fixed: bool,
+}
+
+pub struct ListedForm {
+    pub signature: Signature,
+    pub repro: Repro,
+    pub control: Option<Case>,
+    /// The trigger as the list has it, if the list is of format 1 and so has no symptom.
+    pub without_symptom: Option<Vec<String>>,
+    /// The release and the kinds of CPU that it was seen on, where the list says.
+    pub version: Option<String>,
+    pub cpus: Vec<Cpu>,
+}
+
+/// What a run can generate.
+pub struct Scope<'a> {
+    pub ops: &'a [Op],
+    pub large: bool,
+}
+
+impl Listed {
+    pub fn is_named(&self, id: &str) -> bool {
+        self.id == id || self.aliases.iter().any(|alias| alias == id)
+    }
+}
+
+impl ListedForm {
+    fn was_seen_on(&self, cpu: Cpu) -> bool {
+        self.cpus.is_empty() || self.cpus.contains(&cpu)
+    }
+
+    /// Whether its case would fail on `target` if nobody had mended it. An older release may never have had the bug.
+    fn is_expected_on(&self, target: &Target) -> bool {
+        let is_older = |version: &String| version_key(target.version()) < version_key(version);
+        self.was_seen_on(target.cpu) && (is_own_build(target) || !self.version.as_ref().is_some_and(is_older))
+    }
+}
+
+fn is_own_build(target: &Target) -> bool {
+    matches!(target.spec.release, Release::Path(_))
+}
 
 impl Triage {
-    /// Reruns the known findings of this runtime, as far as they concern `ops`, and the `large` ones only if asked.
-    /// Each is rerun once, and only those that still fail can absorb.
-    pub fn replay_known(&mut self, bench: &mut Bench, large: bool, ops: &[Op]) -> Result<()> {
-        let spec = &bench.lease.backend.spec;
-        for (nth, entry) in bench.known.entries.iter().enumerate().filter(|(_, entry)| entry.accuses(spec)) {
-            // The other verdicts' findings span operators, whichever their minimal case has.
-            let cases = || [&entry.case].into_iter().chain(entry.variants.iter().map(|variant| &variant.case));
-            let out_of_reach = entry.verdict == Verdict::Wrong && !cases().any(|case| ops.contains(&case.op()));
-            if entry.case.is_large() && !large || out_of_reach || !self.replayed.insert(nth) {
-                continue;
-            }
-            let mut checked = rerun(bench.lease, &entry.case, entry.then.as_ref())?;
-            // A flaky finding that passes once is not fixed.
-            for _ in 0..SECOND_CHANCES {
-                if checked.judgement.verdict == Verdict::Agrees {
-                    checked = replay(bench.lease, &entry.case, entry.then.as_ref())?;
-                }
-            }
-            let judgement = &checked.judgement;
-            let Some(class) = judgement.class.clone().filter(|class| class.verdict() == entry.verdict) else {
-                self.fixed
-                    .extend((judgement.verdict == Verdict::Agrees && entry.backend == spec.label()).then_some(nth));
+    pub fn new(listed: Vec<Listed>) -> Self {
+        let mut forms = Vec::new();
+        for (entry, own) in listed.iter().enumerate() {
+            forms.extend(own.forms.iter().enumerate().map(|(nth, form)| Form {
+                owner: Owner::Listed(entry),
+                state: if form.signature.symptom.unrepeatable { State::Present } else { State::Untried },
+                listed: Some(nth),
+                ..Form::new(form.signature.clone(), form.repro.clone(), form.control.clone())
+            }));
+        }
+        Self { listed, forms, ..Self::default() }
+    }
+
+    /// The entries whose cases now pass.
+    pub fn fixed(&self) -> impl Iterator<Item = &Listed> {
+        self.listed.iter().filter(|entry| entry.fixed)
+    }
+
+    /// Runs the case of each entry that is within `scope`, once. Variants wait until a failure fits one.
+    pub fn replay_known(&mut self, executor: &mut Executor, scope: &Scope) -> Result<()> {
+        let mut cache = std::mem::take(&mut self.cache);
+        let trials = &mut Trials::new(executor, &mut cache);
+        let in_scope = |form: &ListedForm| form.signature.operators.iter().any(|op| scope.ops.contains(op));
+        for nth in 0..self.forms.len() {
+            let Form { owner: Owner::Listed(entry), listed: Some(0), ref repro, .. } = self.forms[nth] else {
                 continue;
             };
-            let mut evidence = Some(Evidence::of(&Subject::new(entry.case.clone()), &class, &checked));
-            let variants = entry.variants.iter().map(|variant| (&variant.case, &variant.trigger));
-            for (case, words) in [(&entry.case, &entry.trigger)].into_iter().chain(variants) {
-                // A refusal is known by the text that its case gets today.
-                let trigger = match class.key() {
-                    Some(_) => Trigger::of(case, &class, None),
-                    None => Trigger::named(words),
-                };
-                self.add(Group {
-                    known: Some(nth),
-                    evidence: evidence.take(),
-                    ..Group::new(class.clone(), trigger, case.clone(), entry.then.clone())
-                });
+            if self.listed[entry].forms.iter().any(in_scope) && (scope.large || !repro.subject.is_large()) {
+                self.try_case(trials, nth)?;
+            }
+        }
+        self.cache = cache;
+        Ok(())
+    }
+
+    /// Finds out all that is not yet known of form `nth`, the first time that it matters. False if it explains nothing.
+    pub(super) fn try_form(&mut self, trials: &mut Trials, nth: usize) -> Result<bool> {
+        self.try_case(trials, nth)?;
+        let Form { signature, repro, state, .. } = &self.forms[nth];
+        if signature.trigger.reliable.is_none()
+            && !signature.symptom.is_specific()
+            && !signature.symptom.names_output()
+            && !signature.symptom.late
+        {
+            let reliable = match state {
+                State::Present if repro.subject.is_large() => signature.trigger.features.thresholds().next().is_some(),
+                State::Present => Sample::of(trials, repro, &signature.trigger, &signature.symptom)?
+                    .is_reliable(&signature.trigger, None),
+                _ => false,
+            };
+            self.forms[nth].signature.trigger.reliable = Some(reliable);
+        }
+        Ok(self.forms[nth].may_explain())
+    }
+
+    fn try_case(&mut self, trials: &mut Trials, nth: usize) -> Result<()> {
+        if let Form { state: State::Untried, owner: Owner::Listed(entry), listed: Some(place), .. } = self.forms[nth] {
+            let verdict = self.replay(trials, nth, entry, place)?;
+            if place == 0 && verdict == Verdict::Agrees {
+                self.ask_if_fixed(trials, entry)?;
             }
         }
         Ok(())
     }
 
-    /// The entry of the known list of which a new `group` is another form, if there is one.
-    pub(super) fn adopter(&mut self, bench: &mut Bench, group: &Group) -> Result<Option<usize>> {
-        let mut alike = None;
-        for listed in self.groups.iter_mut().filter(|other| other.known.is_some() && group.may_be_kin(other)) {
-            // A large case takes long to rerun, and its trigger says nothing about a small one.
-            if listed.case.is_large() == group.case.is_large() {
-                listed.gather(bench.lease)?;
+    /// Runs the case of form `nth`, which is at `place` in its `entry`, and returns today's verdict.
+    fn replay(&mut self, trials: &mut Trials, nth: usize, entry: usize, place: usize) -> Result<Verdict> {
+        let (target, listed) = (trials.target(), &self.listed[entry].forms[place]);
+        let expected = listed.is_expected_on(target) && self.listed[entry].backend == target.spec.label();
+        let mut tries = 0;
+        let (observed, today) = loop {
+            let worker = if tries == 0 { Worker::Any } else { Worker::Fresh };
+            let observed = trials.observe(&listed.repro, worker, listed.signature.symptom.verdict)?;
+            let today = Failure::of(&observed, target).map(|failure| recurring(trials, listed, failure)).transpose()?;
+            if let Some(signature) = today.as_ref().and_then(|today| as_it_is_today(listed, today, target)) {
+                return self.mark_present(trials, nth, signature, observed);
             }
-            match group.kinship(listed) {
-                Kinship::Same => return Ok(listed.known),
-                Kinship::Alike if !group.case.is_large() => alike = alike.or(listed.known),
-                _ => {}
+            // A flaky finding that passes once is not fixed.
+            tries += 1;
+            if tries > SECOND_CHANCES || !expected || observed.judgement.verdict == Verdict::Unsupported {
+                break (observed, today);
+            }
+        };
+        let contradicted = today.is_some() && listed.was_seen_on(target.cpu);
+        self.forms[nth].state = if contradicted { State::Void } else { State::Dormant };
+        if let Some(failure) = Failure::of(&observed, target) {
+            self.follow_up(trials, &failure)?;
+        }
+        Ok(observed.judgement.verdict)
+    }
+
+    fn mark_present(
+        &mut self,
+        trials: &mut Trials,
+        nth: usize,
+        mut signature: Signature,
+        observed: Observed,
+    ) -> Result<Verdict> {
+        let form = &self.forms[nth];
+        let (Owner::Listed(entry), Some(place)) = (form.owner, form.listed) else {
+            return Ok(observed.judgement.verdict);
+        };
+        if self.listed[entry].forms[place].without_symptom.is_some() {
+            signature.trigger = tested_trigger(trials, form, &signature)?;
+        }
+        let (form, verdict) = (&mut self.forms[nth], observed.judgement.verdict);
+        (form.signature, form.state, form.observed) = (signature, State::Present, Some(observed));
+        Ok(verdict)
+    }
+
+    /// An entry whose own case passes is fixed if that is news, and no variant of it fails.
+    fn ask_if_fixed(&mut self, trials: &mut Trials, entry: usize) -> Result<()> {
+        let (target, listed) = (trials.target(), &self.listed[entry]);
+        if listed.backend != target.spec.label() || !listed.forms.iter().any(|form| form.is_expected_on(target)) {
+            return Ok(());
+        }
+        let own: Vec<usize> =
+            (0..self.forms.len()).filter(|&nth| self.forms[nth].owner == Owner::Listed(entry)).collect();
+        for &nth in &own {
+            self.try_case(trials, nth)?;
+            if self.forms[nth].state == State::Present {
+                return Ok(());
             }
         }
-        // Where a bug hangs on sizes that no feature names, each minimal case gets a few features by accident. Then
-        // its trigger seldom fails. One that fails reliably is the trigger of a bug of its own.
-        let own =
-            alike.is_some() && evidence::is_reliable(bench.lease, &group.case, &group.class, group.trigger.features)?;
-        Ok(alike.filter(|_| !own))
+        own.into_iter().for_each(|nth| self.forms[nth].state = State::Void);
+        self.listed[entry].fixed = true;
+        self.revision += 1;
+        Ok(())
     }
+}
+
+/// The symptom of `failure`, the case of `listed`, without what only that one case shows.
+fn recurring(trials: &mut Trials, listed: &ListedForm, failure: Failure) -> Result<Symptom> {
+    let mut symptom = failure.symptom().clone();
+    let untested =
+        listed.without_symptom.is_some() && symptom.verdict == Verdict::Wrong && !symptom.is_swallowed_error();
+    if untested || symptom.says_more_than(&listed.signature.symptom) {
+        Sample::of(trials, &failure.repro, &listed.signature.trigger, &symptom)?.test_evidence(&mut symptom, &failure);
+    }
+    Ok(symptom)
+}
+
+/// The signature that `listed` has in this run, if its case still fails as the list says.
+fn as_it_is_today(listed: &ListedForm, today: &Symptom, target: &Target) -> Option<Signature> {
+    let mut signature = listed.signature.clone();
+    if let Some(words) = &listed.without_symptom {
+        // All that format 1 stored of a symptom is its verdict, and the first words of its trigger.
+        let same_text = today.text == words.first().cloned().map(Refusal::from);
+        let same_heading = today.heading().is_none_or(|heading| words.starts_with(&heading));
+        let fits = today.verdict == signature.symptom.verdict && (same_text || same_heading);
+        return fits.then(|| Signature::new(signature.target, signature.op, today.clone(), signature.trigger));
+    }
+    // A site is an offset, which moves with every build. In another one it is where the listed case crashes there.
+    let same_build =
+        !is_own_build(target) && listed.version.as_deref().is_none_or(|version| version == target.version());
+    if !same_build && signature.symptom.known_site().is_some() {
+        signature.symptom.site = today.site.clone();
+    }
+    let stored = &signature.symptom;
+    (stored.verdict == today.verdict && stored.accounts_for(today)).then_some(signature)
+}
+
+/// For an entry of format 1, whose words were never tested, and which has none for a refusal.
+fn tested_trigger(trials: &mut Trials, form: &Form, signature: &Signature) -> Result<Trigger> {
+    let (symptom, all) = (&signature.symptom, form.repro.subject.profile.all);
+    if symptom.is_its_own_trigger() {
+        return Ok(Trigger::default());
+    }
+    if form.repro.subject.is_large() {
+        return Ok(if symptom.text.is_some() { isolate::of_large_case(&form.repro, None) } else { signature.trigger });
+    }
+    let listed = if symptom.heading().is_some() { all } else { signature.trigger.features };
+    let still_fails = |found: &Failure| isolate::fails_alike(symptom, found.symptom());
+    let tested = Trigger::of_features(
+        isolate::needed_features(trials, &form.repro, listed, symptom.verdict, &still_fails)?.0,
+        all,
+    );
+    // The control passed when the entry was made. If it fails now, the bug has spread, and that is not known.
+    let Some(control) = form.control.clone().map(|control| form.repro.with_case(control)) else { return Ok(tested) };
+    let spread = tested.is_in(&Trigger::of(&control.subject))
+        && matches!(trials.run(&control, symptom.verdict)?, Trial::Fails(found) if still_fails(&found));
+    Ok(if spread { Trigger::of_features(listed, all) } else { tested })
 }

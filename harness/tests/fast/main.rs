@@ -4,6 +4,10 @@ mod bad_input;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+mod fake;
 mod generator;
+mod layers;
 mod oracle;
 mod released;
+mod runs;
+mod same_bug;

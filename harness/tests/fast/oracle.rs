@@ -115,3 +115,11 @@ fn the_oracle_gives_what_was_worked_out_on_paper() {
     assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
     assert_eq!(outputs("Conv x=1x1x2 w=2x1x2 before=Pad:0,1 data=[3][2,1,1,inf]"), [Some(6.), None]);
 }
+
+#[test]
+fn a_constant_that_fits_only_the_oracle_s_reading_may_be_refused() {
+    let chain = |opset: u32, constant: &str| {
+        refusal(&format!("MaxPool opset={opset} x=1x1x4 kernel_shape=1 strides=2 ceil_mode=1 after=Add:{constant}"))
+    };
+    assert_eq!([chain(18, "D"), chain(18, "Cx1"), chain(22, "D")], [Ambiguous, RefusesValid, RefusesValid]);
+}

@@ -8,7 +8,10 @@ fn every_released_id_still_names_its_case() {
     let (released, built_in) = (Known::parse(&fixture("7e0e823/known.toml")).unwrap(), Known::load(None).unwrap());
     assert_eq!(released.entries.len(), 127);
     for entry in released.entries {
-        assert!(built_in.entries.iter().any(|own| own.id == entry.id && own.case == entry.case), "{}", entry.id);
+        let named: Vec<_> = built_in.entries.iter().filter(|own| own.is_named(&entry.id)).collect();
+        assert_eq!(named.len(), 1, "{}", entry.id);
+        let form = named[0].form_named(&entry.id);
+        assert_eq!((form.case, form.then), (entry.case, entry.then), "{}", entry.id);
     }
 }
 
@@ -23,5 +26,20 @@ fn a_released_store_opens_whole() {
         let id = text(&finding, "id");
         assert!(sandbox.convict_with("show --reports copy", &[id]).expect(0).out.contains(text(&finding, "case")));
         assert!(sandbox.path(&format!("out/{id}/repro.py")).is_file());
+    }
+}
+
+#[test]
+fn a_store_that_cannot_be_read_is_left_alone() {
+    let (sandbox, stored) = (Sandbox::new(), fixture("findings-1.json"));
+    sandbox.write("old/findings.json", &stored);
+    sandbox.convict("merge old --reports copy").expect(1);
+    assert_eq!(sandbox.store("copy"), sandbox.store("old"));
+    for (text, cause) in
+        [(stored.replace("\"format\": 1", "\"format\": 2"), "use a newer convict"), (stored[..900].into(), "damaged")]
+    {
+        sandbox.write("old/findings.json", &text);
+        sandbox.convict("merge copy --reports old").expect_error(cause);
+        assert_eq!(sandbox.read("old/findings.json"), text);
     }
 }

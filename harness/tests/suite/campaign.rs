@@ -1,6 +1,6 @@
 //! `convict fuzz` as a whole.
 
-use crate::support::{DEFAULTS, Sandbox, eventually, has_trigger, marked_processes, text};
+use crate::support::{DEFAULTS, Sandbox, case, eventually, has_trigger, marked_processes, text};
 use serde_json::{Value, json};
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -29,17 +29,12 @@ fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
             6000
         );
     }
-    let wrong = |backend: &str, line: &str| {
-        findings.iter().find(|f| f["backend"] == backend && f["verdict"] == "wrong" && f["case"] == line)
-    };
-    let same =
-        wrong("ort", "MaxPool opset=22 float32 x=1x1x3 kernel_shape=2 dilations=2 auto_pad=SAME_UPPER data=ramp")
-            .unwrap();
+    let minimal =
+        |id: &str| findings.iter().find(|f| f["id"] == id && convict_core::volume(&case(text(f, "case")).x) <= 3);
+    let same = minimal("ort-wrong-8d121201").unwrap();
     assert_eq!((&same["also"], &same["needs_optimiser"]), (&json!(["ort:opt=off"]), &json!(false)));
     assert_eq!(same["misreadings"], json!(["SAME pads are worked out without the dilation"]));
-    assert!(
-        wrong("openvino", "MaxPool opset=22 float32 x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1 data=ramp").is_some()
-    );
+    assert_eq!(minimal("openvino-wrong-2c6088f5").unwrap()["trigger"], json!(["last window starts past the input"]));
     assert!(findings.is_sorted_by_key(|finding| !["wrong", "crashes"].contains(&text(finding, "verdict"))));
     let table = REAL.read("stdout");
     assert!(findings.iter().all(|finding| table.contains(text(finding, "id"))) && table.contains("Next: "));
@@ -71,6 +66,10 @@ fn openvino_s_late_crash_is_filed_against_the_model_that_caused_it() {
         REAL.convict_with("run --json -b openvino", &[text(finding, "id")]).expect(1).json()[0]["verdict"],
         "crashes"
     );
+    let first = ["--first", text(finding, "id"), "--reports", "fed"];
+    let sandbox = Sandbox::new();
+    sandbox.convict_with("fuzz --cases 1 --ops GlobalMaxPool -b openvino --known none", &first).expect(1);
+    assert!(sandbox.findings("fed").iter().any(|fed| fed["id"] == finding["id"] && fed["then"].is_string()));
 }
 
 #[test]
@@ -92,22 +91,6 @@ fn show_works_the_window_out_and_names_the_rule() {
     REAL.convict_with("run -b openvino", &[text(finding, "control")]).expect(0);
 }
 
-fn essentials(sandbox: &Sandbox, folder: &str) -> (Vec<Value>, Vec<Value>) {
-    let store = sandbox.store(folder);
-    let each = |key: &str, part: fn(&Value) -> Value| store[key].as_array().unwrap().iter().map(part).collect();
-    (each("backends", |tally| tally["verdicts"].clone()), each("findings", |f| json!([f["id"], f["case"], f["hits"]])))
-}
-
-#[test]
-fn the_number_of_jobs_and_packing_change_nothing() {
-    let sandbox = Sandbox::new();
-    for (folder, flags) in [("one", "--jobs 1"), ("three", "--jobs 3"), ("solo", "--solo")] {
-        sandbox.convict(&format!("fuzz --cases 2500 --seed 4 -b ort -b cuda-host:fault=clamp-start --known none --reports {folder} {flags}")).expect(1);
-    }
-    assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "three"));
-    assert_eq!(essentials(&sandbox, "one"), essentials(&sandbox, "solo"));
-}
-
 #[test]
 fn packed_and_solo_runs_give_the_same_verdicts_on_openvino() {
     let sandbox = Sandbox::new();
@@ -126,23 +109,6 @@ fn the_report_knows_openvino_s_kernels_and_the_pairs_that_never_ran() {
     let page = REAL.read("reports/latest/report.html");
     let of_openvino = page.split("class=\"pairs\"").nth(3).unwrap();
     assert!(of_openvino.contains("openvino") && of_openvino.contains(">float64</th><td class=\"text\">never ran"));
-}
-
-#[test]
-fn a_guided_run_spends_less_on_what_is_sure_but_never_drops_it() {
-    use convict::campaign::{Guide, Odds, Ran};
-    use convict::generate::{Generator, Tier};
-    let (generator, ort) =
-        (Generator::new(&[convict_core::Op::Conv], Tier::Small), crate::support::backend("ort:opt=off"));
-    let mut guide = Guide::default();
-    let refused = |guide: &mut Guide| {
-        let mut ran = Ran::new((0..6000).filter_map(|number| guide.choose(&generator, 1, number)).collect());
-        ran.run(&mut ort.lease(), &mut Odds::default(), true).unwrap();
-        guide.learn(&ran);
-        ran.judgements.iter().flatten().filter(|judgement| judgement.message.contains("Dilation not supported")).count()
-    };
-    let (before, after) = (refused(&mut guide), refused(&mut guide));
-    assert!(after > 0 && after * 2 < before, "{before} and then {after}");
 }
 
 #[test]

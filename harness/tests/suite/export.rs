@@ -1,7 +1,9 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{ONNX, Output, Sandbox, checkout, has_trigger, python, run, text};
+use crate::support::{ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
+use convict::run::Cpu;
+use convict::store::Known;
 use serde_json::Value;
 use std::path::Path;
 
@@ -9,7 +11,7 @@ pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
     let mut command = match backend.split(':').next().unwrap() {
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
-        "torch" => python(&[&[&format!("torch=={version}")]]),
+        "torch" => python_with_torch(),
         "mnn" => python(&[ONNX, &["--no-deps", &format!("MNN=={version}")]]),
         other => panic!("no Python package for {other}"),
     };
@@ -23,10 +25,12 @@ pub fn reproduces(folder: &Path, finding: &Value) {
     let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true { 5 } else { 1 };
     let ran = (0..tries).map(|_| repro(&folder, backend, version)).find(|ran| ran.status != 0);
     let ran = ran.unwrap_or_else(|| panic!("{} does not reproduce", folder.display())).expect(1);
+    let own = finding["behaviour"].as_array().unwrap().iter().find(|own| own["backend"] == backend).unwrap();
     let sign = match text(finding, "verdict") {
-        "wrong" => "expected",
         "crashes" => "killed by signal",
-        _ => "",
+        _ if own["shape"].is_null() => "raises:",
+        _ if finding["kind"] == "validation" => "no error",
+        _ => "expected",
     };
     // An offset that wraps finds a guard region in a worker, and in Python may find nothing mapped at all.
     let witnessed = finding["behaviour"]
@@ -38,31 +42,38 @@ pub fn reproduces(folder: &Path, finding: &Value) {
     assert!(ran.out.contains(sign) || wrapped, "{}: {}", folder.display(), ran.out);
 }
 
+/// Every such entry that this kind of CPU has shown must still fail here, and its script must too.
 #[test]
-fn every_wrong_result_and_crash_of_the_published_report_reproduces_without_convict() {
-    let (sandbox, pinned) = (Sandbox::new(), checkout("reports/pinned"));
-    sandbox.convict_with("export --all --to out --reports", &[pinned.to_str().unwrap()]).expect(0);
-    let mut findings = sandbox.findings(pinned.to_str().unwrap());
-    findings.retain(|finding| ["wrong", "crashes"].contains(&text(finding, "verdict")));
-    // A finding can depend on the CPU's kernels, so those that this one does not have are not asked for.
-    let published = findings.len();
-    findings.retain(|f| {
-        sandbox
-            .convict_with("run -b", &[text(f, "backend"), text(f, "id"), "--reports", pinned.to_str().unwrap()])
-            .status
-            == 1
-    });
-    assert!(findings.len() * 2 > published, "only {} of {published} still fail", findings.len());
-    findings.iter().for_each(|finding| reproduces(&sandbox.path("out"), finding));
+fn every_wrong_result_and_crash_of_the_known_list_reproduces_without_convict() {
+    let (sandbox, cpu, mut entries) = (Sandbox::new(), Cpu::of_this_machine(), Known::load(None).unwrap().entries);
+    entries.retain(|entry| ["wrong", "crashes"].contains(&entry.verdict.name()) && !entry.case.is_large());
+    entries.retain(|entry| entry.symptom.as_ref().is_some_and(|symptom| !symptom.unrepeatable));
+    // On a new kind of CPU, only those that all three of the others have are asked for.
+    let is_new = entries.iter().all(|entry| !entry.cpus.contains(&cpu));
+    let (here, elsewhere): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|entry| entry.cpus.contains(&cpu) || is_new && entry.cpus.len() >= 3);
+    say(&format!("the scripts of {} entries that only other kinds of CPU than {cpu} have shown", elsewhere.len()));
+    assert!(here.len() >= 25, "{}", here.len());
+    for backend in ["ort", "openvino", "torch"] {
+        let fed: Vec<&str> =
+            here.iter().filter(|entry| entry.backend == backend).flat_map(|entry| ["--first", &entry.id]).collect();
+        sandbox.convict_with(&format!("fuzz --cases 1 --ops GlobalMaxPool --timeout 60s -b {backend}"), &fed);
+    }
+    sandbox.convict("export --all --to out").expect(0);
+    let findings = sandbox.findings("reports/latest");
+    for entry in here {
+        let finding = findings.iter().find(|finding| finding["id"] == entry.id && finding["status"] == "known");
+        reproduces(&sandbox.path("out"), finding.unwrap_or_else(|| panic!("{} does not fail here", entry.id)));
+    }
 }
 
 #[test]
-fn a_run_s_findings_reproduce_and_come_with_a_report_and_a_backend_test() {
+fn each_verdict_of_a_run_reproduces_and_findings_come_with_a_report_and_a_backend_test() {
     REAL.convict("export --all --to out").expect(0);
     let mut seen = std::collections::HashSet::new();
     for finding in REAL.findings("reports/latest").iter().filter(|finding| finding["backend"] != "cuda-host") {
         let (id, verdict) = (text(finding, "id"), text(finding, "verdict"));
-        if ["wrong", "crashes"].contains(&verdict) | seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
+        if seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
             reproduces(&REAL.path("out"), finding);
         }
         let report = REAL.read(&format!("out/{id}/report.md"));

@@ -1,9 +1,9 @@
 //! convict's own CUDA kernels, and the faults that can be planted in them.
 
 use crate::support::{Sandbox, backend, text};
-use convict::campaign::{Odds, Ran};
 use convict::generate::{Generator, Tier};
-use convict::judge::{Class, Subject, Verdict};
+use convict::judge::{Class, Verdict};
+use convict::run::{Observed, Repro, RunSettings};
 use convict_backends::{compile_for_gpu, faults};
 use convict_core::Op;
 use convict_core::oracle::Reading;
@@ -13,18 +13,15 @@ fn the_kernels_match_the_oracle_on_100_000_cases() {
     let (host, generator) = (backend("cuda-host"), Generator::new(&Op::CORE, Tier::Small));
     let mut agreed = 0;
     for first in (0..100_000).step_by(1000) {
-        let mut ran = Ran::new((first..first + 1000).map(|nth| Subject::new(generator.nth(2, nth)).into()).collect());
-        ran.run(&mut host.lease(), &mut Odds::default(), true).unwrap();
-        for (subject, judgement) in
-            ran.subjects.iter().zip(ran.judgements.iter().map(|judgement| judgement.as_ref().unwrap()))
-        {
+        let repros: Vec<Repro> = (first..first + 1000).map(|nth| generator.nth(2, nth).into()).collect();
+        for Observed { repro, judgement, .. } in host.executor().run(&repros, RunSettings::PACKED).unwrap() {
             // With an undefined element, any answer is ambiguous. The defined ones have been compared all the same.
             let undefined = Some(Class::Unclear { reading: Reading::EmptyWindow, refused: false });
             let unjudgeable = judgement.message.starts_with("no output can be judged");
             assert!(
                 judgement.verdict == Verdict::Agrees || judgement.class == undefined || unjudgeable,
                 "{}: {judgement:?}",
-                subject.case
+                repro.case()
             );
             agreed += usize::from(judgement.verdict == Verdict::Agrees);
         }

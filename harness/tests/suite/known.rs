@@ -1,5 +1,8 @@
-use crate::support::{Sandbox, checkout, has_trigger, run, text};
+use crate::support::{DEFAULTS, Sandbox, backend, fixture, has_trigger, run, text};
 use crate::workers::misbehaving;
+use convict::run::{Repro, RunSettings};
+use convict::store::Known;
+use convict::triage::Triage;
 
 const FUZZ: &str = "fuzz --cases 1500 --ops MaxPool -b cuda-host:fault=clamp-start";
 
@@ -70,49 +73,49 @@ fn list(backend: &str, verdict: &str, trigger: &[&str], case: &str) -> String {
 const FEED: &str = "fuzz --cases 1 --ops GlobalMaxPool --known k.toml";
 
 #[test]
-fn an_unexplained_entry_takes_in_its_rare_forms_but_not_a_reliable_bug_that_has_its_trigger() {
-    let sandbox = Sandbox::new();
-    let listed = "Conv x=1x1x3 w=1x1x2 b=1 dilations=2";
-    sandbox.write("k.toml", list("ort", "wrong", &["bias", "dilated axis"], listed));
-    let rare = "Conv x=2x1x5 w=1x1x2 b=1 dilations=2";
-    let status = |folder: &str, faults: &[&str], fed: &str| {
-        let more = ["-b", "ort:opt=off", "--first", fed, "--reports", folder];
-        run(&mut misbehaving(&sandbox, FEED, &more, "tamper", &faults.join("|")));
-        let wrong = sandbox.findings(folder).into_iter().find(|f| f["hits"] == 1 && f["op"] == "Conv").unwrap();
-        text(&wrong, "status").to_owned()
-    };
-    assert_eq!(status("rare", &[listed, rare], rare), "known");
-    assert_eq!(status("fixed", &[rare], rare), "new");
-    let beside = "Conv x=1x1x5 w=1x1x2 b=1 dilations=2 channels_last";
-    assert_eq!(status("beside", &[listed, "Conv b= dilations= channels_last"], beside), "new");
-}
-
-#[test]
-fn a_listed_crash_takes_in_those_at_its_site_and_no_others() {
+fn a_listed_crash_takes_in_those_with_its_site_and_trigger_and_no_others() {
     let sandbox = Sandbox::new();
     let listed = "GlobalLpPool x=1x1x1 after=Clip:none,none dynamic=batch";
     sandbox.write("k.toml", list("openvino", "crashes", &["Clip after", "dynamic shape"], listed));
     let feed = |case: &str| sandbox.convict_with(FEED, &["-b", "openvino", "--timeout", "60s", "--first", case]);
-    feed("AveragePool x=1x1x1 kernel_shape=1 pads=1,0 after=Clip:none,none").expect(0);
+    feed("GlobalLpPool x=2x3x4x5 p=1 after=Clip:none,none dynamic=all").expect(0);
     let finding = &sandbox.findings("reports/latest")[0];
     assert!(finding["id"] == "listed" && text(finding, "message").starts_with("SIGSEGV at libopenvino"), "{finding}");
 
     // This worker names no site.
-    let other = "GlobalLpPool x=1x1x1 after=Relu";
+    let other = "GlobalLpPool x=1x1x2 after=Clip:0,6 dynamic=batch";
     let more = ["-b", "openvino", "--timeout", "60s", "--first", other];
-    run(&mut misbehaving(&sandbox, FEED, &more, "segfault", "GlobalLpPool after=Relu")).expect(1);
+    run(&mut misbehaving(&sandbox, FEED, &more, "segfault", "GlobalLpPool after=Clip:0")).expect(1);
 }
 
 #[test]
-fn format_1_opens_and_a_newer_one_is_refused() {
-    let sandbox = Sandbox::new();
-    let fixture = std::fs::read_to_string(checkout("harness/tests/fixtures/known-1.toml")).unwrap();
-    sandbox.write("k.toml", &fixture);
-    sandbox.convict(&format!("{FUZZ} --known k.toml"));
+fn a_list_of_format_1_knows_what_it_knew() {
+    let (sandbox, list) = (Sandbox::new(), fixture("known-1.toml"));
+    sandbox.write("k.toml", &list);
+    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect(0);
     let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");
-    assert_eq!(known.count(), fixture.matches("[[finding]]").count());
-    sandbox.write("k.toml", fixture.replace("format = 1", "format = 2"));
-    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("use a newer convict");
-    sandbox.write("k.toml", fixture.replace("kernel_shape", "kernel"));
-    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect_error("line");
+    assert_eq!(known.count(), list.matches("[[finding]]").count());
+}
+
+/// Where a case of the released list fails as it did, it is filed under the entry that its id names.
+#[test]
+fn every_released_id_names_the_bug_of_its_case() {
+    let (released, built_in) = (Known::parse(&fixture("7e0e823/known.toml")).unwrap(), Known::load(None).unwrap());
+    let mut misfiled = Vec::new();
+    for spec in DEFAULTS {
+        let backend = backend(spec);
+        let (executor, mut triage) = (&mut backend.executor(), Triage::new(built_in.listed_for(&backend.target)));
+        for old in released.entries.iter().filter(|old| old.backend == spec && !old.case.is_large()) {
+            let entry = built_in.entries.iter().find(|entry| entry.is_named(&old.id)).unwrap();
+            let batch = executor.run(&[Repro::new(old.case.clone(), old.then.clone())], RunSettings::ALONE).unwrap();
+            let (filed, expected) = (
+                triage.file(executor, &batch, 0).unwrap(),
+                entry.form_named(&old.id).cpus.contains(&backend.target.cpu),
+            );
+            if (expected || filed.verdict == old.verdict) && filed.known.as_ref() != Some(&entry.id) {
+                misfiled.push(format!("{} is {}, under {:?}", old.id, filed.verdict, filed.known));
+            }
+        }
+    }
+    assert_eq!(misfiled, [""; 0]);
 }

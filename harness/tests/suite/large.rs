@@ -1,8 +1,8 @@
 use crate::support::{Sandbox, backend, case, checkout, judge, limits};
-use convict::backend::Backend;
-use convict::judge::{Class, Kind, Subject, Verdict};
+use convict::judge::{Kind, Verdict};
+use convict::run::{Backend, Repro, RunSettings, Worker};
 use convict::shrink::Boundary;
-use convict::triage::Examiner;
+use convict::triage::{Cache, Failure, Trials, minimise};
 use convict_backends::Limits;
 use convict_core::Outcome;
 
@@ -14,13 +14,12 @@ fn shrinking_finds_where_openvino_s_indices_wrap() {
     assert_eq!((judgement.verdict, judgement.kind), (Verdict::Wrong, Some(Kind::Index)));
     assert_eq!(judge(&backend("ort"), line).verdict, Verdict::Agrees);
 
-    let minimal = Examiner::default().minimise(
-        &mut openvino.lease(),
-        &case(&line.replace("uint8", "float32")),
-        None,
-        &Class::Wrong,
-    );
-    let boundary = Boundary::between(&minimal.control.unwrap(), &minimal.case).unwrap();
+    let executor = &mut openvino.executor();
+    let observed = executor.run_one(&case(&line.replace("uint8", "float32")).into(), RunSettings::ALONE).unwrap();
+    let failure = Failure::of(&observed, &openvino.target).unwrap();
+    let minimal =
+        minimise(&mut Trials::new(executor, &mut Cache::default()), &failure, Worker::Any, &|_| true).unwrap();
+    let boundary = Boundary::between(&minimal.control.unwrap(), minimal.failure.repro.case()).unwrap();
     assert_eq!(boundary.to_string(), "right at 2,147,395,600, wrong at 2,147,488,281 elements of input");
 }
 
@@ -45,12 +44,16 @@ fn a_case_over_the_memory_cap_is_unsupported_and_is_not_started() {
 /// On a GPU the second opinion is `cuda`. A faulty one shows that its differences really become probes.
 #[test]
 fn outputs_that_differ_from_the_second_opinion_are_sent_to_the_oracle() {
-    let subject = Subject::new(case("Conv x=1x1x160001 w=7x1x2 data=positive"));
+    let repro = Repro::from(case("Conv x=1x1x160001 w=7x1x2 data=positive"));
     let probed = |opinion: &str| {
         let limits = Limits { second_opinion: Some(opinion.into()), ..limits() };
-        let checked = Backend::start(&"ort".parse().unwrap(), &limits).unwrap().lease().check(&subject).unwrap();
-        assert_eq!(checked.judgement.verdict, Verdict::Agrees);
-        let Outcome::Answered(answers) = checked.outcome else { unreachable!() };
+        let observed = Backend::start(&"ort".parse().unwrap(), &limits)
+            .unwrap()
+            .executor()
+            .run_one(&repro, RunSettings::ALONE)
+            .unwrap();
+        assert_eq!(observed.judgement.verdict, Verdict::Agrees);
+        let Outcome::Answered(answers) = observed.outcome else { unreachable!() };
         answers[0].positions.clone().unwrap()
     };
     let (sound, faulty) = (probed("cuda-host"), probed("cuda-host:fault=filter-tile-tail"));

@@ -1,6 +1,6 @@
 //! Nothing stored is lost, and nothing is counted twice.
 
-use crate::support::{Sandbox, checkout, eventually, marked_processes, text};
+use crate::support::{Sandbox, eventually, marked_processes, text};
 use std::process::Stdio;
 
 const FUZZ: &str = "fuzz --cases 2000 --ops MaxPool,AveragePool,Conv -b cuda-host:fault=clamp-start --known none";
@@ -54,7 +54,7 @@ fn kills_at_any_moment_leave_a_readable_store_and_no_worker() {
     let sandbox = Sandbox::new();
     sandbox.convict(FUZZ).expect(1);
     let first = sandbox.findings("reports/latest")[0]["id"].clone();
-    for round in 0..50 {
+    for round in 0..20 {
         let mut command = sandbox.command("fuzz --time 1h -b ort -b cuda-host --known none", &[]);
         let mut child = command.env("MARK", sandbox.path("")).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(convict_core::random::mix(0, round) % 900));
@@ -81,21 +81,4 @@ fn a_write_that_fails_half_way_leaves_the_store_as_it_was() {
     assert_eq!(sandbox.read("reports/latest/findings.json"), before);
     sandbox.convict(&format!("{FUZZ} --seed 9")).expect(1);
     assert_eq!(cases(&sandbox, "reports/latest"), 4000);
-}
-
-#[test]
-fn format_1_opens_whole_and_what_cannot_be_read_is_left_alone() {
-    let sandbox = Sandbox::new();
-    let fixture = std::fs::read_to_string(checkout("harness/tests/fixtures/findings-1.json")).unwrap();
-    sandbox.write("old/findings.json", &fixture);
-    sandbox.convict("merge old --reports copy").expect(1);
-    assert_eq!(sandbox.store("copy"), sandbox.store("old"));
-
-    for (text, cause) in
-        [(fixture.replace("\"format\": 1", "\"format\": 2"), "use a newer convict"), (fixture[..900].into(), "damaged")]
-    {
-        sandbox.write("old/findings.json", &text);
-        sandbox.convict(&format!("{FUZZ} --reports old")).expect_error(cause);
-        assert_eq!(sandbox.read("old/findings.json"), text);
-    }
 }

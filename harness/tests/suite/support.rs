@@ -1,7 +1,7 @@
 pub use crate::common::*;
 
-use convict::backend::Backend;
-use convict::judge::{Judgement, Subject};
+use convict::judge::Judgement;
+use convict::run::{Backend, RunSettings};
 use convict_backends::Limits;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -33,7 +33,7 @@ pub fn backend(spec: &str) -> Backend {
 }
 
 pub fn judge(backend: &Backend, line: &str) -> Judgement {
-    backend.lease().check(&Subject::new(case(line))).unwrap().judgement
+    backend.executor().run_one(&case(line).into(), RunSettings::ALONE).unwrap().judgement
 }
 
 pub fn script(name: &str) -> PathBuf {
@@ -45,7 +45,20 @@ pub fn python(packages: &[&[&str]]) -> Command {
     let folder = |arguments: &&[&str]| run(Command::new(checkout("scripts/python-env")).args(*arguments)).expect(0).out;
     let folders: Vec<String> = packages.iter().map(folder).map(|line| line.trim().to_owned()).collect();
     let mut command = Command::new(std::env::var("PYTHON").unwrap_or("python3".into()));
-    command.env("PYTHONPATH", folders.join(":")).env("ORT_DISABLE_TELEMETRY", "1");
+    // Compiling a package's source again for each script would take most of its time.
+    command
+        .env("PYTHONPATH", folders.join(":"))
+        .env("ORT_DISABLE_TELEMETRY", "1")
+        .env_remove("PYTHONDONTWRITEBYTECODE");
+    command
+}
+
+/// Python with PyTorch, which the onnx2torch backend has installed already.
+pub fn python_with_torch() -> Command {
+    let spec: convict_backends::Spec = "onnx2torch".parse().unwrap();
+    let folder = format!("runtimes/onnx2torch-{}", spec.runtime.package.unwrap().pinned);
+    let mut command = python(&[]);
+    command.env("PYTHONPATH", convict_backends::setup::home().unwrap().join(folder));
     command
 }
 

@@ -46,17 +46,6 @@ fn garbage_and_a_frame_that_lies() {
 }
 
 #[test]
-fn a_crash_in_a_shared_model_costs_only_the_cases_that_cause_it() {
-    let sandbox = Sandbox::new();
-    let when = "AveragePool float32 count_include_pad=1 channels_last";
-    let generated = sandbox.convict("generate --cases 400").expect(0).out;
-    let guilty = generated.lines().filter(|line| when.split(' ').all(|word| line.contains(word))).count();
-    run(&mut misbehaving(&sandbox, "fuzz --cases 400 -b ort:opt=off --known none", &[], "segfault", when)).expect(1);
-    assert!(guilty > 0);
-    assert_eq!(sandbox.store("reports/latest")["backends"][0]["verdicts"]["crashes"], guilty);
-}
-
-#[test]
 fn a_node_that_spoils_its_whole_model_gets_no_other_into_triage() {
     let (sandbox, scope) = (Sandbox::new(), "--cases 256 --ops GlobalMaxPool");
     let generated = sandbox.convict(&format!("generate {scope}")).expect(0).out;

@@ -4,7 +4,7 @@ use crate::features::Feature;
 use crate::judge::Subject;
 use convict_core::Op;
 
-/// Counts are halved here, so that old cases fade.
+/// Counts are halved here, so that old cases fade within a few batches and a count fits 16 bits.
 const MEMORY: u16 = 1024;
 
 #[derive(Clone)]

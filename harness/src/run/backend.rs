@@ -1,0 +1,101 @@
+//! The backends of a run, each with a pool of workers that threads take turns with.
+
+use super::{Cpu, Odds, Workers};
+use crate::judge::Tolerance;
+use anyhow::{Context, Result, ensure};
+use convict_backends::protocol::Description;
+use convict_backends::{Limits, Spec, Supervisor};
+use convict_core::oracle::Rule;
+use std::sync::Mutex;
+
+/// What is being tested, and where.
+pub struct Target {
+    pub spec: Spec,
+    /// Whose bug a failure is: see [`Spec::accused`].
+    pub accused: String,
+    pub description: Description,
+    pub cpu: Cpu,
+}
+
+impl Target {
+    pub fn new(spec: Spec, description: Description, cpu: Cpu) -> Self {
+        Self { accused: spec.accused(), spec, description, cpu }
+    }
+
+    pub fn version(&self) -> &str {
+        &self.description.version
+    }
+
+    pub fn tolerance(&self) -> Tolerance {
+        if self.description.transforms { Tolerance::Transforms } else { Tolerance::Derived }
+    }
+}
+
+pub struct Backend {
+    pub target: Target,
+    /// The first is never lent, only forked.
+    pub(super) idle: Mutex<Vec<Box<dyn Workers>>>,
+    /// How often cases spoil a shared model.
+    pub(super) refusals: Mutex<Odds>,
+    /// The rules whose breach has hung a worker. A packed batch cuts later such nodes short, as hits of that finding.
+    pub(super) hanging: Mutex<Vec<Rule>>,
+}
+
+impl Backend {
+    pub fn new(target: Target, workers: Box<dyn Workers>) -> Self {
+        Self {
+            target,
+            idle: vec![workers.fork(), workers].into(),
+            refusals: Mutex::default(),
+            hanging: Mutex::default(),
+        }
+    }
+
+    /// Starts a worker process. The error says why the backend is unavailable.
+    pub fn start(spec: &Spec, limits: &Limits) -> Result<Self> {
+        let supervisor = Supervisor::start(spec, limits)?;
+        Ok(Self::new(
+            Target::new(spec.clone(), supervisor.description.clone(), Cpu::of_this_machine()),
+            Box::new(supervisor),
+        ))
+    }
+
+    /// Starts all of `specs` at once.
+    pub fn start_each(specs: &[Spec], limits: &Limits) -> Vec<Result<Self>> {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = specs.iter().map(|spec| scope.spawn(move || Self::start(spec, limits))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+
+    /// The backends `named`, all of which must be there. With none named, the defaults that are.
+    pub fn select(named: &[Spec], limits: &Limits) -> Result<Vec<Self>> {
+        let mut specs: Vec<Spec> = Vec::new();
+        for spec in if named.is_empty() { convict_backends::defaults() } else { named.to_vec() } {
+            specs.extend((!specs.contains(&spec)).then_some(spec));
+        }
+        let mut backends = Vec::new();
+        for (spec, started) in specs.iter().zip(Self::start_each(&specs, limits)) {
+            match started {
+                Err(error) if named.is_empty() => eprintln!("Skipping {spec}: {error:#}"),
+                started => backends.push(started.with_context(|| format!("backend {spec} is unavailable"))?),
+            }
+        }
+        ensure!(!backends.is_empty(), "no backend is available; run `convict setup`");
+        Ok(backends)
+    }
+}
+
+/// What workers may use in all by default: most of what is free, under the control group's limit if there is one.
+pub fn free_memory() -> u64 {
+    let number = |path: &str, after: &str| -> Option<u64> {
+        std::fs::read_to_string(path).ok()?.split_once(after)?.1.split_whitespace().next()?.parse().ok()
+    };
+    let available = number("/proc/meminfo", "MemAvailable:").map_or(4 << 30, |kibibytes| kibibytes << 10);
+    let limit =
+        number("/sys/fs/cgroup/memory.max", "").or_else(|| number("/sys/fs/cgroup/memory/memory.limit_in_bytes", ""));
+    available.min(limit.unwrap_or(u64::MAX)) / 10 * 7
+}

@@ -1,0 +1,141 @@
+//! Runs repros on one backend, and keeps a damaged worker from spoiling the next verdict.
+
+use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
+use crate::judge::{Class, Subject, Verdict};
+use crate::lock;
+use anyhow::Result;
+use convict_backends::protocol::Reply;
+use convict_core::{Case, Outcome};
+
+/// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
+/// on where the heap lies, in as few as half of them, so 12 miss it once in 4,000.
+const TRIES_AFTER_A_SWALLOWED_ERROR: usize = 12;
+
+/// One thread's use of a backend.
+pub struct Executor<'a> {
+    pub(super) backend: &'a Backend,
+    workers: Option<Box<dyn Workers>>,
+    /// A case for each worker that has given a wrong shape. A restart costs as much as a hundred cases, and triage
+    /// confirms findings in fresh workers anyway, so these are replaced only when the executor is dropped.
+    suspect: Vec<Case>,
+    sent: usize,
+}
+
+impl Backend {
+    pub fn executor(&self) -> Executor<'_> {
+        let mut idle = lock(&self.idle);
+        let workers = if idle.len() > 1 { idle.pop() } else { Some(idle[0].fork()) };
+        Executor { backend: self, workers, suspect: vec![], sent: 0 }
+    }
+}
+
+impl<'a> Executor<'a> {
+    pub fn target(&self) -> &'a Target {
+        &self.backend.target
+    }
+
+    /// The result of each repro, in order. An error is convict's own: it was cancelled, or no worker would start.
+    pub fn run(&mut self, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
+        match settings.worker {
+            Worker::Shared => self.in_one_worker(repros, settings.time),
+            Worker::Any if settings.packed => packing::run(self, repros, settings),
+            _ => repros.iter().map(|repro| self.alone(repro, settings)).collect(),
+        }
+    }
+
+    /// [`Self::run`] for a single repro.
+    pub fn run_one(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
+        Ok(self.run(std::slice::from_ref(repro), settings)?.remove(0))
+    }
+
+    fn workers(&mut self) -> &mut dyn Workers {
+        &mut **self.workers.as_mut().expect("present until the executor is dropped")
+    }
+
+    pub(super) fn alone(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
+        if let Some(then) = &repro.then {
+            return self.pair(repro, &Repro { subject: then.clone(), then: None }, settings.time);
+        }
+        if settings.worker == Worker::Fresh {
+            self.workers().replace(repro.case());
+        }
+        let was_used = self.workers().is_used(repro.case());
+        let first = self.guarded(repro, settings)?;
+        let died = matches!(first.judgement.verdict, Verdict::Crashes | Verdict::Hangs);
+        if !(died && was_used && settings.recheck) {
+            return Ok(first);
+        }
+        // A crash or a hang counts against a case only in a fresh worker.
+        let (second, sent) = (self.guarded(repro, settings)?, first.sent);
+        let in_used_worker = (second.judgement.class != first.judgement.class).then(|| first.into());
+        Ok(Observed { in_used_worker, sent, ..second })
+    }
+
+    fn pair(&mut self, repro: &Repro, then: &Repro, time: TimeLimit) -> Result<Observed> {
+        let both = [Repro { subject: repro.subject.clone(), then: None }, then.clone()];
+        let mut tries = 0;
+        loop {
+            let mut results = self.in_one_worker(&both, time)?;
+            let (second, after_swallowed_error) = (results.remove(1), results[0].judgement.swallowed_error);
+            tries += 1;
+            if second.judgement.class.is_some() || !after_swallowed_error || tries == TRIES_AFTER_A_SWALLOWED_ERROR {
+                return Ok(Observed { repro: repro.clone(), after_swallowed_error, ..second });
+            }
+        }
+    }
+
+    fn in_one_worker(&mut self, repros: &[Repro], time: TimeLimit) -> Result<Vec<Observed>> {
+        repros.iter().for_each(|repro| self.workers().replace(repro.case()));
+        let results = repros.iter().map(|repro| self.send_one(repro, time)).collect();
+        repros.iter().for_each(|repro| self.workers().replace(repro.case()));
+        results
+    }
+
+    /// Runs one case, and gives up the worker if that may have damaged it.
+    fn guarded(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
+        let broken = repro.subject.oracle.as_ref().err();
+        let hung_before = settings.packed && broken.is_some_and(|rule| lock(&self.backend.hanging).contains(rule));
+        let time = if hung_before { TimeLimit::Short } else { settings.time };
+        let observed = self.send_one(repro, time)?;
+        if let (Some(Class::Hang(Some(rule))), TimeLimit::Full) = (&observed.judgement.class, time) {
+            lock(&self.backend.hanging).push(*rule);
+        }
+        self.retire_if_damaged(&observed);
+        Ok(observed)
+    }
+
+    fn send_one(&mut self, repro: &Repro, time: TimeLimit) -> Result<Observed> {
+        let outcome = match self.send(&[repro.case()], time)? {
+            Reply::Each(mut outcomes) => outcomes.remove(0),
+            Reply::Whole(outcome) => outcome,
+        };
+        Ok(self.judge(repro, outcome))
+    }
+
+    pub(super) fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
+        self.workers().send(cases, time)
+    }
+
+    pub(super) fn judge(&mut self, repro: &Repro, outcome: Outcome) -> Observed {
+        self.sent += 1;
+        let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
+        Observed { sent: self.sent, ..Observed::new(repro.clone(), outcome, judgement) }
+    }
+
+    pub(super) fn retire_if_damaged(&mut self, observed: &Observed) {
+        let (case, judgement) = (observed.repro.case(), &observed.judgement);
+        // An overflow can leave a runtime in a state in which it refuses the cases after it.
+        if judgement.swallowed_error || judgement.class.is_some() && observed.repro.subject.is_large() {
+            self.workers().replace(case);
+        } else if judgement.spoils_worker && self.suspect.iter().all(|other| other.isa != case.isa) {
+            self.suspect.push(case.clone());
+        }
+    }
+}
+
+impl Drop for Executor<'_> {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.suspect).iter().for_each(|case| self.workers().replace(case));
+        lock(&self.backend.idle).extend(self.workers.take());
+    }
+}

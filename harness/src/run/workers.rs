@@ -1,0 +1,51 @@
+//! What an executor sends its cases to: worker processes, or a fake in the tests.
+
+use super::TimeLimit;
+use anyhow::Result;
+use convict_backends::Supervisor;
+use convict_backends::protocol::Reply;
+use convict_core::Case;
+use std::time::Duration;
+
+/// A short limit is this part of the full one, so that the hundred runs of a hang's shrink cost five full limits.
+const SHORT_SHARE: u32 = 20;
+/// OpenVINO, the slowest native runtime, takes about 30 ms for a small case.
+const SHORTEST: Duration = Duration::from_millis(50);
+
+pub trait Workers: Send {
+    /// Runs one case, or several small ones in one request.
+    fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply>;
+
+    /// Whether the worker that would run `case` has run anything before.
+    fn is_used(&self, case: &Case) -> bool;
+
+    /// Makes sure that `case` next gets a fresh worker.
+    fn replace(&mut self, case: &Case);
+
+    /// Workers of the same backend, for another thread.
+    fn fork(&self) -> Box<dyn Workers>;
+}
+
+impl Workers for Supervisor {
+    fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
+        let full = self.limits.time;
+        if time == TimeLimit::Short {
+            self.limits.time = (full / SHORT_SHARE).max(SHORTEST).min(full);
+        }
+        let reply = self.run(cases);
+        self.limits.time = full;
+        reply
+    }
+
+    fn is_used(&self, case: &Case) -> bool {
+        Supervisor::is_used(self, case)
+    }
+
+    fn replace(&mut self, case: &Case) {
+        self.replace_worker(case);
+    }
+
+    fn fork(&self) -> Box<dyn Workers> {
+        Box::new(Supervisor::fork(self))
+    }
+}

@@ -1,0 +1,266 @@
+//! A backend that lives in the test's process. It answers from the oracle, but for the bugs that it is given.
+
+use crate::common::case;
+use anyhow::Result;
+use convict::campaign::{Campaign, Schedule, Stream};
+use convict::generate::{Generator, Strategy, Tier};
+use convict::judge::Subject;
+use convict::run::{Backend, Cpu, Repro, Target, TimeLimit, Workers};
+use convict::signature::Trigger;
+use convict::store::{self, Finding, Known, Shard, Status, Store};
+use convict_backends::protocol::{Description, Reply};
+use convict_core::oracle::Oracle;
+use convict_core::{Answer, Case, Op, Outcome};
+use std::sync::{Arc, Mutex};
+
+/// What a bug makes of a case.
+#[derive(Clone)]
+pub enum Effect {
+    /// Every output is off by this much.
+    Off(f64),
+    /// Every output is this.
+    Fill(f64),
+    /// The answer is that of this other node.
+    Like(Box<Case>),
+    /// The last axis has one more output.
+    Longer,
+    /// An empty batch, in place of an error.
+    Swallow,
+    Refuse(String),
+    Crash(&'static str),
+    Hang,
+    /// The answer is right, and the next model in the worker crashes here.
+    Spoil(&'static str),
+}
+
+pub type Bug = Arc<dyn Fn(&Subject) -> Option<Effect> + Send + Sync>;
+
+/// Whether a valid case has all of these words, which have `;` between them.
+pub fn has(subject: &Subject, words: &str) -> bool {
+    let names: Vec<String> = words.split("; ").map(String::from).collect();
+    let wanted = Trigger::named(&names, Default::default());
+    assert_eq!(wanted.len(), names.len(), "not all of `{words}` are words");
+    subject.oracle.is_ok() && wanted.is_in(&Trigger::of(subject))
+}
+
+/// A bug of any operator, behind these words.
+pub fn bug(words: &str, effect: Effect) -> Bug {
+    let words = words.to_owned();
+    when(move |subject| has(subject, &words), effect)
+}
+
+pub fn when(holds: impl Fn(&Subject) -> bool + Send + Sync + 'static, effect: Effect) -> Bug {
+    Arc::new(move |subject| holds(subject).then(|| effect.clone()))
+}
+
+/// A bug that computes the node as `misread` has it.
+pub fn misreading(words: &'static str, misread: fn(&mut Case)) -> Bug {
+    Arc::new(move |subject| {
+        let mut other = subject.case.clone();
+        has(subject, words).then(|| misread(&mut other)).map(|()| Effect::Like(other.into()))
+    })
+}
+
+pub fn refuse(text: &str) -> Effect {
+    Effect::Refuse(text.into())
+}
+
+pub struct Request {
+    pub cases: Vec<Case>,
+    pub time: TimeLimit,
+    /// It was its worker's first.
+    pub fresh: bool,
+}
+
+#[derive(Clone)]
+pub struct Fake {
+    /// The first that applies to a case decides.
+    bugs: Vec<Bug>,
+    pub spec: &'static str,
+    pub version: &'static str,
+    pub cpu: Cpu,
+    pub requests: Arc<Mutex<Vec<Request>>>,
+    used: bool,
+    spoilt: Option<&'static str>,
+}
+
+fn right(oracle: &Oracle, indexed: bool) -> Answer {
+    let (shape, all) = (oracle.plan.shape.clone(), || 0..oracle.plan.outputs());
+    Answer {
+        values: all().map(|at| oracle.at(at).value().unwrap_or(0.0)).collect(),
+        indices: all().filter(|_| indexed).map(|at| oracle.index_at(at).unwrap_or(0)).collect(),
+        indices_shape: indexed.then(|| shape.clone()),
+        shape,
+        ..Answer::default()
+    }
+}
+
+fn crash(site: &str) -> Outcome {
+    Outcome::Crashed { how: "SIGSEGV".into(), log: String::new(), site: Some(site.into()).filter(|_| !site.is_empty()) }
+}
+
+fn answer(subject: &Subject, change: impl FnOnce(&mut Answer)) -> Outcome {
+    let Ok(oracle) = &subject.oracle else { return Outcome::Refused("invalid".into()) };
+    let mut answer = right(oracle, subject.case.node.indices);
+    change(&mut answer);
+    Outcome::Answered(vec![answer])
+}
+
+fn reshape(answer: &mut Answer, change: fn(&mut [i64])) {
+    change(&mut answer.shape);
+    let len = convict_core::volume(&answer.shape) as usize;
+    answer.values.resize(len, 77.0);
+    if let Some(shape) = &mut answer.indices_shape {
+        *shape = answer.shape.clone();
+        answer.indices.resize(len, 0);
+    }
+}
+
+impl Fake {
+    pub fn new(bugs: impl IntoIterator<Item = Bug>) -> Self {
+        let bugs = bugs.into_iter().collect();
+        Self { bugs, spec: "ort", version: "2.0", cpu: Cpu::Avx2, requests: Arc::default(), used: false, spoilt: None }
+    }
+
+    pub fn on(self, cpu: Cpu) -> Self {
+        Self { cpu, ..self }
+    }
+
+    pub fn named(self, spec: &'static str, version: &'static str) -> Self {
+        Self { spec, version, ..self }
+    }
+
+    pub fn backend(&self) -> Backend {
+        let description = Description { version: self.version.into(), pack: 32, ..Description::default() };
+        Backend::new(Target::new(self.spec.parse().unwrap(), description, self.cpu), self.fork())
+    }
+
+    /// How many cases it has been sent in models of their own.
+    pub fn runs_alone(&self) -> usize {
+        self.requests.lock().unwrap().iter().filter(|request| request.cases.len() == 1).count()
+    }
+
+    fn outcome(&mut self, case: &Case) -> Outcome {
+        let subject = &Subject::new(case.clone());
+        // Any answer to these is a finding, which no test is about.
+        if subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined() || oracle.plan.is_large()) {
+            return Outcome::Unsupported("the fake leaves it out".into());
+        }
+        match self.bugs.iter().find_map(|bug| bug(subject)) {
+            None => answer(subject, |_| {}),
+            Some(Effect::Off(by)) => answer(subject, |answer| answer.values.iter_mut().for_each(|value| *value += by)),
+            Some(Effect::Fill(value)) => answer(subject, |answer| answer.values.fill(value)),
+            Some(Effect::Like(other)) if other.plan().is_err() => answer(subject, |_| {}),
+            Some(Effect::Like(other)) => answer(&Subject::new(*other), |_| {}),
+            Some(Effect::Longer) => answer(subject, |answer| reshape(answer, |shape| *shape.last_mut().unwrap() += 1)),
+            Some(Effect::Swallow) => answer(subject, |answer| reshape(answer, |shape| shape[0] = 0)),
+            Some(Effect::Refuse(text)) => Outcome::Refused(text),
+            Some(Effect::Crash(site)) => crash(site),
+            Some(Effect::Hang) => Outcome::Hung { seconds: 10 },
+            Some(Effect::Spoil(site)) => {
+                self.spoilt = Some(site);
+                answer(subject, |_| {})
+            }
+        }
+    }
+}
+
+impl Workers for Fake {
+    fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
+        self.requests.lock().unwrap().push(Request {
+            cases: cases.iter().map(|&case| case.clone()).collect(),
+            time,
+            fresh: !self.used,
+        });
+        self.used = true;
+        let outcomes: Vec<Outcome> = match self.spoilt {
+            Some(site) => vec![crash(site)],
+            None => cases.iter().map(|case| self.outcome(case)).collect(),
+        };
+        let fatal = |outcome: &&Outcome| !matches!(outcome, Outcome::Answered(_) | Outcome::Unsupported(_));
+        let Some(whole) = outcomes.iter().find(fatal) else { return Ok(Reply::Each(outcomes)) };
+        if !matches!(whole, Outcome::Refused(_)) {
+            self.replace(cases[0]);
+        }
+        Ok(Reply::Whole(whole.clone()))
+    }
+
+    fn is_used(&self, _: &Case) -> bool {
+        self.used
+    }
+
+    fn replace(&mut self, _: &Case) {
+        (self.used, self.spoilt) = (false, None);
+    }
+
+    fn fork(&self) -> Box<dyn Workers> {
+        Box::new(Self { used: false, spoilt: None, ..self.clone() })
+    }
+}
+
+/// One run of `convict fuzz`, on fakes.
+pub struct Run {
+    pub fakes: Vec<Fake>,
+    pub known: String,
+    pub ops: Vec<Op>,
+    pub jobs: usize,
+    pub packing: bool,
+    pub shard: Shard,
+}
+
+impl Run {
+    pub fn of(fake: &Fake) -> Self {
+        let (fakes, ops) = (vec![fake.clone()], Op::CORE.into());
+        Self { fakes, known: String::new(), ops, jobs: 1, packing: true, shard: Shard::WHOLE }
+    }
+
+    pub fn known(self, list: &str) -> Self {
+        Self { known: list.into(), ..self }
+    }
+
+    fn with(&self, seed: u64, work: impl FnOnce(&Campaign)) -> Store {
+        let (folder, known) = (tempfile::tempdir().unwrap(), Known::parse(&self.known).unwrap());
+        let (backends, generator) =
+            (self.fakes.iter().map(Fake::backend).collect(), Generator::new(&self.ops, Tier::Small));
+        let stream = Stream { seed: Some(seed), shard: self.shard, repeatable: true };
+        let campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
+        work(&campaign);
+        campaign.save(true).unwrap()
+    }
+
+    pub fn repros(&self, repros: impl IntoIterator<Item = Repro>) -> Store {
+        self.with(0, |campaign| repros.into_iter().for_each(|repro| drop(campaign.feed(&repro).unwrap())))
+    }
+
+    /// Judges and files these one-line cases, in order.
+    pub fn feed(&self, lines: &[&str]) -> Store {
+        self.repros(lines.iter().map(|line| case(line).into()))
+    }
+
+    pub fn fuzz(&self, cases: u64, seed: u64) -> Store {
+        let Self { jobs, packing, shard, .. } = *self;
+        let (cases, strategy) = (Some(cases), Strategy::Aimed);
+        let schedule = Schedule { seed, shard, cases, time: None, jobs, packing, strategy, cancelled: &|| false };
+        self.with(seed, |campaign| schedule.run(campaign).unwrap())
+    }
+}
+
+/// The known list that `convict accept --all` makes of `list` and `store`.
+pub fn accepted(list: &str, store: &Store) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("known.toml");
+    if !list.is_empty() {
+        std::fs::write(&path, list).unwrap();
+    }
+    let findings: Vec<&Finding> = store.findings.iter().filter(|finding| finding.status != Status::Fixed).collect();
+    store::accept(&path, &findings, None).unwrap();
+    std::fs::read_to_string(path).unwrap()
+}
+
+/// Each finding as `status verdict: trigger`, sorted.
+pub fn told(store: &Store) -> Vec<String> {
+    let tell = |finding: &Finding| format!("{} {}: {}", finding.status, finding.verdict, finding.trigger.join("; "));
+    let mut all: Vec<String> = store.findings.iter().map(tell).collect();
+    all.sort();
+    all
+}

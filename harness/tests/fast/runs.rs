@@ -1,0 +1,179 @@
+//! Whole runs and their stores, on the fake.
+
+use crate::common::{Sandbox, case, fixture};
+use crate::fake::{Effect::*, Fake, Run, accepted, bug, has, misreading, refuse, told, when};
+use convict::campaign::Guide;
+use convict::generate::{Generator, Tier};
+use convict::judge::{Subject, Verdict};
+use convict::run::{Repro, RunSettings};
+use convict::store::{Known, Shard, Status, Store};
+use convict_core::{Attr, Op};
+
+const DILATED: &str = "MaxPool x=1x1x9 kernel_shape=2 dilations=2";
+
+fn three_bugs() -> Fake {
+    Fake::new([
+        bug("bias; stride > 1", Crash("lib+0x1")),
+        bug("ceil overhang", refuse("no overhang")),
+        misreading("dilated axis; Indices", |case| drop(case.node.attrs.remove(&Attr::Dilations))),
+    ])
+}
+
+fn essentials(store: &Store) -> (Vec<(String, u64)>, String) {
+    let findings = store.findings.iter().map(|finding| (finding.id.clone(), finding.hits)).collect();
+    (findings, format!("{:?}", store.backends[0].verdicts))
+}
+
+#[test]
+fn the_number_of_jobs_and_packing_change_nothing() {
+    let run = |jobs, packing| essentials(&Run { jobs, packing, ..Run::of(&three_bugs()) }.fuzz(1500, 4));
+    let one = run(1, true);
+    assert!(one.0.len() >= 3);
+    assert_eq!([run(3, true), run(1, false)], [one.clone(), one]);
+}
+
+#[test]
+fn shards_add_up_to_the_whole_in_any_order_and_only_once() {
+    let shard = |index| Run { shard: Shard { index, of: 2 }, ..Run::of(&three_bugs()) }.fuzz(1500, 4);
+    let (a, b) = (shard(1), shard(2));
+    let merged = |stores: &[&Store]| {
+        let mut all = Store::default();
+        stores.iter().for_each(|&store| all.merge(store.clone()));
+        all
+    };
+    let json = |store: &Store| serde_json::to_value(store).unwrap();
+    assert_eq!(json(&merged(&[&a, &b])), json(&merged(&[&b, &a, &a])));
+    assert_eq!(essentials(&merged(&[&a, &b])), essentials(&Run::of(&three_bugs()).fuzz(1500, 4)));
+}
+
+#[test]
+fn a_crash_in_a_shared_model_costs_only_the_cases_that_cause_it() {
+    let words = "count_include_pad; channels-last";
+    let store = Run::of(&Fake::new([bug(words, Crash("lib+0x1"))])).fuzz(600, 0);
+    let generator = Generator::new(&Op::CORE, Tier::Small);
+    let is_guilty = |one: &Subject| has(one, words) && one.oracle.as_ref().is_ok_and(|oracle| !oracle.has_undefined());
+    let guilty = (0..600).filter(|&nth| is_guilty(&Subject::new(generator.nth(0, nth)))).count();
+    assert!(guilty > 0);
+    assert_eq!(store.backends[0].verdicts[&Verdict::Crashes], guilty as u64);
+}
+
+#[test]
+fn a_guided_run_spends_less_on_what_is_sure_but_never_drops_it() {
+    let generator = Generator::new(&[Op::Conv], Tier::Small);
+    let backend = Fake::new([bug("SAME padding; dilated axis", refuse("no dilation"))]).backend();
+    let mut guide = Guide::default();
+    let mut refused = || {
+        let repros: Vec<Repro> = (0..4000).filter_map(|number| guide.choose(&generator, 1, number)).collect();
+        let batch = backend.executor().run(&repros, RunSettings::PACKED).unwrap();
+        guide.learn(&batch);
+        batch.iter().filter(|observed| observed.judgement.verdict == Verdict::RefusesValid).count()
+    };
+    let (before, after) = (refused(), refused());
+    assert!(after > 0 && after * 2 < before, "{before} and then {after}");
+}
+
+#[test]
+fn where_two_runs_give_one_id_to_two_findings_the_later_gets_a_suffix() {
+    let found = |site| Run::of(&Fake::new([bug("dilated axis", Crash(site))])).feed(&[DILATED]);
+    let (first, mut second) = (found("lib+0x1"), found("lib+0x2"));
+    let id = first.findings[0].id.clone();
+    assert_eq!(second.findings[0].id, id);
+    let later = second.runs[0].id.clone();
+    second.merge(first);
+    let site = |id: &str| second.find(id).unwrap().symptom.clone().unwrap().site.unwrap();
+    let suffixed = second.only_run(&later).findings[0].id.clone();
+    assert!(suffixed.starts_with(&format!("{id}-")), "{suffixed}");
+    assert_eq!([site(&id), site(&suffixed)], ["lib+0x1", "lib+0x2"]);
+
+    second.merge(found("lib+0x2"));
+    assert_eq!(second.findings.len(), 2);
+}
+
+#[test]
+fn an_id_that_the_released_formula_gave_is_the_id_or_an_alias() {
+    let founding = Fake::new([bug("dilated axis; begin pad", Off(1.0))]).named("cuda-host", "0.1.0");
+    let line = "MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,1";
+    assert_eq!(Run::of(&founding).feed(&[line]).findings[0].id, "cuda-host-wrong-dd1dac06");
+    // The released trigger had the begin pad, which is an accident of the minimal case.
+    let any_pad = Fake::new([bug("dilated axis; padding", Off(1.0))]).named("cuda-host", "0.1.0");
+    let store = Run::of(&any_pad).feed(&["MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,0"]);
+    assert_eq!(store.find("cuda-host-wrong-dd1dac06").unwrap().trigger, ["dilated axis", "padding"]);
+}
+
+#[test]
+fn a_released_store_takes_in_a_new_run_of_its_findings() {
+    let mut store = Store::parse(&fixture("findings-1.json")).unwrap();
+    let (before, id) = (store.findings.clone(), "cuda-host-wrong-f5cca335");
+    let fake = Fake::new([bug("negative values", Fill(0.0))]).named("cuda-host", "0.1.0");
+    store.merge(Run::of(&fake).feed(&["MaxPool x=1x1x9 kernel_shape=2 data=negative"]));
+    assert_eq!((store.findings.len(), store.find(id).unwrap().hits), (before.len(), before[0].hits + 1));
+    assert!(store.find(id).unwrap().symptom.is_some());
+}
+
+const FORMAT_1: &str = "# Mine.
+format = 1
+
+[[finding]]
+id = 'old-refusal'
+note = 'Kept.' # and this
+backend = 'ort'
+verdict = 'refuses-valid'
+trigger = ['pad N is too wide']
+case = 'Conv x=1x1x1 w=1x1x1 pads=1,1'
+control = 'Conv x=1x1x1 w=1x1x2 pads=1,1'
+";
+
+#[test]
+fn an_entry_of_format_1_is_held_to_its_text_and_its_control() {
+    let found = |words, text| {
+        let run = Run::of(&Fake::new([bug(words, refuse(text))])).known(FORMAT_1);
+        let store = run.feed(&["Conv x=2x1x5 w=1x1x2 pads=3,0", "Conv x=1x1x5 w=1x1x3 pads=1,1"]);
+        [Status::Known, Status::New].map(|status| store.count(status))
+    };
+    assert_eq!(found("pad >= kernel", "pad 3 is too wide"), [1, 0]);
+    assert_eq!(found("pad >= kernel", "out of order"), [0, 1]);
+    assert_eq!(found("padding", "pad 3 is too wide")[1], 1);
+}
+
+#[test]
+fn accepting_again_moves_a_list_to_format_2_and_keeps_what_people_wrote() {
+    let run = |list: &str| {
+        Run::of(&Fake::new([bug("pad >= kernel", refuse("pad 3 is too wide"))]))
+            .known(list)
+            .feed(&["Conv x=2x1x5 w=1x1x2 pads=3,0"])
+    };
+    let list = accepted(FORMAT_1, &run(FORMAT_1));
+    assert!(
+        ["# Mine.\nformat = 2", "'Kept.' # and this", "cpus = [\"avx2\"]"].iter().all(|part| list.contains(part)),
+        "{list}"
+    );
+    let entries = Known::parse(&list).unwrap().entries;
+    assert!(entries.len() == 1 && entries[0].symptom.is_some() && entries[0].variants.is_empty(), "{list}");
+    assert_eq!(told(&run(&list)), ["known refuses-valid: pad N is too wide; pad >= kernel"]);
+    assert_eq!(accepted(&list, &run(&list)), list);
+}
+
+#[test]
+fn a_list_that_cannot_be_trusted_is_refused_by_name() {
+    let list = accepted("", &Run::of(&three_bugs()).feed(&["Conv x=1x1x3 w=1x1x1 b=1 strides=2"]));
+    let sandbox = Sandbox::new();
+    for (from, to, cause) in [
+        ("format = 2", "format = 3", "use a newer convict"),
+        ("signal =", "signals =", "unknown field `signals`"),
+        ("\"avx2\"", "\"avx3\"", "avx512"),
+        ("\nverdict = \"crashes\"", "\nverdict = \"wrong\"", "another verdict"),
+        ("strides=", "stride=", "line"),
+    ] {
+        assert!(list.contains(from), "{list}");
+        sandbox.write("k.toml", list.replace(from, to));
+        sandbox.convict("fuzz --known k.toml").expect_error(cause);
+    }
+}
+
+#[test]
+fn a_worker_that_swallowed_an_error_runs_nothing_more() {
+    let fake = Fake::new([when(|one| has(one, "dynamic shape"), Swallow)]);
+    let repros = [format!("{DILATED} dynamic=all"), DILATED.into()].map(|line| Repro::from(case(&line)));
+    fake.backend().executor().run(&repros, RunSettings::ALONE).unwrap();
+    assert_eq!(fake.requests.lock().unwrap().iter().map(|request| request.fresh).collect::<Vec<_>>(), [true, true]);
+}
