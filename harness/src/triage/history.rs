@@ -24,7 +24,9 @@ impl Triage {
         earlier.sort_by_key(|other| other.sent);
         let earlier: Vec<Repro> = earlier.iter().rev().take(HISTORY).rev().map(|other| other.repro.clone()).collect();
         let culprit = find_culprit(trials, &earlier, victim)?;
-        for then in [bystander(), victim.repro.case().clone()] {
+        // An invalid node can read past its own buffers, and then any earlier model changes what it does.
+        let valid_victim = victim.repro.subject.oracle.is_ok().then(|| victim.repro.case().clone());
+        for then in [bystander()].into_iter().chain(valid_victim) {
             let Some(culprit) = culprit else { break };
             if self.file_pair(trials, Repro::new(culprit.case().clone(), Some(then)))? {
                 return Ok(());
