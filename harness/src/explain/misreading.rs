@@ -15,6 +15,8 @@ enum Variation {
     Axis(fn(&Axis) -> Axis),
     /// It turns the right value at an offset into this.
     Value(fn(&Case, &Oracle, i64, f64) -> f64),
+    /// It takes a maximum over the inputs at these offsets.
+    Taps(fn(&Oracle, i64) -> Vec<i64>),
     /// It turns the right index at an offset into this.
     Index(fn(&Oracle, i64, i64) -> i64),
 }
@@ -129,7 +131,7 @@ const MISREADINGS: &[(&str, Variation)] = &[
         "+inf is clamped to the highest finite value",
         Variation::Value(|case, _, _, right| right.min(case.dtype.highest())),
     ),
-    ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Value(clamped_start)),
+    ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Taps(clamped_start)),
     (
         "a maximum of the lowest finite value gets the first index of its plane",
         Variation::Index(|o, at, right| {
@@ -148,10 +150,7 @@ const MISREADINGS: &[(&str, Variation)] = &[
     (TRANSPOSED, Variation::Index(transposed)),
 ];
 
-fn clamped_start(_: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
-    if oracle.reduce != Reduce::Max {
-        return right;
-    }
+fn clamped_start(oracle: &Oracle, position: i64) -> Vec<i64> {
     let window = oracle.plan.window(position);
     let mut plan = oracle.plan.clone();
     for (nth, axis) in plan.axes.iter_mut().enumerate() {
@@ -159,9 +158,9 @@ fn clamped_start(_: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
         axis.pad_begin += start;
         axis.kernel = (axis.span() + start - 1).div_euclid(axis.dilation).max(0) + 1;
     }
-    let mut maximum = f64::NEG_INFINITY;
-    plan.window(position).for_each(|offset, _| maximum = maximum.max(oracle.sources[0].at(offset)));
-    maximum
+    let mut offsets = Vec::new();
+    plan.window(position).for_each(|offset, _| offsets.push(offset));
+    offsets
 }
 
 /// The row-major index of the output whose spatial coordinates are these, read in reverse.
@@ -190,6 +189,7 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
             let shape = oracle.plan.shape[..2].iter().copied().chain(axes.iter().map(|axis| axis.out)).collect();
             gives(case, &Oracle::with_plan(case, Plan { axes, shape, ..oracle.plan.clone() }), variation, answer)
         }
+        Variation::Taps(_) if oracle.reduce != Reduce::Max => false,
         _ => gives(case, oracle, variation, answer),
     };
     // If the elements are right as they stand and only the shape of Indices is off, every variation that changes
@@ -238,6 +238,13 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
                 let moved = changed != value && !(changed.is_nan() && value.is_nan());
                 let index_fits = moved || index.is_none_or(|index| oracle.allows_index(position, index));
                 Expected::Value { value: changed, tolerance, reading }.allows(actual) && index_fits
+            }
+            Variation::Taps(taps) => {
+                let (offsets, at) = (taps(oracle, position), |offset: i64| oracle.sources[0].at(offset));
+                let maximum = offsets.iter().map(|&offset| at(offset)).fold(f64::NEG_INFINITY, f64::max);
+                let holds_it = |index| offsets.iter().any(|&one| at(one) == maximum && oracle.index_of(one) == index);
+                let keeps_nan = actual.is_nan() && offsets.iter().any(|&offset| at(offset).is_nan());
+                keeps_nan || actual == maximum && index.is_none_or(holds_it)
             }
             Variation::Index(change) => {
                 let changed = |right| Some(change(oracle, position, right)) == index;

@@ -16,13 +16,16 @@ fn rewrite(text: &str, patterns: &[(Regex, &str)]) -> String {
         /// A few texts make up most refusals, and matching is as slow as running the case.
         static SEEN: RefCell<HashMap<(usize, String), String>> = RefCell::default();
     }
-    SEEN.with_borrow_mut(|seen| {
+    let rewritten = || patterns.iter().fold(text.to_owned(), replace).trim().to_owned();
+    let remembered = SEEN.try_with(|seen| {
+        let mut seen = seen.borrow_mut();
         if seen.len() > 4096 {
             seen.clear();
         }
-        let rewritten = || patterns.iter().fold(text.to_owned(), replace).trim().to_owned();
         seen.entry((patterns.as_ptr().addr(), text.to_owned())).or_insert_with(rewritten).clone()
-    })
+    });
+    // Under libFuzzer the store is saved at exit, when the thread's own data has gone.
+    remembered.unwrap_or_else(|_| rewritten())
 }
 
 /// One line: the error without its call stack, source paths and function signatures.

@@ -65,8 +65,12 @@ fn share_a_cause(a: &Signature, b: &Signature) -> bool {
     if own.is_explained() && other.is_explained() {
         // Several bugs can lose the begin pad, say, so a misreading needs the triggers' support.
         let no_trigger = (a.trigger.is_empty() || b.trigger.is_empty()) && share_code(a.op, b.op);
-        let supported =
-            no_trigger || a.trigger.mostly_shares(&b.trigger) || own.is_swallowed_error() && (own.late || other.late);
+        let same_misreadings = a.op == b.op && own.misreadings == other.misreadings;
+        let overlap = same_misreadings && !a.trigger.in_common(&b.trigger).presences().is_empty();
+        let supported = no_trigger
+            || overlap
+            || a.trigger.mostly_shares(&b.trigger)
+            || own.is_swallowed_error() && (own.late || other.late);
         return own.shares_a_misreading(other) && supported;
     }
     spread_nan_alike(a, b)

@@ -38,7 +38,10 @@ impl Triage {
         }
         let Some(rest) = self.without_trigger(nth, failure).next() else { return Ok(nth) };
         match trials.run(&rest, failure.symptom().verdict)? {
-            Trial::Fails(rest) if failure.symptom().admits(rest.symptom()) => {
+            // If the rest is only `ambiguous`, the trigger is what makes this a bug.
+            Trial::Fails(rest)
+                if rest.symptom().verdict == failure.symptom().verdict && failure.symptom().admits(rest.symptom()) =>
+            {
                 self.forms[nth].explained = 0;
                 Ok(self.find(trials, &rest)?.unwrap_or(nth))
             }

@@ -197,6 +197,9 @@ impl Triage {
             return Ok(Some(better));
         }
         let Some(form) = form.confirm(trials)? else { return Ok(None) };
+        // Its tested words may turn out to be another bug's.
+        let parent =
+            parent.filter(|&rival| self.forms[rival].signature.trigger.presences().is_in(&form.signature.trigger));
         let nth = self.add(trials, form, parent)?;
         self.try_next_model(trials, nth)?;
         Ok(Some(nth))

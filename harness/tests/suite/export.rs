@@ -22,7 +22,9 @@ pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
 pub fn reproduces(folder: &Path, finding: &Value) {
     let (backend, version) = (text(finding, "backend"), text(finding, "version"));
     let folder = folder.join(text(finding, "id"));
-    let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true { 5 } else { 1 };
+    // What stray memory holds, and so whether a crash or an unexplained output shows, varies between processes.
+    let by_chance = finding["symptom"]["misreadings"].as_array().is_some_and(Vec::is_empty);
+    let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true || by_chance { 5 } else { 1 };
     let ran = (0..tries).map(|_| repro(&folder, backend, version)).find(|ran| ran.status != 0);
     let ran = ran.unwrap_or_else(|| panic!("{} does not reproduce", folder.display())).expect(1);
     let own = finding["behaviour"].as_array().unwrap().iter().find(|own| own["backend"] == backend).unwrap();

@@ -30,7 +30,8 @@ fn eight_faults_at_once_each_get_a_finding_of_their_own() {
     let own: BTreeSet<_> =
         findings.iter().map(|finding| causes(text(finding, "case"))).filter(|causes| causes.len() == 1).collect();
     assert_eq!(own.len(), 8, "{own:?}");
-    assert!(findings.len() <= 10, "{} findings for 8 causes", findings.len());
+    let shown: BTreeSet<_> = findings.iter().map(|finding| text(finding, "cause")).collect();
+    assert_eq!(shown.len(), 8, "{} findings under {shown:?}", findings.len());
 }
 
 #[test]
