@@ -8,7 +8,7 @@ use crate::judge::{Subject, Verdict};
 use crate::lock;
 use crate::run::{Backend, Observed, Repro, RunSettings};
 use crate::store::{ALL_CASES, Finding, Known, Tally};
-use crate::triage::{Scope, Triage};
+use crate::triage::{Scope, Triage, compare};
 use anyhow::Result;
 use convict_core::Op;
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ struct Counts {
 impl Lane {
     pub fn new(backend: &Backend, known: &Known) -> Self {
         let target = &backend.target;
-        let tally = Tally { backend: target.spec.label(), version: target.version().into(), ..Tally::default() };
+        let tally = Tally { backend: target.label(), version: target.version().into(), ..Tally::default() };
         let matrix = vec![vec![Default::default(); Feature::ALL.len() + 1]; Op::ALL.len()];
         Self {
             triage: (Triage::new(known.listed_for(target)), Describer::default()).into(),
@@ -45,7 +45,7 @@ impl Lane {
 
     pub fn run(&self, backend: &Backend, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
         let start = Instant::now();
-        let batch = backend.executor().run(repros, settings);
+        let batch = compare::run(&mut backend.executor(), repros, settings);
         lock(&self.counts).tally.run_seconds += start.elapsed().as_secs_f64();
         batch
     }
@@ -83,6 +83,7 @@ impl Lane {
             counts.found_after.entry(finding.id.clone()).or_insert_with(|| campaign.started.elapsed());
         }
         counts.findings = findings;
+        counts.tally.unrepeated = triage.unrepeated_counts.clone();
         (counts.tally.shrink_runs, counts.tally.unconfirmed) = (triage.shrink_runs.clone(), triage.unconfirmed.clone());
     }
 

@@ -1,5 +1,6 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
+mod baseline;
 mod describe;
 mod guide;
 mod lane;
@@ -107,18 +108,16 @@ impl Campaign {
     /// This run so far, by itself.
     pub fn snapshot(&self, finished: bool) -> Store {
         let mut run = Run { seconds: self.started.elapsed().as_secs_f64(), finished, ..self.run.clone() };
+        let (tallies, found): (Vec<_>, Vec<_>) = self.lanes.iter().map(Lane::published).unzip();
         let mut findings = Vec::new();
-        for lane in &self.lanes {
-            let (tally, found) = lane.published();
-            findings.extend(found.into_iter().map(|(mut finding, found_after)| {
-                let (run, backend, version) = (run.id.clone(), tally.backend.clone(), tally.version.clone());
-                let (hits, status, found_after_ms) =
-                    (finding.hits, finding.status, Some(found_after.as_millis() as u64));
-                finding.sightings = vec![Sighting { run, backend, version, hits, status, found_after_ms }];
-                finding
-            }));
-            run.backends.push(tally);
+        for (finding, found_after) in found.into_iter().flatten() {
+            let Some(mut finding) = baseline::outcome(finding, &tallies) else { continue };
+            let (run, backend, version) = (run.id.clone(), finding.backend.clone(), finding.version.clone());
+            let (hits, status, found_after_ms) = (finding.hits, finding.status, Some(found_after.as_millis() as u64));
+            finding.sightings = vec![Sighting { run, backend, version, hits, status, found_after_ms }];
+            findings.push(finding);
         }
+        run.backends = tallies;
         Store::of_run(run, findings)
     }
 

@@ -26,6 +26,8 @@ pub struct Schedule<'a> {
     pub jobs: usize,
     pub packing: bool,
     pub strategy: Strategy,
+    /// When the time is up, the cases that have been started are still filed.
+    pub thorough: bool,
     pub cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -81,7 +83,8 @@ impl Scheduler<'_> {
 
     /// With `--cases`, the batch that is under way at the deadline is finished on every backend.
     fn stop(&self) -> bool {
-        self.is_late() && self.schedule.cases.is_none() || (self.schedule.cancelled)() || lock(&self.error).is_some()
+        let drops_the_rest = self.schedule.cases.is_none() && !self.schedule.thorough;
+        self.is_late() && drops_the_rest || (self.schedule.cancelled)() || lock(&self.error).is_some()
     }
 
     /// The next batch of a backend, counted in the shard's own cases.
@@ -151,7 +154,8 @@ impl Scheduler<'_> {
                     return Some(Task::Triage { lane, results });
                 }
             }
-            let last = queues.iter().map(|queue| queue.started).max().filter(|_| self.is_late()).unwrap_or(u64::MAX);
+            let furthest = self.schedule.cases.and(queues.iter().map(|queue| queue.started).max()).unwrap_or(0);
+            let last = if self.is_late() { furthest } else { u64::MAX };
             let has_more = |queue: &Queue| queue.started < last && self.numbers(queue.taken..u64::MAX).next().is_some();
             let slowest = queues.iter().map(|queue| queue.started).min().unwrap_or(0);
             let has_room = |queue: &Queue| {

@@ -4,9 +4,11 @@ use super::{Common, Found, interrupt, print, progress, values};
 use crate::campaign::{Campaign, Schedule, Stream};
 use crate::generate::{Strategy, Tier};
 use crate::report;
-use crate::store::{Known, Shard, Status};
-use anyhow::{Result, ensure};
+use crate::run::Backend;
+use crate::store::{Known, Shard, Status, Store};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::RangedU64ValueParser;
+use convict_backends::Spec;
 use convict_core::join;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -39,12 +41,22 @@ pub struct Arguments {
     /// Judge these first, as for `run`, and file their failures like any others. Repeatable
     #[arg(long, value_name = "CASE")]
     first: Vec<String>,
-    /// Exit with status 2 if any backend judged nothing
+    /// Run each case on this build too, and exit 1 only if one does worse on the build that -b names. No known list is read
+    #[arg(long, value_name = "SPEC", value_parser = values::parse::<Spec>)]
+    baseline: Option<Spec>,
+    /// Exit with status 2 if a backend was skipped or judged nothing, or the run was cut off
     #[arg(long)]
     strict: bool,
     /// Give every case a model of its own. Far slower
     #[arg(long)]
     solo: bool,
+}
+
+impl Arguments {
+    /// Whether a green must stand for every case that was started.
+    fn is_gate(&self) -> bool {
+        self.strict || self.baseline.is_some()
+    }
 }
 
 /// 2³¹ elements of two bytes. A large case needs this much, so there are no more jobs than can each have it.
@@ -70,7 +82,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 
     let first =
         arguments.first.iter().map(|case| crate::inputs::resolve(case, &common.reports)).collect::<Result<Vec<_>>>()?;
-    let known = Known::load(arguments.known.as_deref())?;
+    let known = if arguments.baseline.is_some() { Known::default() } else { Known::load(arguments.known.as_deref())? };
     interrupt::catch()?;
     convict_backends::worker::keep_freed_memory();
     convict_backends::worker::use_fast_heap();
@@ -79,7 +91,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         shard,
         repeatable: cases.is_some() && strategy == Strategy::Aimed && first.is_empty(),
     };
-    let mut campaign = Campaign::new(common.select(jobs)?, generator, known, common.reports.clone(), stream)?;
+    let mut campaign =
+        Campaign::new(backends(arguments, common, jobs)?, generator, known, common.reports.clone(), stream)?;
     campaign.ops.extend(first.iter().flatten().flat_map(|input| &input.case).map(|case| case.op()));
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
@@ -96,6 +109,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         jobs,
         strategy,
         packing: !arguments.solo,
+        thorough: arguments.is_gate(),
         cancelled: &interrupt::must_stop,
     };
     let result = progress::watching(&campaign, &format!("of {goal}"), || {
@@ -106,7 +120,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             .try_for_each(|repro| campaign.feed(&repro).map(drop));
         if interrupt::must_stop() { Ok(()) } else { fed.and_then(|()| schedule.run(&campaign)) }
     });
-    let finished = result.is_ok() && !interrupt::requested();
+    let cut_off = interrupt::requested() || arguments.is_gate() && interrupt::must_stop();
+    let finished = result.is_ok() && !cut_off;
     if interrupt::requested() {
         eprintln!("Interrupted. What was found is saved.");
     }
@@ -117,11 +132,37 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     result?;
     report::write(&saved?, &common.reports)?;
 
-    let idle = this_run.idle();
-    ensure!(idle.is_empty() || !arguments.strict, "no case was judged on {idle}");
-    ensure!(this_run.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
+    conclude(arguments, common, &this_run, cut_off)
+}
+
+fn backends(arguments: &Arguments, common: &Common, jobs: usize) -> Result<Vec<Backend>> {
+    let Some(baseline) = &arguments.baseline else { return common.select(jobs) };
+    let [changed] = &common.backends[..] else {
+        bail!("--baseline needs exactly one -b: the build to compare with it")
+    };
+    let mut started = Backend::start_each(&[changed.clone(), baseline.clone()], &common.limits(jobs)?);
+    let baseline = started.remove(1).with_context(|| format!("the baseline {baseline} is unavailable"))?;
+    Ok(started.remove(0).with_context(|| format!("backend {changed} is unavailable"))?.against(baseline))
+}
+
+fn conclude(arguments: &Arguments, common: &Common, run: &Store, cut_off: bool) -> Result<Found> {
+    let (found, idle) = (run.count(Status::New) > 0, run.idle());
+    // A build that runs nothing any more is worse than its baseline, and no broken set-up.
+    if found && arguments.baseline.is_some() {
+        return Ok(Found::Something);
+    }
+    ensure!(idle.is_empty() || !arguments.is_gate(), "no case was judged on {idle}");
+    ensure!(run.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
     if !idle.is_empty() {
         eprintln!("warning: no case was judged on {idle}");
     }
-    Ok((this_run.count(Status::New) > 0).into())
+    if arguments.is_gate() && !found {
+        ensure!(!interrupt::requested(), "a signal cut the run off, so it is no all-clear");
+        ensure!(!cut_off, "the time ran out before every failure had been examined; give the run more --time");
+        let defaults = convict_backends::defaults().into_iter().filter(|_| common.backends.is_empty());
+        let labels = defaults.map(|spec| spec.label());
+        let skipped = join(labels.filter(|label| run.backends.iter().all(|tally| tally.backend != *label)), ", ");
+        ensure!(skipped.is_empty(), "{skipped} did not start; run `convict setup`, or name the backends with -b");
+    }
+    Ok(found.into())
 }

@@ -7,7 +7,6 @@ use crate::report::story::Story;
 use crate::report::templates::render_source;
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
-use convict_backends::Spec;
 use convict_core::Case;
 use convict_core::data::Source;
 use convict_core::onnx::{self, proto};
@@ -21,7 +20,7 @@ const LARGEST_TENSOR: i64 = 1 << 20;
 /// Writes `to/<id>/`, and returns that folder.
 pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
     ensure!(Finding::is_id(&finding.id), "`{}` cannot be a folder's name", finding.id);
-    let spec: Spec = finding.backend.parse()?;
+    let spec = crate::run::spec_of(&finding.backend)?;
     let script = script::render(finding, &spec)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let report = context! {

@@ -40,7 +40,7 @@ pub enum Tolerance {
 pub struct Judgement {
     pub verdict: Verdict,
     pub kind: Option<Kind>,
-    /// Absent for `agrees` and `unsupported`.
+    /// Present if it is a failure for triage to look into.
     pub class: Option<Class>,
     pub message: String,
     /// The first outputs that differ.
@@ -54,7 +54,7 @@ pub struct Judgement {
 }
 
 /// How many differing outputs a judgement keeps: as many as a report shows.
-const KEPT: usize = 64;
+pub const KEPT_POSITIONS: usize = 64;
 
 impl Judgement {
     fn passed(verdict: Verdict, message: impl Into<String>) -> Self {
@@ -277,7 +277,8 @@ impl Subject {
         let probed = if answer.positions.is_some() { " probed" } else { "" };
         let message =
             format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
-        let positions = differences.iter().take(KEPT).map(|difference| answer.position(difference.0)).collect();
+        let positions =
+            differences.iter().take(KEPT_POSITIONS).map(|difference| answer.position(difference.0)).collect();
         let reading = reading.or(oracle.plan.is_empty().then_some(Reading::EmptyTensor));
         Judgement { positions, ..Judgement::failed(reading.map_or(Class::Wrong, unclear), Some(kind), message) }
     }

@@ -43,6 +43,8 @@ pub enum Class {
     Invalid(Rule),
     /// An empty tensor, where an invalid node should get an error.
     Silence,
+    /// It declines a valid case that the build it is compared with runs.
+    NotRun,
     Unclear {
         reading: Reading,
         refused: bool,
@@ -57,6 +59,7 @@ impl Class {
             Self::Hang(_) => Verdict::Hangs,
             Self::Refusal => Verdict::RefusesValid,
             Self::Invalid(_) | Self::Silence => Verdict::AcceptsInvalid,
+            Self::NotRun => Verdict::Unsupported,
             Self::Unclear { .. } => Verdict::Ambiguous,
         }
     }

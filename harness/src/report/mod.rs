@@ -42,6 +42,7 @@ pub fn write(store: &Store, folder: &Path) -> Result<()> {
     };
     let context = context! {
         findings => store.causes().concat().into_iter().map(entry).collect::<Vec<_>>(),
+        has_baseline => store.has_baseline(),
         causes => store.count_causes(),
         warnings => text::unlisted_cpus(store),
         backends => store.backends,

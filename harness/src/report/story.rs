@@ -38,6 +38,7 @@ impl Story {
             Verdict::RefusesValid => "refuses a valid",
             Verdict::AcceptsInvalid => "accepts an invalid",
             Verdict::Ambiguous => "reads the specification differently for",
+            Verdict::Unsupported => "does not run a valid",
             _ => "gives a wrong result for",
         };
         let verdict = join([finding.verdict.name()].into_iter().chain(finding.kind.map(|kind| kind.name())), ", ");

@@ -105,6 +105,9 @@ pub fn summary(store: &Store, reports: &Path) -> String {
             &(abridge(&finding.trigger.join(", "), 90) + &remarks),
         ]));
     }
+    if store.has_baseline() {
+        text += &changes(store);
+    }
     let [new, known, fixed] = [Status::New, Status::Known, Status::Fixed].map(|status| store.count(status));
     let Some(first) = store.findings.iter().min_by_key(|finding| finding.status) else {
         return text + "\nNo findings.\n";
@@ -125,6 +128,23 @@ pub fn summary(store: &Store, reports: &Path) -> String {
     text
 }
 
+/// What got worse and what got better, with what each build does on the minimal case.
+fn changes(store: &Store) -> String {
+    let mut text = String::new();
+    for (status, heading) in [(Status::New, "Got worse"), (Status::Fixed, "Got better")] {
+        let _ = writeln!(text, "\n{heading}: {}", store.count(status));
+        for finding in store.findings.iter().filter(|finding| finding.status == status) {
+            let _ = writeln!(text, "  {}  {}", plain(&finding.id), plain(&abridge(&finding.case.to_string(), 200)));
+            text += &table(&results(&Story::new(finding)), "    ");
+        }
+    }
+    text
+}
+
+fn results(story: &Story) -> Vec<Vec<String>> {
+    story.results.iter().map(|result| row([&result.who, &result.verdict, &result.what])).collect()
+}
+
 /// All that is known of one finding.
 pub fn finding(finding: &Finding, reports: &Path) -> String {
     let story = Story::new(finding);
@@ -137,10 +157,7 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
     };
     let lines = |lines: &[String]| lines.iter().map(|line| row([line])).collect();
     section("By hand", lines(&story.worked));
-    section(
-        "On the minimal case",
-        story.results.iter().map(|result| row([&result.who, &result.verdict, &result.what])).collect(),
-    );
+    section("On the minimal case", results(&story));
     section("The output is exactly what comes out if", lines(&finding.misreadings));
     section("The specification", lines(&[wrap(&finding.rule, 100), vec![story.specification.clone()]].concat()));
     section(

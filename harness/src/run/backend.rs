@@ -2,24 +2,44 @@
 
 use super::{Cpu, Odds, Workers};
 use crate::judge::Tolerance;
+use crate::lock;
 use anyhow::{Context, Result, ensure};
 use convict_backends::protocol::Description;
 use convict_backends::{Limits, Spec, Supervisor};
 use convict_core::oracle::Rule;
 use std::sync::Mutex;
 
+/// What follows the label of a baseline, so that two builds with one version stay apart.
+const BASELINE: &str = " (baseline)";
+
+pub fn is_baseline(label: &str) -> bool {
+    label.ends_with(BASELINE)
+}
+
+/// The backend that a report's `label` stands for.
+pub fn spec_of(label: &str) -> Result<Spec> {
+    label.trim_end_matches(BASELINE).parse()
+}
+
 /// What is being tested, and where.
+#[derive(Clone)]
 pub struct Target {
     pub spec: Spec,
     /// Whose bug a failure is: see [`Spec::accused`].
     pub accused: String,
     pub description: Description,
     pub cpu: Cpu,
+    is_baseline: bool,
 }
 
 impl Target {
     pub fn new(spec: Spec, description: Description, cpu: Cpu) -> Self {
-        Self { accused: spec.accused(), spec, description, cpu }
+        Self { accused: spec.accused(), spec, description, cpu, is_baseline: false }
+    }
+
+    /// Its name in reports.
+    pub fn label(&self) -> String {
+        self.spec.label() + if self.is_baseline { BASELINE } else { "" }
     }
 
     pub fn version(&self) -> &str {
@@ -39,6 +59,8 @@ pub struct Backend {
     pub(super) refusals: Mutex<Odds>,
     /// The rules whose breach has hung a worker. A packed batch cuts later such nodes short, as hits of that finding.
     pub(super) hanging: Mutex<Vec<Rule>>,
+    /// The build that it is compared with.
+    pub(super) counterpart: Option<Box<Self>>,
 }
 
 impl Backend {
@@ -48,7 +70,16 @@ impl Backend {
             idle: vec![workers.fork(), workers].into(),
             refusals: Mutex::default(),
             hanging: Mutex::default(),
+            counterpart: None,
         }
+    }
+
+    /// This backend and `baseline`, each compared with the other.
+    pub fn against(mut self, mut baseline: Self) -> Vec<Self> {
+        baseline.target.is_baseline = true;
+        let copy = |one: &Self| Some(Self::new(one.target.clone(), lock(&one.idle)[0].fork()).into());
+        (self.counterpart, baseline.counterpart) = (copy(&baseline), copy(&self));
+        vec![self, baseline]
     }
 
     /// Starts a worker process. The error says why the backend is unavailable.

@@ -19,19 +19,26 @@ pub struct Executor<'a> {
     /// confirms findings in fresh workers anyway, so these are replaced only when the executor is dropped.
     suspect: Vec<Case>,
     sent: usize,
+    counterpart: Option<Box<Self>>,
 }
 
 impl Backend {
     pub fn executor(&self) -> Executor<'_> {
         let mut idle = lock(&self.idle);
         let workers = if idle.len() > 1 { idle.pop() } else { Some(idle[0].fork()) };
-        Executor { backend: self, workers, suspect: vec![], sent: 0 }
+        let counterpart = self.counterpart.as_ref().map(|other| other.executor().into());
+        Executor { backend: self, workers, suspect: vec![], sent: 0, counterpart }
     }
 }
 
 impl<'a> Executor<'a> {
     pub fn target(&self) -> &'a Target {
         &self.backend.target
+    }
+
+    /// The executor of the build that this one is compared with.
+    pub fn counterpart(&mut self) -> Option<&mut Self> {
+        self.counterpart.as_deref_mut()
     }
 
     /// The result of each repro, in order. An error is convict's own: it was cancelled, or no worker would start.

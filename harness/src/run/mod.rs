@@ -7,7 +7,7 @@ mod odds;
 mod packing;
 mod workers;
 
-pub use backend::{Backend, Target, free_memory};
+pub use backend::{Backend, Target, free_memory, is_baseline, spec_of};
 pub use cpu::Cpu;
 pub use executor::Executor;
 pub use odds::Odds;

@@ -140,9 +140,9 @@ impl Symptom {
             Class::Invalid(rule) => symptom.rule = Some(rule),
             Class::Silence => symptom.holds = Some(Holds::Nothing),
             Class::Unclear { reading, .. } => symptom.reading = Some(reading),
-            Class::Wrong | Class::Refusal => {}
+            Class::Wrong | Class::Refusal | Class::NotRun => {}
         }
-        if let Outcome::Refused(text) = &observed.outcome {
+        if let Outcome::Refused(text) | Outcome::Unsupported(text) = &observed.outcome {
             symptom.text = Some(judge::normalise(&judge::gist(text)).into());
         }
         if let Some(answer) = observed.answer().filter(|_| judgement.kind != Some(Kind::Validation)) {

@@ -2,7 +2,7 @@
 
 use super::known::FORMAT;
 use super::{Finding, Known, Variant, file, read_text, write_atomically};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::path::Path;
 use toml_edit::ser::ValueSerializer;
@@ -13,6 +13,9 @@ const HEADER: &str =
 
 /// Adds `findings` to the list at `path`. Returns how many were not in it.
 pub fn accept(path: &Path, findings: &[&Finding], note: Option<&str>) -> Result<usize> {
+    if let Some(finding) = findings.iter().find(|finding| !finding.verdict.is_failure()) {
+        bail!("{} is about a case that is not run, which only --baseline reports and no list can hold", finding.id);
+    }
     let _lock = file::lock_folder(path.parent().unwrap_or(Path::new(".")))?;
     let (known, text) =
         if path.exists() { (Known::read(path)?, read_text(path)?) } else { (Known::default(), HEADER.into()) };
@@ -50,7 +53,7 @@ fn heading(finding: &Finding) -> Result<Table> {
     let note = Some(&finding.note).filter(|note| !note.is_empty());
     table["note"] = value(note.or(finding.misreadings.first()).unwrap_or(&finding.message));
     table["link"] = value(&finding.link);
-    table["backend"] = value(finding.failing_setting());
+    table["backend"] = value(crate::run::spec_of(finding.failing_setting())?.label());
     table["verdict"] = value(finding.verdict.name());
     Ok(table)
 }

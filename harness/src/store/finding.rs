@@ -122,7 +122,7 @@ impl Behaviour {
         let whole = answer.filter(|answer| answer.positions.is_none());
         let at = answer.zip(position).and_then(|(answer, position)| Some((answer, answer.find(position)?)));
         Self {
-            backend: target.spec.label(),
+            backend: target.label(),
             version: target.version().into(),
             verdict: judgement.verdict,
             message: judgement.message.clone(),
@@ -144,7 +144,7 @@ impl Finding {
             id,
             aliases: vec![],
             cause: None,
-            backend: target.spec.label(),
+            backend: target.label(),
             also: vec![],
             version: target.version().into(),
             op: case.op(),

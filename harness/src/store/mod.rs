@@ -151,6 +151,11 @@ impl Store {
         }
     }
 
+    /// Whether it compares a build with a baseline.
+    pub fn has_baseline(&self) -> bool {
+        self.backends.iter().any(|tally| crate::run::is_baseline(&tally.backend))
+    }
+
     /// The backends on which no case was judged.
     pub fn idle(&self) -> String {
         convict_core::join(self.backends.iter().filter(|tally| tally.judged() == 0).map(|tally| &tally.backend), ", ")

@@ -66,6 +66,9 @@ pub struct Tally {
     /// Some of the cases that failed only once, and any whose shrink was interrupted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<convict_core::Case>,
+    /// How many failures of each verdict did not happen again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unrepeated: Counts,
     /// Thread time spent running generated cases, and spent shrinking and confirming.
     pub run_seconds: f64,
     pub triage_seconds: f64,

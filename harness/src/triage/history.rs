@@ -71,6 +71,7 @@ impl Triage {
     /// A failure that does not repeat still happened. Once there are several, each verdict among them is a finding.
     fn note_unrepeated(&mut self, trials: &mut Trials, observed: &Observed) -> Result<()> {
         self.unconfirmed.extend((self.unconfirmed.len() < LISTED).then(|| observed.repro.case().clone()));
+        *self.unrepeated_counts.entry(observed.judgement.verdict).or_default() += 1;
         self.unrepeated.push(observed.clone());
         let has_finding = self.forms.iter().any(|form| form.signature.symptom.unrepeatable && form.hits > 0);
         if self.unrepeated.len() < SEVERAL && !has_finding {

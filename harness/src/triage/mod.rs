@@ -2,6 +2,7 @@
 //!
 //! [`Triage::investigate`] is the whole way: explain, repeat, shrink, test the trigger, confirm, relate, file.
 
+pub mod compare;
 mod explain;
 mod filing;
 mod form;
@@ -47,6 +48,8 @@ pub struct Triage {
     pub shrink_runs: BTreeMap<usize, u64>,
     /// Cases that failed only once, or whose shrink was interrupted.
     pub unconfirmed: Vec<Case>,
+    /// How many failures of each verdict did not happen again.
+    pub unrepeated_counts: BTreeMap<Verdict, u64>,
 }
 
 /// What became of a case.

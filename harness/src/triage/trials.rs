@@ -1,5 +1,6 @@
 //! The runs that triage makes, with a memory of their results.
 
+use super::compare;
 use crate::judge::Verdict;
 use crate::run::{Executor, Observed, Repro, RunSettings, Target, TimeLimit, Worker};
 use crate::signature::{Holds, Signature, Symptom, Trigger};
@@ -70,10 +71,14 @@ impl<'a, 'b> Trials<'a, 'b> {
         RunSettings { worker, time, packed: false, recheck: sought != Verdict::Crashes && sought != Verdict::Hangs }
     }
 
+    fn run_one(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
+        Ok(compare::run(self.executor, std::slice::from_ref(repro), settings)?.remove(0))
+    }
+
     /// Runs `repro` with the full time limit, and remembers nothing.
     pub fn observe(&mut self, repro: &Repro, worker: Worker, sought: Verdict) -> Result<Observed> {
         self.runs += 1;
-        self.executor.run_one(repro, RunSettings { time: TimeLimit::Full, ..Self::settings(worker, sought) })
+        self.run_one(repro, RunSettings { time: TimeLimit::Full, ..Self::settings(worker, sought) })
     }
 
     /// Runs `repro` by itself, unless its result is remembered.
@@ -87,7 +92,7 @@ impl<'a, 'b> Trials<'a, 'b> {
             return Ok(self.trial(repro, result.clone()));
         }
         self.runs += 1;
-        let observed = self.executor.run_one(repro, Self::settings(worker, sought))?;
+        let observed = self.run_one(repro, Self::settings(worker, sought))?;
         let result = self.result(&observed);
         if self.cache.0.len() > CACHED {
             self.cache.0.clear();
@@ -102,8 +107,11 @@ impl<'a, 'b> Trials<'a, 'b> {
         let (packed, sought) =
             (sought.verdict == Verdict::Wrong && sought.holds != Some(Holds::Poison), sought.verdict);
         self.runs += repros.len();
-        let results =
-            self.executor.run(repros, RunSettings { packed, recheck: false, ..Self::settings(Worker::Any, sought) })?;
+        let results = compare::run(
+            self.executor,
+            repros,
+            RunSettings { packed, recheck: false, ..Self::settings(Worker::Any, sought) },
+        )?;
         Ok(results.iter().map(|observed| self.trial(&observed.repro, self.result(observed))).collect())
     }
 
@@ -115,7 +123,8 @@ impl<'a, 'b> Trials<'a, 'b> {
 
     pub fn fails_in_fresh_worker(&mut self, failure: &Failure) -> Result<bool> {
         let verdict = failure.symptom().verdict;
-        Ok(self.observe(&failure.repro, Worker::Fresh, verdict)?.judgement.verdict == verdict)
+        let class = self.observe(&failure.repro, Worker::Fresh, verdict)?.judgement.class;
+        Ok(class.is_some_and(|class| class.verdict() == verdict))
     }
 
     /// Drops what is remembered of a case whose result turned out not to repeat.

@@ -29,6 +29,8 @@ pub enum Effect {
     Refuse(String),
     Crash(&'static str),
     Hang,
+    /// It says that it has no kernel.
+    Decline,
     /// The answer is right, and the next model in the worker crashes here.
     Spoil(&'static str),
 }
@@ -156,6 +158,7 @@ impl Fake {
             Some(Effect::Swallow) => answer(subject, |answer| reshape(answer, |shape| shape[0] = 0)),
             Some(Effect::Refuse(text)) => Outcome::Refused(text),
             Some(Effect::Crash(site)) => crash(site),
+            Some(Effect::Decline) => Outcome::Unsupported("no kernel".into()),
             Some(Effect::Hang) => Outcome::Hung { seconds: 10 },
             Some(Effect::Spoil(site)) => {
                 self.spoilt = Some(site);
@@ -201,6 +204,8 @@ impl Workers for Fake {
 /// One run of `convict fuzz`, on fakes.
 pub struct Run {
     pub fakes: Vec<Fake>,
+    /// What the first fake is compared with.
+    pub baseline: Option<Fake>,
     pub known: String,
     pub ops: Vec<Op>,
     pub jobs: usize,
@@ -211,7 +216,7 @@ pub struct Run {
 impl Run {
     pub fn of(fake: &Fake) -> Self {
         let (fakes, ops) = (vec![fake.clone()], Op::CORE.into());
-        Self { fakes, known: String::new(), ops, jobs: 1, packing: true, shard: Shard::WHOLE }
+        Self { fakes, baseline: None, known: String::new(), ops, jobs: 1, packing: true, shard: Shard::WHOLE }
     }
 
     pub fn known(self, list: &str) -> Self {
@@ -220,8 +225,11 @@ impl Run {
 
     fn with(&self, seed: u64, work: impl FnOnce(&Campaign)) -> Store {
         let (folder, known) = (tempfile::tempdir().unwrap(), Known::parse(&self.known).unwrap());
-        let (backends, generator) =
-            (self.fakes.iter().map(Fake::backend).collect(), Generator::new(&self.ops, Tier::Small));
+        let generator = Generator::new(&self.ops, Tier::Small);
+        let backends = match &self.baseline {
+            Some(baseline) => self.fakes[0].backend().against(baseline.backend()),
+            None => self.fakes.iter().map(Fake::backend).collect(),
+        };
         let stream = Stream { seed: Some(seed), shard: self.shard, repeatable: true };
         let campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
         work(&campaign);
@@ -240,7 +248,8 @@ impl Run {
     pub fn fuzz(&self, cases: u64, seed: u64) -> Store {
         let Self { jobs, packing, shard, .. } = *self;
         let (cases, strategy) = (Some(cases), Strategy::Aimed);
-        let schedule = Schedule { seed, shard, cases, time: None, jobs, packing, strategy, cancelled: &|| false };
+        let schedule =
+            Schedule { seed, shard, cases, time: None, jobs, packing, strategy, thorough: true, cancelled: &|| false };
         self.with(seed, |campaign| schedule.run(campaign).unwrap())
     }
 }

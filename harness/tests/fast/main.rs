@@ -1,6 +1,7 @@
 //! The tests that need no runtime and no download: `scripts/test --fast`.
 
 mod bad_input;
+mod baseline;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
