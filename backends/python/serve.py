@@ -9,17 +9,23 @@ import functools
 import importlib
 import importlib.metadata
 import json
+import math
 import multiprocessing
+import numbers
 import os
 import signal
 import struct
 import sys
+import time
 import types
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 PR_SET_PDEATHSIG = 1
-DECLINED = ("NotImplementedError", "SkipTest")
+# By name, because ONNX Runtime's `NotImplemented` is no `NotImplementedError`.
+DECLINED = ("NotImplementedError", "NotImplemented", "SkipTest")
+# How often a silent copy is looked at, in seconds.
+TICK = 0.01
 
 
 def send(stream: BinaryIO, message: object, blob: bytes = b"") -> None:
@@ -44,11 +50,17 @@ class Fork:
                 os._exit(getattr(sys.exc_info()[1], "code", None) or 1)
         theirs.close()
 
-    def call(self, *arguments: Any) -> Any:
-        """The function's result, or the exit code if the copy died: negative for a signal."""
-        self.used = True
+    def call(self, *arguments: Any, seconds: float = math.inf) -> Any:
+        """The function's result. If the copy died, its exit code: negative for a signal. None if it ran out of time."""
+        self.used, deadline = True, time.monotonic() + seconds
         try:
             self.pipe.send(arguments)
+            while not self.pipe.poll(TICK):
+                # A process that it started may hold the pipe open after its death.
+                if os.waitid(os.P_PID, self.id, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    raise EOFError
+                if time.monotonic() > deadline:
+                    return None
             return self.pipe.recv()
         except (EOFError, OSError):
             status, self.id = os.waitpid(self.id, 0)[1], 0
@@ -81,6 +93,18 @@ def load(name: str, distribution: str, device: str) -> tuple[Any, str]:
         )
 
 
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+
+
+def inferred_shape(prepared: Any) -> list[int] | None:
+    """None unless the backend gives one, with a number for every extent."""
+    shape = getattr(prepared, "inferred_shape", None)
+    if shape is None or not all(isinstance(extent, numbers.Integral) for extent in shape):
+        return None
+    return [int(extent) for extent in shape]
+
+
 def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
     import numpy as np
     import onnx
@@ -92,19 +116,21 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
         inputs.append(np.frombuffer(blob[at : at + tensor["bytes"]], dtype).reshape(tensor["shape"]).copy())
         at += tensor["bytes"]
     try:
-        if hasattr(backend, "is_compatible") and not backend.is_compatible(model, device):
+        # ONNX's own test runner passes the model alone, so that is all that some backends take.
+        arguments = (model,) if device == "CPU" else (model, device)
+        if hasattr(backend, "is_compatible") and not backend.is_compatible(*arguments):
             return {"unsupported": "the backend says that it is not compatible with this model"}, b""
         prepared = backend.prepare(model, device)
         results = prepared.run(inputs)
         outputs = [np.asarray(results[nth]) for nth in range(len(model.graph.output))]
     except Exception as error:
         declined = isinstance(error, MemoryError) or any(kind.__name__ in DECLINED for kind in type(error).__mro__)
-        return {"unsupported" if declined else "refused": f"{type(error).__name__}: {error}"}, b""
+        return {"unsupported" if declined else "refused": describe(error)}, b""
     for output, declared in zip(outputs, model.graph.output, strict=True):
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         if output.dtype != wanted:
             return {"refused": f"output {declared.name} is {output.dtype}, not {wanted}"}, b""
-    found = {"shapes": [output.shape for output in outputs], "inferred": getattr(prepared, "inferred_shape", None)}
+    found = {"shapes": [output.shape for output in outputs], "inferred": inferred_shape(prepared)}
     return {"answered": found}, b"".join(output.tobytes() for output in outputs)
 
 
@@ -116,7 +142,7 @@ def main() -> None:
     try:
         backend, version = load(name, distribution, device)
     except Exception as error:
-        return send(replies, {"unavailable": f"{type(error).__name__}: {error}"})
+        return send(replies, {"unavailable": describe(error)})
     send(replies, {"ready": {"version": version}})
     run = functools.partial(answer, backend, device)
     fork = Fork(run)
@@ -127,11 +153,13 @@ def main() -> None:
             fork = Fork(run)
         # A crash counts only in a copy that has run nothing else.
         for _ in range(1 + fork.used):
-            reply = fork.call(request, blob)
+            reply = fork.call(request, blob, seconds=request["seconds"] or math.inf)
             if not isinstance(reply, int):
                 break
             fork = Fork(run)
-        if reply == -signal.SIGKILL:
+        if reply is None:
+            reply, fork = ({"hung": int(request["seconds"])}, b""), Fork(run)
+        elif reply == -signal.SIGKILL:
             reply = {"unsupported": "killed from outside"}, b""
         elif isinstance(reply, int):
             reply = {"crashed": signal.Signals(-reply).name if reply < 0 else f"exit status {reply}"}, b""

@@ -22,6 +22,8 @@ pub struct Process {
     pub is_used: bool,
     /// How many cases it has answered.
     pub served: usize,
+    /// Its resident bytes once the runtime had loaded.
+    pub loaded: u64,
 }
 
 /// Why no frame came back. The process is of no more use after any of these.
@@ -57,7 +59,7 @@ impl Process {
         unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 19) };
         // If memory runs out all the same, the kernel should take a worker and not convict.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
-        Ok(Self { child, input, output, log, is_used: false, served: 0 })
+        Ok(Self { child, input, output, log, is_used: false, served: 0, loaded: 0 })
     }
 
     /// Sends `request`, which may be empty, and waits for one frame.

@@ -69,6 +69,9 @@ pub struct Request<C> {
     /// A worker that `renews` must not use a child that has run anything.
     #[serde(default)]
     pub fresh: bool,
+    /// A worker that `renews` gives its child this many seconds for each case, and then reports a hang.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,6 +18,10 @@ use std::time::Duration;
 const START_TIME: Duration = Duration::from_secs(180);
 /// What a loaded runtime may hold whatever the cap is. libtorch, the largest, loads in less.
 const BASE_MEMORY: u64 = 512 << 20;
+/// More than any small case has a use for: its tensors take a few megabytes.
+const SMALL_CASE_MEMORY: u64 = 256 << 20;
+/// What a worker that times its own child gets on top, to replace the child and say so.
+const RENEWAL: Duration = Duration::from_secs(2);
 /// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded. That is
 /// seconds of work even on the fastest, so the restart costs next to nothing.
 const LIFETIME: usize = 50_000;
@@ -131,8 +135,14 @@ impl Supervisor {
             Entry::Vacant(entry) => entry.insert(launch(&self.spec, &self.limits, &environment)?.0),
         };
         let second_opinion = large.and(self.limits.second_opinion.clone());
-        let request = Request { cases, second_opinion, fresh: !process.is_used };
-        let time = self.limits.time + large.unwrap_or_default();
+        // Giving up a child that hangs costs far less than loading the runtime again.
+        let own_limit = (self.description.renews && large.is_none()).then_some(self.limits.time);
+        let time = match own_limit {
+            Some(each) => each.saturating_mul(cases.len() as u32) + RENEWAL,
+            None => self.limits.time + large.unwrap_or_default(),
+        };
+        let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
+        let request = Request { cases, second_opinion, fresh, seconds };
         let watch = Watch { time, memory: self.limits.memory.max(BASE_MEMORY), cancelled: &*self.limits.cancelled };
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
@@ -147,8 +157,19 @@ impl Supervisor {
             Err(trouble) => trouble,
         };
         let (log, site) = site::split(&process.log());
+        // A child has the runtime's pages too, so they may be counted twice.
+        let has_room = watch.memory >= 2 * process.loaded + SMALL_CASE_MEMORY;
+        let small_and_valid = large.is_none() && matches!(&request.cases[..], [item] if item.case.plan().is_ok());
         self.workers.remove(&environment);
         Ok(Reply::Whole(match trouble {
+            // Only a fresh worker shows that the memory is this case's.
+            Trouble::OverMemory if small_and_valid && has_room && !fresh => {
+                return self.request(environment, request.cases, None);
+            }
+            Trouble::OverMemory if small_and_valid && has_room => {
+                let log = format!("a small case passed the memory cap of {}", cost::show_bytes(watch.memory));
+                Outcome::Crashed { how: "out of memory".into(), log, site: None }
+            }
             Trouble::Cancelled => bail!("interrupted"),
             // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
             Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
@@ -180,6 +201,7 @@ fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Pr
     let why = match process.exchange(&[], &watch) {
         Ok(frame) => {
             let greeting: Greeting = protocol::parse(&frame).context("the worker's greeting is not this version's")?.0;
+            process.loaded = process.resident();
             return Ok((process, greeting.description()?));
         }
         Err(Trouble::Cancelled) => bail!("interrupted"),

@@ -23,6 +23,9 @@ pub(crate) trait Adapter {
     /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
     fn renew(&mut self) {}
 
+    /// How long the child of a backend that `renews` may take for each case.
+    fn limit_time(&mut self, _seconds: Option<f64>) {}
+
     /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
 }
@@ -34,6 +37,8 @@ pub(crate) enum Failure {
     Unsupported(String),
     /// Its child died: the signal's name, or the exit status.
     Crashed(String),
+    /// Its child gave no answer in this many seconds.
+    Hung(u64),
 }
 
 impl From<Failure> for Outcome {
@@ -42,6 +47,7 @@ impl From<Failure> for Outcome {
             ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
         match failure {
             Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
+            Failure::Hung(seconds) => Self::Hung { seconds },
             Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
             Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
         }

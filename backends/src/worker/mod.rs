@@ -97,6 +97,7 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>) -> Reply {
     if request.fresh {
         backend.renew();
     }
+    backend.limit_time(request.seconds);
     let mut outcomes = Vec::new();
     let mut pack = Vec::new();
     let packs = backend.describe().pack > 0 && request.cases.len() > 1;

@@ -12,6 +12,7 @@ mod known;
 mod large;
 mod nightly;
 mod onnx;
+mod planted;
 mod python_backends;
 mod reach;
 mod regression;

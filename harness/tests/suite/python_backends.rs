@@ -5,7 +5,7 @@ use crate::support::{ONNX, Sandbox, checkout, eventually, has_trigger, marked_pr
 use std::process::Command;
 
 /// convict, with an interpreter that has ONNX Runtime.
-fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
+pub fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
     let (interpreter, mut command) =
         (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"], &["packaging"]]), sandbox.command(words, more));
     command.envs(interpreter.get_envs().filter_map(|(key, value)| Some((key, value?)))).env("MARK", sandbox.path(""));
@@ -55,6 +55,44 @@ fn a_crash_a_hang_and_a_missing_module_are_each_told() {
     ] {
         run(&mut with_packages(&sandbox, "run -b", &[spec, cases[0]])).expect_error(cause);
     }
+}
+
+#[test]
+fn a_module_s_quirks_do_not_change_the_verdict() {
+    let sandbox = Sandbox::new();
+    let source = r#"
+import os, time
+import numpy as np
+class NotImplemented(Exception): pass
+def is_compatible(model): return True
+class prepare:
+    inferred_shape = np.array([1, 1, 1])
+    def __init__(self, model, device): self.op = model.graph.node[0].op_type
+    def run(self, inputs):
+        if self.op == "LpPool": raise NotImplemented("no kernel")
+        if self.op == "AveragePool": raise ValueError("\x1b[31mcaf\udce9\x1b[m")
+        if self.op == "MaxPool": os.abort() if os.fork() else time.sleep(600)
+        return inputs
+"#;
+    sandbox.write("odd.py", source);
+    let cases = ["GlobalMaxPool", "LpPool kernel_shape=1", "AveragePool kernel_shape=1", "MaxPool kernel_shape=1"];
+    let cases = cases.map(|case| format!("{case} x=1x1x1"));
+    let cases: Vec<&str> = cases.iter().map(String::as_str).collect();
+    let lines = run(&mut with_packages(&sandbox, "run --json -b python:module=odd", &cases)).expect(1).json();
+    let verdicts: Vec<_> = lines.iter().map(|line| text(line, "verdict")).collect();
+    assert_eq!(verdicts, ["agrees", "unsupported", "refuses-valid", "crashes"]);
+    assert_eq!(lines[2]["message"], "ValueError: caf?");
+
+    let flags = "fuzz --cases 1 --ops GlobalMaxPool -b python:module=odd --first";
+    run(&mut with_packages(&sandbox, flags, &cases[2..3])).expect(1);
+    let findings = sandbox.findings("reports/latest");
+    let id = text(findings.iter().find(|finding| finding["op"] == "AveragePool").unwrap(), "id");
+    sandbox.convict_with("export --to out", &[id]).expect(0);
+    let script = format!("out/{id}/repro.py");
+    assert!(sandbox.read(&script).contains("Seen on python:module=odd local"));
+    let mut interpreter = python(&[ONNX]);
+    interpreter.current_dir(sandbox.path("")).env("PYTHONIOENCODING", "utf-8:replace");
+    assert!(run(interpreter.arg(script)).expect(1).out.contains("raises:"));
 }
 
 #[test]

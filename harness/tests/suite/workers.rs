@@ -36,7 +36,7 @@ fn a_hang() {
 
 #[test]
 fn exhausted_memory() {
-    costs_one_case("hog", "unsupported", "memory cap");
+    costs_one_case("hog", "crashes", "a small case passed the memory cap");
 }
 
 #[test]

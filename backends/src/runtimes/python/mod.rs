@@ -94,7 +94,7 @@ fn wrapper(spec: &Spec) -> Option<&'static str> {
 fn export_context(spec: &Spec, _: &Case) -> Result<serde_json::Value> {
     let import = || format!("from {} import prepare", spec.option("module").unwrap_or_default());
     let source = wrapper(spec).map_or_else(import, String::from);
-    Ok(json!({ "source": source.lines().collect::<Vec<_>>() }))
+    Ok(json!({ "source": source.lines().collect::<Vec<_>>(), "module": spec.option("module") }))
 }
 
 struct Interpreter {
@@ -102,6 +102,8 @@ struct Interpreter {
     description: Description,
     /// The next case gets a new fork of the interpreter.
     fresh: bool,
+    /// The seconds after which a fork is given up.
+    time_limit: Option<f64>,
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
@@ -133,7 +135,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
         })
     };
     let child = command.spawn().with_context(|| format!("cannot start the interpreter {}", program.display()))?;
-    let mut interpreter = Interpreter { child, description: Description::default(), fresh: true };
+    let mut interpreter = Interpreter { child, description: Description::default(), fresh: true, time_limit: None };
     let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
     let greeting: Greeting = protocol::parse(&frame)?.0;
     let description = greeting.description().map_err(|why| anyhow!("{why} (in {})", program.display()))?;
@@ -148,6 +150,7 @@ enum Reply {
     Refused(String),
     Unsupported(String),
     Crashed(String),
+    Hung(u64),
 }
 
 impl Interpreter {
@@ -178,6 +181,10 @@ impl Adapter for Interpreter {
         self.fresh = true;
     }
 
+    fn limit_time(&mut self, seconds: Option<f64>) {
+        self.time_limit = seconds;
+    }
+
     fn declines(&self, case: &Case) -> Option<String> {
         let outputs = case.plan().map_or(0, |plan| cost::output_bytes(case, &plan));
         let inputs =
@@ -194,15 +201,15 @@ impl Adapter for Interpreter {
             inputs.push(json!({"type": tensor.onnx_type(case.dtype), "shape": *tensor.shape, "bytes": buffer.len()}));
             blob.extend_from_slice(&buffer);
         }
-        let request = protocol::frame(
-            &json!({"model": model, "inputs": inputs, "fresh": std::mem::take(&mut self.fresh)}),
-            &blob,
-        );
+        let (fresh, seconds) = (std::mem::take(&mut self.fresh), self.time_limit);
+        let request =
+            protocol::frame(&json!({"model": model, "inputs": inputs, "fresh": fresh, "seconds": seconds}), &blob);
         let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
         let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
         let (shapes, inferred, blob) = match protocol::parse(&frame)? {
             (Reply::Answered { shapes, inferred }, blob) => (shapes, inferred, blob),
             (Reply::Crashed(how), _) => return Err(Failure::Crashed(how)),
+            (Reply::Hung(seconds), _) => return Err(Failure::Hung(seconds)),
             (Reply::Refused(text), _) => return Err(Failure::Refused(text)),
             (Reply::Unsupported(text), _) => return Err(Failure::Unsupported(text)),
         };

@@ -125,6 +125,7 @@ impl Torch {
         match self.run(&[Job::new(case, None)?]) {
             Ok(answers) if answers[0][0].values == [5.0, 7.0] && answers[0][0].indices == [1, 2] => Ok(()),
             Ok(_) => bail!("this libtorch does not fit the bridge: a plain max pool came back wrong"),
+            Err(Failure::Hung(_)) => bail!("this libtorch hangs on a plain max pool"),
             Err(Failure::Refused(why) | Failure::Unsupported(why) | Failure::Crashed(why)) => {
                 bail!("this libtorch fails a plain max pool: {why}")
             }
