@@ -22,7 +22,9 @@ pub fn resident_inputs(case: &Case) -> u64 {
 /// One core's time for a runtime that takes its slow path: a scalar loop over every term, at a nanosecond each,
 /// and a copy of each tensor, at a nanosecond a byte.
 pub fn time(case: &Case, plan: &Plan) -> Duration {
-    let terms = plan.outputs().saturating_mul(plan.terms()) as u64;
+    // A pool has no work to do on padding, however wide its kernel is.
+    let each = if case.node.weights.is_some() { plan.terms() } else { plan.terms().min(plan.plane()) };
+    let terms = plan.outputs().saturating_mul(each) as u64;
     Duration::from_nanos(terms.saturating_add(input_bytes(case) + output_bytes(case, plan)))
 }
 

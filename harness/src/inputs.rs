@@ -3,7 +3,7 @@
 use crate::generate::FuzzTarget;
 use crate::run::Repro;
 use crate::store::{Known, Store, read_text};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use convict_core::onnx::{self, Imported, proto};
 use convict_core::{Answer, Case, abridge};
 use std::path::{Path, PathBuf};
@@ -43,18 +43,24 @@ impl Input {
 
 /// The cases that `argument` stands for. An id is looked up in the store at `reports`, then in the known list.
 pub fn resolve(argument: &str, reports: &Path) -> Result<Vec<Input>> {
+    resolve_each(argument, reports).into_iter().collect()
+}
+
+/// As [`resolve`], with an error in the place of each file or line that is bad.
+pub fn resolve_each(argument: &str, reports: &Path) -> Vec<Result<Input>> {
     let path = Path::new(argument);
-    if path.exists() {
-        let inputs = from_path(path, DEPTH)?;
-        ensure!(!inputs.is_empty(), "{argument} holds no case");
-        return Ok(inputs);
+    if !path.exists() {
+        return vec![from_word(argument, reports)];
     }
+    let inputs = from_path(path, DEPTH);
+    if inputs.is_empty() { vec![Err(anyhow!("{argument} holds no case"))] } else { inputs }
+}
+
+fn from_word(argument: &str, reports: &Path) -> Result<Input> {
     let word = argument.trim();
     if word.contains('=') || word.is_empty() {
-        return Ok(vec![Input::new(
-            argument,
-            argument.parse().with_context(|| format!("`{}` is not a case", abridge(word, 200)))?,
-        )]);
+        let case = argument.parse().with_context(|| format!("`{}` is not a case", abridge(word, 200)))?;
+        return Ok(Input::new(argument, case));
     }
     ensure!(!word.contains(['/', '.']), "{argument} does not exist");
     let stored =
@@ -70,29 +76,34 @@ pub fn resolve(argument: &str, reports: &Path) -> Result<Vec<Input>> {
     let Some((case, then)) = found else {
         bail!("`{}` is no file, no one-line case, and no finding in {}", abridge(word, 200), reports.display())
     };
-    Ok(vec![Input { then, ..Input::new(word, case) }])
+    Ok(Input { then, ..Input::new(word, case) })
 }
 
-fn from_path(path: &Path, depth: usize) -> Result<Vec<Input>> {
+fn from_path(path: &Path, depth: usize) -> Vec<Result<Input>> {
+    try_path(path, depth).unwrap_or_else(|error| vec![Err(error)])
+}
+
+fn try_path(path: &Path, depth: usize) -> Result<Vec<Result<Input>>> {
+    let all_good = |inputs: Vec<Input>| inputs.into_iter().map(Ok).collect();
     if path.join("model.onnx").is_file() {
-        return from_model(&path.join("model.onnx"), path);
+        return from_model(&path.join("model.onnx"), path).map(all_good);
     }
     if path.is_dir() {
         let mut inputs = Vec::new();
         for child in children(path)? {
             let wanted = child.is_dir() || has_extension(&child, "onnx") || has_extension(&child, "cases");
             if depth > 0 && (wanted || is_from_libfuzzer(&child)) {
-                inputs.extend(from_path(&child, depth - 1)?);
+                inputs.extend(from_path(&child, depth - 1));
             }
         }
         return Ok(inputs);
     }
     if has_extension(path, "onnx") {
-        return from_model(path, path);
+        return from_model(path, path).map(all_good);
     }
     ensure!(!has_extension(path, "pb"), "{} is a tensor; name the test's folder instead", path.display());
     if is_from_libfuzzer(path) {
-        return from_libfuzzer(path);
+        return from_libfuzzer(path).map(all_good);
     }
     let text = read_text(path)?;
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.trim().starts_with('#'));
@@ -100,7 +111,7 @@ fn from_path(path: &Path, depth: usize) -> Result<Vec<Input>> {
         let source = format!("{}:{number}", path.display());
         Ok(Input::new(&source, line.parse().with_context(|| format!("{source} is not a case"))?))
     };
-    lines.map(parse).collect()
+    Ok(lines.map(parse).collect())
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {

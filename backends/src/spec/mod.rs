@@ -98,10 +98,11 @@ impl Spec {
     }
 
     pub(crate) fn parse(text: &str, runtimes: &[&'static Runtime]) -> Result<Self> {
-        // A path may hold colons, so the options start at the first part that has an equals sign.
+        // A path may hold colons, so the options start after its last slash, at the first part with an equals sign.
         let parts: Vec<&str> = text.trim().split(':').collect();
-        let is_option = |part: &&str| part.contains('=') || !parts[0].contains('/');
-        let first_option = parts[1..].iter().position(is_option).map_or(parts.len(), |at| at + 1);
+        let last_slash = parts.iter().rposition(|part| part.contains('/')).filter(|_| parts[0].contains('@'));
+        let is_option = |&nth: &usize| parts[nth].contains('=') || last_slash.is_none();
+        let first_option = (last_slash.unwrap_or(0) + 1..parts.len()).find(is_option).unwrap_or(parts.len());
         let head = parts[..first_option].join(":");
         let (name, release) = head.split_once('@').map_or((&*head, None), |(name, release)| (name, Some(release)));
         let runtime = runtimes.iter().copied().find(|runtime| runtime.name.eq_ignore_ascii_case(name.trim()));

@@ -50,7 +50,14 @@ impl Source {
         let formula = Formula::new(case, recipe, seed, slot, tensor.elements());
         if recipe == Recipe::Sparse && slot == 0 {
             let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
-            Self::Sparse(marks.into_iter().map(|offset| (offset, formula.at(offset))).collect())
+            // The marks are placed in the node's input, and a Pad before it makes the model's input shorter.
+            Self::Sparse(
+                marks
+                    .into_iter()
+                    .filter(|&offset| offset < formula.len)
+                    .map(|offset| (offset, formula.at(offset)))
+                    .collect(),
+            )
         } else if formula.len <= STORED {
             Self::Stored((0..formula.len).map(|offset| formula.at(offset)).collect())
         } else {

@@ -83,6 +83,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let first =
         arguments.first.iter().map(|case| crate::inputs::resolve(case, &common.reports)).collect::<Result<Vec<_>>>()?;
     let known = if arguments.baseline.is_some() { Known::default() } else { Known::load(arguments.known.as_deref())? };
+    report::clear(&common.reports);
     interrupt::catch()?;
     convict_backends::worker::keep_freed_memory();
     convict_backends::worker::use_fast_heap();

@@ -1,6 +1,6 @@
 //! `convict generate`
 
-use super::{Found, print, values};
+use super::{Found, print_if_read, values};
 use crate::generate::{Generator, Tier};
 use anyhow::{Result, bail, ensure};
 use convict_core::neighbour::Kind;
@@ -75,7 +75,9 @@ pub fn run(arguments: &Arguments) -> Result<Found> {
         if let Some(folder) = &arguments.to {
             crate::export::write(&folder.join(format!("{number:06}")), crate::export::backend_test(&case))?;
         }
-        print(&format!("{case}\n"))?;
+        if !print_if_read(&format!("{case}\n"))? && arguments.to.is_none() {
+            break;
+        }
     }
     Ok(Found::NothingNew)
 }

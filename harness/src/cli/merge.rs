@@ -34,6 +34,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             Err(error) => problems.push(format!("{error:#}")),
         }
     }
+    // Shards that the folder holds from an earlier merge could stand in for one that is missing now.
+    let missing_now = missing_shards(&merged.runs);
+    report::clear(&common.reports);
     // What the sound shards found is kept, whatever happened to the others.
     if !merged.runs.is_empty() || !merged.findings.is_empty() {
         merged = Store::update(&common.reports, |store| {
@@ -44,7 +47,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         print(&report::text::summary(&merged, &common.reports))?;
     }
     if !arguments.partial {
-        problems.extend(missing_shards(&merged.runs));
+        problems.extend(if arguments.strict { missing_now } else { missing_shards(&merged.runs) });
     }
     let stopped = merged
         .runs

@@ -130,9 +130,14 @@ impl Common {
 
 /// Prints results. A reader that has gone, such as `head`, is no error and must not cost a run its findings.
 fn print(text: &str) -> Result<()> {
+    print_if_read(text).map(drop)
+}
+
+/// As [`print`]. False if the reader has gone.
+fn print_if_read(text: &str) -> Result<bool> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the results"),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

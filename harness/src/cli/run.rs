@@ -38,17 +38,27 @@ pub struct Line {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
-    let inputs =
-        arguments.cases.iter().map(|case| inputs::resolve(case, &common.reports)).collect::<Result<Vec<_>>>()?;
+    let (mut inputs, mut bad) = (Vec::new(), Vec::new());
+    for input in arguments.cases.iter().flat_map(|case| inputs::resolve_each(case, &common.reports)) {
+        input.map_or_else(|error| bad.push(format!("{error:#}")), |input| inputs.push(input));
+    }
+    let all_good = || {
+        ensure!(bad.is_empty(), "{}", bad.join("\nerror: "));
+        Ok(())
+    };
+    if inputs.is_empty() {
+        all_good()?;
+    }
     let backends = common.select(1)?;
     let mut worst = Verdict::Agrees;
     let mut judged = false;
-    for input in inputs.iter().flatten() {
+    for input in &inputs {
         let lines = judge(input, &backends)?;
         print(&if arguments.json { json(&lines)? } else { text(input, &lines) })?;
         worst = lines.iter().map(|line| line.verdict).fold(worst, Verdict::min);
         judged |= lines.iter().any(|line| line.verdict != Verdict::Unsupported);
     }
+    all_good()?;
     ensure!(judged, "no case was judged: every verdict is `unsupported`");
     Ok(worst.is_failure().into())
 }

@@ -113,7 +113,9 @@ impl Subject {
             Outcome::Crashed { how, log, site } => {
                 let rule = self.oracle.as_ref().err().copied();
                 let on = rule.map_or(String::new(), |rule| format!(" on an invalid node ({rule})"));
-                let last_words = log.lines().last().map_or(String::new(), |line| format!(": {}", abridge(line, 200)));
+                let log = refusal::uncoloured(log);
+                let last_words =
+                    log.trim_end().lines().last().map_or(String::new(), |line| format!(": {}", abridge(line, 200)));
                 let at = site
                     .as_ref()
                     .and_then(|site| site.split(' ').next())

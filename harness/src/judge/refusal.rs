@@ -2,6 +2,7 @@
 
 use convict_core::abridge;
 use regex_lite::Regex;
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -28,6 +29,12 @@ fn rewrite(text: &str, patterns: &[(Regex, &str)]) -> String {
     remembered.unwrap_or_else(|_| rewritten())
 }
 
+/// `text` without the codes that colour it on a terminal.
+pub fn uncoloured(text: &str) -> Cow<'_, str> {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("a fixed pattern"));
+    if text.contains('\x1b') { CODE.replace_all(text, "") } else { text.into() }
+}
+
 /// One line: the error without its call stack, source paths and function signatures.
 pub fn gist(text: &str) -> String {
     static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
@@ -39,6 +46,7 @@ pub fn gist(text: &str) -> String {
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
     });
+    let text = uncoloured(text);
     let says_something = |line: &&str| line.contains(char::is_alphabetic) && !line.starts_with("Exception from ");
     // A stack of errors has the cause last, unless a summary follows it.
     let lines: Vec<&str> =

@@ -31,6 +31,11 @@ fn is_related(finding: &Finding) -> bool {
     finding.cause.as_ref().is_some_and(|cause| *cause != finding.id)
 }
 
+/// Removes what CI publishes from `folder`, so that a run that breaks leaves no earlier run's all-clear.
+pub fn clear(folder: &Path) {
+    ["summary.md", "junit.xml"].iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+}
+
 /// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
 pub fn write(store: &Store, folder: &Path) -> Result<()> {
     let entry = |finding| Entry {

@@ -119,14 +119,3 @@ impl Backend {
         Ok(backends)
     }
 }
-
-/// What workers may use in all by default: most of what is free, under the control group's limit if there is one.
-pub fn free_memory() -> u64 {
-    let number = |path: &str, after: &str| -> Option<u64> {
-        std::fs::read_to_string(path).ok()?.split_once(after)?.1.split_whitespace().next()?.parse().ok()
-    };
-    let available = number("/proc/meminfo", "MemAvailable:").map_or(4 << 30, |kibibytes| kibibytes << 10);
-    let limit =
-        number("/sys/fs/cgroup/memory.max", "").or_else(|| number("/sys/fs/cgroup/memory/memory.limit_in_bytes", ""));
-    available.min(limit.unwrap_or(u64::MAX)) / 10 * 7
-}

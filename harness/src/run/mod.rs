@@ -3,13 +3,15 @@
 mod backend;
 mod cpu;
 mod executor;
+mod memory;
 mod odds;
 mod packing;
 mod workers;
 
-pub use backend::{Backend, Target, free_memory, is_baseline, spec_of};
+pub use backend::{Backend, Target, is_baseline, spec_of};
 pub use cpu::Cpu;
 pub use executor::Executor;
+pub use memory::{cgroup_limit, free_memory};
 pub use odds::Odds;
 pub use workers::Workers;
 

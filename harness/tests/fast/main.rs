@@ -6,6 +6,7 @@ mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod fake;
+mod gates;
 mod generator;
 mod layers;
 mod oracle;

@@ -1,0 +1,101 @@
+//! What a command may call an all-clear, and how it ends. These run convict's own kernels, which need no runtime.
+
+use crate::common::{Sandbox, case, text};
+use convict::run::cgroup_limit;
+use convict_backends::{Release, Spec};
+use std::io::Read;
+use std::process::Stdio;
+
+const GOOD: &str = "MaxPool x=1x1x3 kernel_shape=2";
+
+#[test]
+fn a_strict_run_that_skipped_a_default_backend_is_not_green() {
+    let sandbox = Sandbox::new();
+    let fuzz = |more: &[&str]| {
+        let mut command = sandbox.command("fuzz --cases 20 --ops MaxPool", more);
+        crate::common::run(command.env("CONVICT_HOME", sandbox.path("empty")))
+    };
+    fuzz(&[]).expect(0);
+    fuzz(&["--strict"]).expect_error("torch did not start");
+}
+
+#[test]
+fn a_strict_run_that_a_signal_cut_off_is_not_green() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("fuzz --time 1h --ops MaxPool --jobs 1 -b cuda-host --strict", &[]);
+    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let has_judged = |store: serde_json::Value| store["backends"][0]["verdicts"]["agrees"].as_u64() > Some(0);
+    while !(sandbox.path("reports/latest/findings.json").exists() && has_judged(sandbox.store("reports/latest"))) {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap();
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("a signal cut the run off"));
+}
+
+#[test]
+fn a_reused_folder_hides_no_missing_shard_and_keeps_no_stale_report() {
+    let sandbox = Sandbox::new();
+    for shard in [1, 2] {
+        sandbox
+            .convict(&format!("fuzz --cases 20 --ops MaxPool -b cuda-host --shard {shard}/2 --reports {shard}"))
+            .expect(0);
+    }
+    sandbox.convict("merge 1 2 --strict --reports all").expect(0);
+    sandbox.convict("merge 1 --strict --reports all").expect_error("missing shard 2/2");
+    sandbox.convict("fuzz -b ort@/absent/library.so --reports 1").expect(2);
+    assert!(sandbox.path("1/findings.json").exists() && !sandbox.path("1/junit.xml").exists());
+}
+
+#[test]
+fn one_bad_model_is_named_and_the_others_are_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("many/a.onnx", "no model");
+    sandbox.write("many/b.cases", format!("MaxPool x=huge\n{GOOD}\n"));
+    let ran = sandbox.convict_with("run --json -b cuda-host many", &[GOOD]).expect(2);
+    assert_eq!(ran.json().iter().map(|line| text(line, "verdict")).collect::<Vec<_>>(), ["agrees"; 2]);
+    assert!(ran.err.contains("a.onnx") && ran.err.contains("b.cases:1"), "{}", ran.err);
+}
+
+#[test]
+fn a_kernel_that_is_nearly_all_padding_gets_no_more_time() {
+    let wide = case("AveragePool x=1x1x1 kernel_shape=1099511627776 pads=1099511627775,0 count_include_pad=1");
+    assert!(convict_backends::cost::time(&wide, &wide.plan().unwrap()).as_millis() < 1);
+}
+
+#[test]
+fn sparse_marks_lie_inside_an_input_that_a_pad_follows() {
+    let padded = case("MaxPool x=1x1x5 kernel_shape=2 before=Pad:1,1 data=sparse");
+    let convict_core::data::Source::Sparse(marks) = convict_core::data::Source::of(&padded, 0) else { panic!() };
+    assert!(!marks.is_empty() && marks.keys().all(|&offset| offset < 3), "{marks:?}");
+}
+
+#[test]
+fn generate_ends_when_its_reader_has_gone() {
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.command("generate --cases 1000000000000", &[]).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_path_may_hold_colons_and_equals_signs() {
+    for path in ["a:b/lib.so", "/x/a=b:c=d/lib.so", "/x/lib:1.so"] {
+        let spec: Spec = format!("ort@{path}:opt=off").parse().unwrap();
+        assert!(spec.has_optimiser_off() && spec.release == Release::Path(std::path::absolute(path).unwrap()));
+        assert_eq!(spec.to_string().parse::<Spec>().unwrap(), spec);
+    }
+}
+
+#[test]
+fn the_memory_limit_is_the_lowest_of_the_nested_groups() {
+    let sandbox = Sandbox::new();
+    for (file, limit) in [("a/memory.max", "500"), ("a/b/memory.max", "max"), ("memory/c/memory.limit_in_bytes", "70")]
+    {
+        sandbox.write(file, limit);
+    }
+    let limits =
+        ["0::/a/b\n", "3:cpu:/a\n4:memory:/c/d\n", "0::/\n"].map(|groups| cgroup_limit(&sandbox.path(""), groups));
+    assert_eq!(limits, [Some(500), Some(70), None]);
+}
