@@ -6,8 +6,13 @@ use convict::run::Cpu;
 use convict::store::Known;
 use serde_json::Value;
 use std::path::Path;
+use std::process::Command;
 
 pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
+    run(&mut repro_command(folder, backend, version))
+}
+
+pub fn repro_command(folder: &Path, backend: &str, version: &str) -> Command {
     let mut command = match backend.split(':').next().unwrap() {
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
@@ -15,7 +20,8 @@ pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
         "mnn" => python(&[ONNX, &["--no-deps", &format!("MNN=={version}")]]),
         other => panic!("no Python package for {other}"),
     };
-    run(command.arg(folder.join("repro.py")))
+    command.arg(folder.join("repro.py"));
+    command
 }
 
 /// The script's own loop is the witness: it has to fail on the values, not on an error of its own.

@@ -12,7 +12,8 @@ fn nightly(sandbox: &Sandbox, words: &str) -> Command {
 #[test]
 fn a_night_fails_with_reproducers_until_its_findings_are_accepted() {
     let sandbox = Sandbox::new();
-    let flags = "--time 100s --seed 1 --memory 4G --corpus corpus -b ort@1.22.1 --shard 1/1 --reports one";
+    let flags =
+        "--time 10s --seed 1 --jobs 1 --memory 4G --corpus corpus -b ort --known none --shard 1/1 --reports one";
     run(&mut nightly(&sandbox, flags)).expect(1);
     let new: Vec<_> = sandbox.findings("one").into_iter().filter(|finding| finding["status"] == "new").collect();
     assert!(new.iter().any(|finding| finding["verdict"] == "wrong"));

@@ -1,7 +1,7 @@
 //! The sibling operators, and the neighbours that optimisers fuse.
 
-use crate::export::{repro, reproduces};
-use crate::support::{Sandbox, backend, case, has_trigger, judge, text};
+use crate::export::{repro, repro_command, reproduces};
+use crate::support::{Sandbox, backend, case, has_trigger, judge, run, text};
 use convict::judge::Verdict;
 
 #[test]
@@ -85,9 +85,8 @@ fn every_form_of_the_exported_loop_accepts_a_right_answer() {
             serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
         );
         sandbox.convict("export it --to out --reports store").expect(0);
-        assert!(
-            repro(&sandbox.path("out/it"), backend, version).expect(0).out.contains("the outputs are right"),
-            "{line}"
-        );
+        // The parent process only watches for a crash, and would import the runtime a second time.
+        let ran = run(repro_command(&sandbox.path("out/it"), backend, version).arg("--child"));
+        assert!(ran.expect(0).out.contains("the outputs are right"), "{line}");
     }
 }
