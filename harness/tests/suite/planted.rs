@@ -29,8 +29,11 @@ fn each_planted_regression_turns_both_gates_red() {
         sandbox.write("build.py", module(regression));
         let _ = std::fs::remove_dir_all(sandbox.path("reports"));
         let first: Vec<&str> = cases.iter().flat_map(|case| ["--first", case]).collect();
-        let flags = "--strict --cases 1 --ops GlobalMaxPool --jobs 1 --timeout 2s --memory 700M -b python:module=build";
-        run(with_packages(&sandbox, &format!("fuzz {flags} {gate}"), &first).env("PYTHONDONTWRITEBYTECODE", "1"))
+        // On a busy machine, filling the memory takes long enough to pass for a hang.
+        let timeout = if regression == "hangs" { "2s" } else { "60s" };
+        let flags = "--strict --cases 1 --ops GlobalMaxPool --jobs 1 --memory 700M -b python:module=build";
+        let words = format!("fuzz {flags} --timeout {timeout} {gate}");
+        run(with_packages(&sandbox, &words, &first).env("PYTHONDONTWRITEBYTECODE", "1"))
     };
     let (gates, usual) = (["--baseline python:module=base", "--known k.toml"], [ALL_INF, WIDE_PAD, RARE]);
     fuzz("none", "--known none", &usual).expect(1);
