@@ -1,20 +1,28 @@
 //! What a command may call an all-clear, and how it ends. These run convict's own kernels, which need no runtime.
 
-use crate::common::{Sandbox, case, text};
+use crate::common::{Output, Sandbox, case, run, text};
 use convict::run::cgroup_limit;
 use convict_backends::{Release, Spec};
 use std::io::Read;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 const GOOD: &str = "MaxPool x=1x1x3 kernel_shape=2";
+
+/// convict with a cache of its own, which has no runtime and takes the compiled kernels.
+fn command(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
+    let mut command = sandbox.command(words, more);
+    command.env("CONVICT_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/home-without-runtimes"));
+    command
+}
+
+fn convict(sandbox: &Sandbox, words: &str) -> Output {
+    run(&mut command(sandbox, words, &[]))
+}
 
 #[test]
 fn a_strict_run_that_skipped_a_default_backend_is_not_green() {
     let sandbox = Sandbox::new();
-    let fuzz = |more: &[&str]| {
-        let mut command = sandbox.command("fuzz --cases 20 --ops MaxPool", more);
-        crate::common::run(command.env("CONVICT_HOME", sandbox.path("empty")))
-    };
+    let fuzz = |more: &[&str]| run(&mut command(&sandbox, "fuzz --cases 20 --ops MaxPool", more));
     fuzz(&[]).expect(0);
     fuzz(&["--strict"]).expect_error("torch did not start");
 }
@@ -22,13 +30,13 @@ fn a_strict_run_that_skipped_a_default_backend_is_not_green() {
 #[test]
 fn a_strict_run_that_a_signal_cut_off_is_not_green() {
     let sandbox = Sandbox::new();
-    let mut command = sandbox.command("fuzz --time 1h --ops MaxPool --jobs 1 -b cuda-host --strict", &[]);
+    let mut command = command(&sandbox, "fuzz --time 1h --ops MaxPool --jobs 1 -b cuda-host --strict", &[]);
     let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let has_judged = |store: serde_json::Value| store["backends"][0]["verdicts"]["agrees"].as_u64() > Some(0);
     while !(sandbox.path("reports/latest/findings.json").exists() && has_judged(sandbox.store("reports/latest"))) {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
-    std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap();
+    Command::new("kill").arg(child.id().to_string()).status().unwrap();
     let ended = child.wait_with_output().unwrap();
     assert_eq!(ended.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&ended.stderr).contains("a signal cut the run off"));
@@ -38,13 +46,12 @@ fn a_strict_run_that_a_signal_cut_off_is_not_green() {
 fn a_reused_folder_hides_no_missing_shard_and_keeps_no_stale_report() {
     let sandbox = Sandbox::new();
     for shard in [1, 2] {
-        sandbox
-            .convict(&format!("fuzz --cases 20 --ops MaxPool -b cuda-host --shard {shard}/2 --reports {shard}"))
+        convict(&sandbox, &format!("fuzz --cases 20 --ops MaxPool -b cuda-host --shard {shard}/2 --reports {shard}"))
             .expect(0);
     }
-    sandbox.convict("merge 1 2 --strict --reports all").expect(0);
-    sandbox.convict("merge 1 --strict --reports all").expect_error("missing shard 2/2");
-    sandbox.convict("fuzz -b ort@/absent/library.so --reports 1").expect(2);
+    convict(&sandbox, "merge 1 2 --strict --reports all").expect(0);
+    convict(&sandbox, "merge 1 --strict --reports all").expect_error("missing shard 2/2");
+    convict(&sandbox, "fuzz -b ort@/absent/library.so --reports 1").expect(2);
     assert!(sandbox.path("1/findings.json").exists() && !sandbox.path("1/junit.xml").exists());
 }
 
@@ -53,7 +60,7 @@ fn one_bad_model_is_named_and_the_others_are_run() {
     let sandbox = Sandbox::new();
     sandbox.write("many/a.onnx", "no model");
     sandbox.write("many/b.cases", format!("MaxPool x=huge\n{GOOD}\n"));
-    let ran = sandbox.convict_with("run --json -b cuda-host many", &[GOOD]).expect(2);
+    let ran = run(&mut command(&sandbox, "run --json -b cuda-host many", &[GOOD])).expect(2);
     assert_eq!(ran.json().iter().map(|line| text(line, "verdict")).collect::<Vec<_>>(), ["agrees"; 2]);
     assert!(ran.err.contains("a.onnx") && ran.err.contains("b.cases:1"), "{}", ran.err);
 }
