@@ -41,8 +41,14 @@ fn each_planted_regression_turns_both_gates_red() {
     gates.iter().for_each(|gate| drop(fuzz("none", gate, &usual).expect(0)));
 
     for (regression, case, verdict) in REGRESSIONS {
-        // A list has no record of what was run.
-        for gate in gates.iter().take(if verdict == "unsupported" { 1 } else { 2 }) {
+        let gates = match regression {
+            // A list has no record of what was run.
+            "drops-transposed" => &gates[..1],
+            // Each run of it fills the memory, and to either gate it is a crash like the one above.
+            "takes-gigabytes" => &gates[1..],
+            _ => &gates,
+        };
+        for gate in gates {
             fuzz(regression, gate, &[case]).expect(1);
             let findings = sandbox.findings("reports/latest");
             let found = findings.iter().any(|one| one["status"] == "new" && text(one, "verdict") == verdict);
