@@ -6,6 +6,8 @@ import onnx
 import onnx2torch
 import torch
 
+uses_winograd = False
+
 
 class Prepared:
     def __init__(self, model: onnx.ModelProto) -> None:

@@ -5,6 +5,8 @@ import onnx
 import onnx.reference.ops  # The evaluator would import these for its first model, in every fork.
 from onnx.reference import ReferenceEvaluator
 
+uses_winograd = False
+
 
 class Prepared:
     def __init__(self, model: onnx.ModelProto) -> None:

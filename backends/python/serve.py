@@ -124,7 +124,7 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
         results = prepared.run(inputs)
         outputs = [np.asarray(results[nth]) for nth in range(len(model.graph.output))]
     except Exception as error:
-        declined = isinstance(error, MemoryError) or any(kind.__name__ in DECLINED for kind in type(error).__mro__)
+        declined = any(kind.__name__ in DECLINED for kind in type(error).__mro__)
         return {"unsupported" if declined else "refused": describe(error)}, b""
     for output, declared in zip(outputs, model.graph.output, strict=True):
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
@@ -143,7 +143,7 @@ def main() -> None:
         backend, version = load(name, distribution, device)
     except Exception as error:
         return send(replies, {"unavailable": describe(error)})
-    send(replies, {"ready": {"version": version}})
+    send(replies, {"ready": {"version": version, "transforms": bool(getattr(backend, "uses_winograd", True))}})
     run = functools.partial(answer, backend, device)
     fork = Fork(run)
     while header := sys.stdin.buffer.read(12):

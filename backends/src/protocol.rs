@@ -130,12 +130,15 @@ pub fn parse<T: DeserializeOwned>(frame: &[u8]) -> Result<(T, &[u8])> {
 }
 
 impl Reply {
-    fn answers(&mut self) -> impl Iterator<Item = &mut Answer> {
-        let outcomes = match self {
+    pub(crate) fn outcomes(&mut self) -> &mut [Outcome] {
+        match self {
             Self::Each(outcomes) => outcomes,
             Self::Whole(outcome) => std::slice::from_mut(outcome),
-        };
-        outcomes.iter_mut().flat_map(|outcome| match outcome {
+        }
+    }
+
+    fn answers(&mut self) -> impl Iterator<Item = &mut Answer> {
+        self.outcomes().iter_mut().flat_map(|outcome| match outcome {
             Outcome::Answered(answers) => &mut answers[..],
             _ => &mut [],
         })

@@ -108,7 +108,16 @@ impl Supervisor {
         }
         let environment = self.environment(cases[0], false);
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
-        self.request(environment, items, None)
+        let mut reply = self.request(environment, items, None)?;
+        // A small valid case has no use for much memory, although other programs may have filled a GPU's.
+        let is_excused = |nth: usize| self.spec.on_gpu() || cases[nth].plan().is_err();
+        reply
+            .outcomes()
+            .iter_mut()
+            .enumerate()
+            .filter(|&(nth, _)| is_excused(nth))
+            .for_each(|(_, one)| excuse_lack_of_memory(one));
+        Ok(reply)
     }
 
     fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
@@ -123,10 +132,11 @@ impl Supervisor {
         }
         let environment = self.environment(case, true);
         let cases = vec![Item { case, probes: Some(probes::positions(case, plan)) }];
-        let reply = self.request(environment, cases, Some(estimate));
+        let mut reply = self.request(environment, cases, Some(estimate))?;
+        reply.outcomes().iter_mut().for_each(excuse_lack_of_memory);
         // An idle worker must not hold on to memory that the next one is counting on.
         self.workers.retain(|_, process| process.resident() < BASE_MEMORY);
-        reply
+        Ok(reply)
     }
 
     fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
@@ -189,6 +199,17 @@ impl Supervisor {
                 Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
             }
         }))
+    }
+}
+
+/// Turns a failure to allocate from a refusal into `unsupported`.
+fn excuse_lack_of_memory(outcome: &mut Outcome) {
+    const SIGNS: [&str; 6] =
+        ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY", "MemoryError"];
+    if let Outcome::Refused(text) = outcome
+        && SIGNS.iter().any(|sign| text.contains(sign))
+    {
+        *outcome = Outcome::Unsupported(std::mem::take(text));
     }
 }
 

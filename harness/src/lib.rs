@@ -6,7 +6,7 @@
 pub mod campaign;
 pub mod cli;
 pub mod edit;
-mod explain;
+pub mod explain;
 mod export;
 pub mod features;
 pub mod generate;

@@ -43,13 +43,11 @@ pub(crate) enum Failure {
 
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
-        const OUT_OF_MEMORY: [&str; 5] =
-            ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY"];
         match failure {
             Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
             Failure::Hung(seconds) => Self::Hung { seconds },
-            Failure::Refused(text) if !OUT_OF_MEMORY.iter().any(|sign| text.contains(sign)) => Self::Refused(text),
-            Failure::Refused(text) | Failure::Unsupported(text) => Self::Unsupported(text),
+            Failure::Refused(text) => Self::Refused(text),
+            Failure::Unsupported(text) => Self::Unsupported(text),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod runtime;
 
-pub(crate) use runtime::{DEVICE, Purpose, Setting, choice};
+pub(crate) use runtime::{DEVICE, Purpose, Setting, THREADS, choice};
 pub use runtime::{Export, Runtime};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -25,7 +25,7 @@ pub struct Spec {
     pub runtime: &'static Runtime,
     pub release: Release,
     /// Options that differ from their defaults.
-    options: BTreeMap<&'static str, String>,
+    options: BTreeMap<String, String>,
 }
 
 impl Spec {
@@ -42,27 +42,33 @@ impl Spec {
         Self { runtime, release: Release::Pinned, options: BTreeMap::new() }
     }
 
-    fn has(&self, purpose: Purpose) -> bool {
-        self.runtime.options.iter().any(|option| option.purpose == purpose && self.options.contains_key(option.key))
-    }
-
-    fn keeping(&self, keep: fn(Purpose) -> bool) -> Self {
+    fn keeping(&self, keep: impl Fn(Purpose) -> bool) -> Self {
         let mut spec = self.clone();
-        spec.options
-            .retain(|key, _| self.runtime.options.iter().any(|option| option.key == *key && keep(option.purpose)));
+        spec.options.retain(|key, _| self.runtime.setting(key).is_some_and(|setting| keep(setting.purpose)));
         spec
     }
 
     pub fn on_gpu(&self) -> bool {
-        self.has(Purpose::Device)
+        self.option(DEVICE.key) == Some("cuda")
     }
 
     pub fn has_optimiser_off(&self) -> bool {
-        self.has(Purpose::OptimiserOff)
+        self.keeping(|purpose| purpose == Purpose::Optimiser).options.values().any(|level| level == "off")
+    }
+
+    /// How many threads the runtime gets. `None` leaves that to it.
+    pub fn threads(&self) -> Option<usize> {
+        self.option(THREADS.key).map_or(Some(1), |count| count.parse().ok())
+    }
+
+    /// With as many threads as the runtime likes, if it has one and can be asked for more.
+    pub fn with_all_threads(&self) -> Option<Self> {
+        let mut spec = self.clone();
+        (self.threads() == Some(1) && spec.set(THREADS.key, "all").is_ok()).then_some(spec)
     }
 
     pub fn with_optimiser_on(&self) -> Self {
-        self.keeping(|purpose| purpose != Purpose::OptimiserOff)
+        self.keeping(|purpose| purpose != Purpose::Optimiser)
     }
 
     /// With only the options that say what is tested.
@@ -87,13 +93,13 @@ impl Spec {
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let (name, known) = (self.runtime.name, self.runtime.options);
-        let Some(option) = known.iter().find(|option| option.key.eq_ignore_ascii_case(key.trim())) else {
+        let Some(option) = self.runtime.setting(key.trim()) else {
             ensure!(!known.is_empty(), "{name} takes no options");
             bail!("{name} has no option `{key}`; it has {}", join(known.iter().map(|option| option.key), ", "));
         };
         let value = (option.read)(value.trim()).with_context(|| format!("in option {}", option.key))?;
         ensure!(!self.options.contains_key(option.key), "option {} is given twice", option.key);
-        self.options.extend(value.map(|value| (option.key, value)));
+        self.options.extend(value.map(|value| (option.key.into(), value)));
         Ok(())
     }
 

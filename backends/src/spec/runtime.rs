@@ -20,8 +20,16 @@ pub struct Runtime {
     pub isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
     /// The bytes that it is expected to touch for a large case, besides the case's own inputs.
     pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
+    /// The limit in its own documentation that a valid case passes. Refusing such a case is `unsupported`.
+    pub documented_limit: fn(&Case, &Plan) -> Option<&'static str>,
     /// Loads it. Called in a worker only.
     pub(crate) open: fn(&Spec) -> Result<Box<dyn Adapter>>,
+}
+
+impl Runtime {
+    pub(crate) fn setting(&self, key: &str) -> Option<&'static Setting> {
+        self.options.iter().find(|setting| setting.key.eq_ignore_ascii_case(key))
+    }
 }
 
 /// How a finding is written up for a runtime's maintainers. Both templates may extend those in harness/templates.
@@ -51,8 +59,8 @@ pub(crate) enum Purpose {
     Device,
     /// It chooses the code under test, and must be given. This is an example of it.
     Required(&'static str),
-    /// It switches the graph optimiser off.
-    OptimiserOff,
+    /// It says how much the graph optimiser does. `off` is nothing.
+    Optimiser,
     Tuning,
 }
 
@@ -75,3 +83,15 @@ pub(crate) fn choice(value: &str, choices: &[&str]) -> Result<Option<String>> {
 
 pub(crate) const DEVICE: Setting =
     Setting { key: "device", purpose: Purpose::Device, read: |value| choice(value, &["cpu", "cuda"]) };
+
+/// One by default, so that a run can have a worker on each core.
+pub(crate) const THREADS: Setting = Setting {
+    key: "threads",
+    purpose: Purpose::Tuning,
+    read: |value| match value.parse::<u16>() {
+        Ok(1) => Ok(None),
+        Ok(count @ 2..=1024) => Ok(Some(count.to_string())),
+        _ if value.eq_ignore_ascii_case("all") => Ok(Some("all".into())),
+        _ => bail!("`{value}` is neither a number from 1 to 1024 nor `all`"),
+    },
+};

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The elements of one tensor, by row-major offset.
+#[derive(Clone)]
 pub enum Source {
     Stored(Arc<[f64]>),
     Computed(Formula),
@@ -104,6 +105,7 @@ impl Source {
 }
 
 /// A recipe applied to one tensor.
+#[derive(Clone)]
 pub struct Formula {
     pub recipe: Recipe,
     pub seed: u32,

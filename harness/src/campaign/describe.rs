@@ -1,5 +1,6 @@
 //! Writes what triage found out as findings, with what every backend of the run does on each minimal case.
 
+use super::contrast::{Contrasts, Needs};
 use crate::explain;
 use crate::features::Feature;
 use crate::judge::Kind;
@@ -15,7 +16,8 @@ use std::collections::HashMap;
 #[derive(Default)]
 pub struct Describer {
     /// By case, and the case after it.
-    behaviour: HashMap<(Case, Option<Case>), Vec<Behaviour>>,
+    behaviour: HashMap<(Case, Option<Case>), (Vec<Behaviour>, Needs)>,
+    contrasts: Contrasts,
 }
 
 impl Describer {
@@ -31,8 +33,10 @@ impl Describer {
         for bug in triage.bugs() {
             let Some(observed) = &bug.forms[0].observed else { continue };
             let key = (observed.repro.case().clone(), observed.repro.then_case().cloned());
-            let behaviour = self.behaviour.entry(key).or_insert_with(|| behaviour(observed, accused, backends));
-            let mut finding = Finding { behaviour: behaviour.clone(), ..finding(&bug, observed, &accused.target) };
+            let ask = || (behaviour(observed, accused, backends), self.contrasts.needs(bug.forms[0], accused));
+            let (behaviour, needs) = self.behaviour.entry(key).or_insert_with(ask).clone();
+            let mut finding =
+                Finding { behaviour, needs_one_thread: needs.one_thread, ..finding(&bug, observed, &accused.target) };
             bug.listed.iter().for_each(|listed| known.annotate(&listed.id, &mut finding, Status::Known));
             findings.push(finding);
         }

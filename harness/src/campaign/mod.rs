@@ -1,6 +1,7 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
 mod baseline;
+mod contrast;
 mod describe;
 mod guide;
 mod lane;

@@ -2,7 +2,7 @@
 
 use super::{Common, Found, print};
 use crate::report;
-use crate::store::{Known, Run, Status, Store};
+use crate::store::{Known, Run, Status, Store, copy_history};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -29,7 +29,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let folders: BTreeSet<&PathBuf> = arguments.folders.iter().collect();
     for folder in folders {
         match Store::load(folder) {
-            Ok(Some(store)) => merged.merge(store),
+            Ok(Some(store)) => {
+                copy_history(folder, &common.reports)?;
+                merged.merge(store);
+            }
             Ok(None) => problems.push(format!("{} has no findings.json", folder.display())),
             Err(error) => problems.push(format!("{error:#}")),
         }

@@ -1,7 +1,9 @@
 //! Says why an answer is wrong: the failing window worked by hand, and the misreadings that give that answer.
 
+mod checker;
 mod misreading;
 mod worked;
 
+pub use checker::{checker_objection, is_shortened};
 pub use misreading::{SWALLOWED, UNWRITTEN, misreadings};
-pub use worked::{rule, taps, worked};
+pub use worked::{rests_on_convention, rule, taps, worked};

@@ -1,6 +1,6 @@
 //! One output, worked out the way a person would on paper.
 
-use crate::judge::{Class, Subject, show_shape};
+use crate::judge::{Class, Kind, Subject, show_shape};
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
 use convict_core::schema::{Form, Reduce};
 use convict_core::{Attr, Neighbour, join, unravel};
@@ -151,9 +151,15 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     lines
 }
 
+/// Whether a wrong value may be no more than another count of the taps past the end pad, on which the text is silent.
+pub fn rests_on_convention(subject: &Subject, kind: Option<Kind>) -> bool {
+    let overhangs = subject.oracle.as_ref().is_ok_and(|oracle| oracle.plan.axes.iter().any(Axis::has_overhang));
+    let case = &subject.case;
+    kind == Some(Kind::Value) && overhangs && case.node.flag(Attr::CountIncludePad) && !case.has_neighbours()
+}
+
 /// The rule of the specification that a failure of this class departs from.
-pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) -> String {
-    use crate::judge::Kind;
+pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
     let oracle = match (&subject.oracle, class) {
         (Err(rule), _) => return format!("{} Such a node should get an error.", rule.requirement()),
         (_, Class::Unclear { reading, .. }) => return Reading::explanation(*reading).into(),
@@ -198,7 +204,7 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<crate::judge::Kind>) 
             "Each input element, times the kernel, is added to the output at its own position times the stride. The pads crop that, and the bias is added."
         }
         (_, Reduce::Max) => "Each output is the largest input element of its window. Padding takes no part.",
-        (_, Reduce::Mean) if node.flag(Attr::CountIncludePad) && axes.iter().any(Axis::has_overhang) => {
+        _ if rests_on_convention(subject, kind) => {
             "count_include_pad counts the pads in the divisor. The text is silent on taps that ceil_mode puts past the end pad, so this rests on convention: PyTorch, current ONNX Runtime and ONNX's node tests leave them out, although the reference implementation in onnx 1.24 counts them."
         }
         (_, Reduce::Mean) => {

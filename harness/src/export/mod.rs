@@ -29,7 +29,13 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
         question => finding.verdict == Verdict::Ambiguous,
         package => spec.distribution(),
         own => (spec.runtime.export.context)(&spec, &finding.case)?,
+        graph => graph(&finding.case),
+        objection => crate::explain::checker_objection(&finding.case),
         gpu => spec.on_gpu(),
+        thread_count => match spec.threads() {
+            Some(1) => "one thread".into(),
+            count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
+        },
         optimiser => !spec.has_optimiser_off(),
         environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
         cpu => run.map_or("unknown", |run| &run.cpu),
@@ -45,6 +51,14 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
     let folder = to.join(&finding.id);
     write(&folder, files)?;
     Ok(folder)
+}
+
+/// The nodes of the case's model, in words.
+fn graph(case: &Case) -> String {
+    match &onnx::graph(&[case]).node[..] {
+        [node] => format!("One {} node", node.op_type),
+        nodes => format!("A chain of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), " → ")),
+    }
 }
 
 pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {

@@ -53,6 +53,7 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
         package => spec.distribution(),
         own => (spec.runtime.export.context)(spec, case)?,
         gpu => spec.on_gpu(),
+        threads => spec.threads(),
         optimiser => !spec.has_optimiser_off(),
         environment => environment(case, spec),
         large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),

@@ -1,5 +1,6 @@
 //! Compares what a backend did with what the oracle expects. It knows no backend by name.
 
+mod elements;
 mod refusal;
 mod verdict;
 
@@ -7,12 +8,8 @@ pub use refusal::{essence, gist, normalise};
 pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
-use convict_core::neighbour::Broadcast;
-use convict_core::oracle::{Expected, Oracle, Reading, Rule};
-use convict_core::schema::Reduce;
-use convict_core::{Answer, Case, Dynamic, Neighbour, Outcome, abridge, join, unravel, volume};
-use rayon::prelude::*;
-use std::borrow::Cow;
+use convict_core::oracle::{Axis, Expected, Oracle, Reading, Rule};
+use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, volume};
 use std::sync::OnceLock;
 
 /// A case with everything that judging it needs.
@@ -173,20 +170,8 @@ impl Subject {
 
     /// A constant after the node has the oracle's extents. If the text allows the node another, the model may be invalid.
     fn reading_behind_constant(&self, oracle: &Oracle) -> Option<Reading> {
-        let spans = |from_last: usize| {
-            let constants = self.case.after.iter().filter_map(|neighbour| match neighbour {
-                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) => axes.iter().rev().nth(from_last),
-                _ => None,
-            });
-            constants.copied().any(|full| full)
-        };
-        let spanned = oracle.plan.axes.iter().rev().enumerate().filter(|&(from_last, _)| spans(from_last));
-        spanned.filter_map(|(_, axis)| axis.reading_with(axis.out + 1, self.settles_dropped_windows(oracle))).next()
-    }
-
-    /// LpPool's text has never said that a window is dropped.
-    fn settles_dropped_windows(&self, oracle: &Oracle) -> bool {
-        self.case.opset >= 22 && oracle.reduce != Reduce::Norm
+        let resized = |axis: &Axis| self.case.alternatives_of(axis).into_iter().find(|(_, one)| one.out != axis.out);
+        self.case.axes_spanned_after().find_map(|axis| resized(&oracle.plan.axes[axis])).map(|(reading, _)| reading)
     }
 
     fn judge_answer(&self, answer: &Answer, tolerance: Tolerance) -> Judgement {
@@ -199,98 +184,58 @@ impl Subject {
                 return Judgement::failed(class, Some(Kind::Validation), format!("returns {} for {rule}", shape()));
             }
         };
-        if let Some(judgement) = self.judge_shape(oracle, answer) {
+        if let Some(judgement) = self.judge_indices_shape(oracle, answer) {
             return judgement;
         }
-        match self.judge_elements(oracle, answer, tolerance) {
-            judgement if judgement.class.is_none() && oracle.has_undefined() && !oracle.plan.is_empty() => {
+        let own = (answer.shape == oracle.plan.shape).then(|| self.judge_elements(oracle, answer, tolerance));
+        match own {
+            Some(own) if own.verdict == Verdict::Agrees && oracle.has_undefined() && !oracle.plan.is_empty() => {
                 let message = format!("returns {} although it has a {}", shape(), Reading::EmptyWindow);
                 Judgement::failed(unclear(Reading::EmptyWindow), Some(Kind::Validation), message)
             }
-            judgement => judgement,
+            Some(own) if own.verdict != Verdict::Wrong => own,
+            own => self.judge_by_alternatives(oracle, answer, tolerance, own),
         }
     }
 
-    fn judge_shape(&self, oracle: &Oracle, answer: &Answer) -> Option<Judgement> {
-        let plan = &oracle.plan;
-        let differs =
-            |name: &str, shape: &[i64]| format!("{name} {}, expected {}", show_shape(shape), show_shape(&plan.shape));
-
-        if answer.shape == plan.shape {
-            let indices = answer.indices_shape.as_deref().unwrap_or(&[]);
-            let class = if plan.is_empty() { unclear(Reading::EmptyTensor) } else { Class::Wrong };
-            let wrong = self.case.node.indices && indices != plan.shape;
-            return wrong.then(|| Judgement::failed(class, Some(Kind::Index), differs("Indices of shape", indices)));
-        }
-        // Ambiguous only if every axis that differs does so by a named reading.
-        let comparable = answer.shape.len() == plan.shape.len() && answer.shape[..2] == plan.shape[..2];
-        let settled = self.settles_dropped_windows(oracle);
-        let differing = plan.axes.iter().zip(answer.shape.iter().skip(2)).filter(|(axis, out)| axis.out != **out);
-        let readings: Option<Vec<_>> = differing.map(|(axis, &out)| axis.reading_with(out, settled)).collect();
-        let reading = match readings {
-            Some(readings) if comparable => readings.first().copied(),
-            _ if plan.is_empty() => Some(Reading::EmptyTensor),
-            _ => plan.unsettled.filter(|_| comparable),
-        };
-        Some(Judgement::failed(
-            reading.map_or(Class::Wrong, unclear),
-            Some(Kind::Shape),
-            differs("shape", &answer.shape),
-        ))
+    fn judge_indices_shape(&self, oracle: &Oracle, answer: &Answer) -> Option<Judgement> {
+        let (plan, indices) = (&oracle.plan, answer.indices_shape.as_deref().unwrap_or(&[]));
+        let message = || format!("Indices of shape {}, expected {}", show_shape(indices), show_shape(&plan.shape));
+        let class = if plan.is_empty() && volume(indices) == 0 { unclear(Reading::EmptyTensor) } else { Class::Wrong };
+        let wrong = self.case.node.indices && answer.shape == plan.shape && indices != plan.shape;
+        wrong.then(|| Judgement::failed(class, Some(Kind::Index), message()))
     }
 
-    fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
-        let slack = if tolerance == Tolerance::Transforms { oracle.transform_tolerance() } else { 0.0 };
-        let (mut wrong, mut departures, mut judged) = (Vec::new(), Vec::new(), 0);
-        let expectations: Cow<[Expected]> = match answer.positions {
-            None => self.expected.get_or_init(|| expectations(oracle, answer)).into(),
-            Some(_) => expectations(oracle, answer).into(),
-        };
-        for (nth, (&actual, &expected)) in answer.values.iter().zip(&*expectations).enumerate() {
-            let position = answer.position(nth);
-            let Expected::Value { value, reading, .. } = expected else { continue };
-            judged += 1;
-            let slack = if tolerance == Tolerance::Suite { 1e-7 + 1e-3 * value.abs() } else { slack };
-            let close = value.is_finite() && (value - actual).abs() <= slack
-                || slack == f64::INFINITY && tolerance != Tolerance::Suite;
-            let kind = if !expected.allows(actual) && !close {
-                Kind::Value
-            } else if self.case.node.indices && !oracle.allows_index(position, answer.indices[nth]) {
-                Kind::Index
-            } else {
-                continue;
-            };
-            if reading.is_some() { &mut departures } else { &mut wrong }.push((nth, kind, value, reading));
+    /// For an answer that is not the oracle's. `own` is how its elements differ, if it has the oracle's shape.
+    fn judge_by_alternatives(
+        &self,
+        oracle: &Oracle,
+        answer: &Answer,
+        tolerance: Tolerance,
+        own: Option<Judgement>,
+    ) -> Judgement {
+        let message = format!("shape {}, expected {}", show_shape(&answer.shape), show_shape(&oracle.plan.shape));
+        let departure = own.clone().unwrap_or(Judgement::failed(Class::Wrong, Some(Kind::Shape), message));
+        let excused =
+            |reading| Judgement { verdict: Verdict::Ambiguous, class: Some(unclear(reading)), ..departure.clone() };
+        if oracle.plan.is_empty() && volume(&answer.shape) == 0 {
+            return excused(Reading::EmptyTensor);
         }
-        let differences = if wrong.is_empty() { departures } else { wrong };
-        let Some(&(nth, kind, value, reading)) = differences.first() else {
-            return match judged == 0 && !answer.values.is_empty() && !oracle.has_undefined() {
-                true => Judgement::passed(Verdict::Unsupported, "no output can be judged in this type"),
-                false => Judgement::passed(Verdict::Agrees, ""),
-            };
-        };
-        let (position, dtype) = (answer.position(nth), self.case.dtype);
-        let (name, actual, expected) = match kind {
-            Kind::Value => ("y", dtype.show(answer.values[nth]), dtype.show(value)),
-            _ => ("indices", answer.indices[nth].to_string(), oracle.index_at(position).unwrap_or(-1).to_string()),
-        };
-        let at = join(unravel(position, &oracle.plan.shape), ",");
-        let (count, total) = (differences.len(), answer.values.len());
-        let probed = if answer.positions.is_some() { " probed" } else { "" };
-        let message =
-            format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
-        let positions =
-            differences.iter().take(KEPT_POSITIONS).map(|difference| answer.position(difference.0)).collect();
-        let reading = reading.or(oracle.plan.is_empty().then_some(Reading::EmptyTensor));
-        Judgement { positions, ..Judgement::failed(reading.map_or(Class::Wrong, unclear), Some(kind), message) }
+        let has_indices = !self.case.node.indices || answer.indices_shape.as_ref() == Some(&answer.shape);
+        let mut nearest = own;
+        for (reading, other) in oracle.alternatives(&self.case, &answer.shape).filter(|_| has_indices) {
+            let judgement = self.judge_elements(&other, answer, tolerance);
+            match judgement.verdict {
+                Verdict::Wrong => {
+                    let message = format!("{}, by the reading that gives its {}", judgement.message, departure.message);
+                    nearest.get_or_insert(Judgement { message, ..judgement });
+                }
+                Verdict::Unsupported => return judgement,
+                _ => return excused(reading),
+            }
+        }
+        nearest.unwrap_or(departure)
     }
-}
-
-/// What the oracle expects at each position of `answer`.
-fn expectations(oracle: &Oracle, answer: &Answer) -> Vec<Expected> {
-    let (all, at) = (0..answer.values.len(), |nth| oracle.at(answer.position(nth)));
-    let terms = oracle.plan.terms().saturating_mul(all.len() as i64);
-    if terms > 1 << 20 { all.into_par_iter().map(at).collect() } else { all.map(at).collect() }
 }
 
 fn unclear(reading: Reading) -> Class {

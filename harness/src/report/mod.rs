@@ -8,7 +8,7 @@ pub mod templates;
 pub mod text;
 
 use crate::judge::Verdict;
-use crate::store::{Finding, Status, Store, write_atomically};
+use crate::store::{DETAILED_RUNS, Finding, Status, Store, write_atomically};
 use anyhow::Result;
 use minijinja::context;
 use picture::Picture;
@@ -53,6 +53,7 @@ pub fn write(store: &Store, folder: &Path) -> Result<()> {
         backends => store.backends,
         runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
         verdicts => Verdict::ALL,
+        detailed_runs => DETAILED_RUNS,
         matrix => matrix::of(store),
         coverage => coverage::of(store),
         new => store.count(Status::New),

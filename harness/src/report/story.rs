@@ -70,8 +70,9 @@ impl Story {
             verdict: behaviour.verdict.to_string(),
             what: actual(behaviour, finding),
         }));
+        let by_convention = finding.verdict == Verdict::Wrong && explain::rests_on_convention(&subject, finding.kind);
         Self {
-            title: format!("{backend} {version} {did} {op}"),
+            title: format!("{backend} {version} {did} {op}{}", if by_convention { ", by convention" } else { "" }),
             facts,
             worked: if finding.then.is_some() {
                 vec![]
@@ -93,7 +94,11 @@ impl Story {
 
     /// Short things that a reader should know even from a list.
     pub fn remarks(finding: &Finding) -> Vec<String> {
-        let flags = [(finding.needs_optimiser, "needs the optimiser"), (finding.flaky, "flaky")];
+        let flags = [
+            (finding.needs_optimiser, "needs the optimiser"),
+            (finding.needs_one_thread, "needs one thread"),
+            (finding.flaky, "flaky"),
+        ];
         let mut remarks: Vec<String> =
             flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
         remarks.extend(finding.boundary.iter().map(ToString::to_string));

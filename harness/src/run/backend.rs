@@ -91,6 +91,12 @@ impl Backend {
         ))
     }
 
+    /// Starts `spec` under this backend's limits, if it is available.
+    pub fn start_other(&self, spec: &Spec) -> Option<Self> {
+        let workers = lock(&self.idle)[0].fork();
+        workers.start_other(spec)
+    }
+
     /// Starts all of `specs` at once.
     pub fn start_each(specs: &[Spec], limits: &Limits) -> Vec<Result<Self>> {
         std::thread::scope(|scope| {

@@ -126,6 +126,12 @@ impl<'a> Executor<'a> {
     pub(super) fn judge(&mut self, repro: &Repro, outcome: Outcome) -> Observed {
         self.sent += 1;
         let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
+        // A reading comes first, so this is only for the refusals that nothing else excuses.
+        let plan = repro.subject.oracle.as_ref().ok().filter(|_| judgement.class == Some(Class::Refusal));
+        if let Some(limit) = plan.and_then(|own| (self.target().spec.runtime.documented_limit)(repro.case(), &own.plan))
+        {
+            return self.judge(repro, Outcome::Unsupported(format!("a documented limit: {limit}")));
+        }
         Observed { sent: self.sent, ..Observed::new(repro.clone(), outcome, judgement) }
     }
 

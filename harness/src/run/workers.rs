@@ -1,9 +1,9 @@
 //! What an executor sends its cases to: worker processes, or a fake in the tests.
 
-use super::TimeLimit;
+use super::{Backend, TimeLimit};
 use anyhow::Result;
-use convict_backends::Supervisor;
 use convict_backends::protocol::Reply;
+use convict_backends::{Spec, Supervisor};
 use convict_core::Case;
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ pub trait Workers: Send {
 
     /// Workers of the same backend, for another thread.
     fn fork(&self) -> Box<dyn Workers>;
+
+    /// Another backend under the same limits, if it is available.
+    fn start_other(&self, spec: &Spec) -> Option<Backend>;
 }
 
 impl Workers for Supervisor {
@@ -47,5 +50,9 @@ impl Workers for Supervisor {
 
     fn fork(&self) -> Box<dyn Workers> {
         Box::new(Supervisor::fork(self))
+    }
+
+    fn start_other(&self, spec: &Spec) -> Option<Backend> {
+        Backend::start(spec, &self.limits).ok()
     }
 }

@@ -227,3 +227,19 @@ pub fn other_operator(case: &Case) -> Vec<Case> {
     };
     if [Op::AveragePool, Op::LpPool].contains(&case.op()) { vec![case.with(as_max_pool)] } else { vec![] }
 }
+
+/// A ConvTranspose whose `output_shape` is shorter than its input, as one that crops as much because its kernel is longer.
+pub fn lengthened(case: &Case) -> Vec<Case> {
+    let Some(plan) = case.plan().ok().filter(|_| crate::explain::is_shortened(case)) else { return vec![] };
+    let lengthen = |case: &mut Case| {
+        let mut outs = Vec::new();
+        for (nth, axis) in plan.axes.iter().enumerate() {
+            let (params, steps) =
+                (case.axis_params(nth), ((axis.size - axis.out).max(0) + axis.dilation - 1) / axis.dilation);
+            case.set_axis_params(nth, AxisParams { kernel: params.kernel + steps, ..params });
+            outs.push(axis.out + steps * axis.dilation);
+        }
+        case.node.set(Attr::OutputShape, outs);
+    };
+    vec![case.with(lengthen)]
+}

@@ -1,6 +1,6 @@
 //! Greedy structural shrinking.
 //!
-//! A candidate is strictly simpler than the case, and its kernel, stride and dilation never grow. Most may add no
+//! A candidate is strictly simpler than the case, and its kernel, stride and dilation seldom grow. Most may add no
 //! feature either, because a shrink would then slide into another bug. [`Shrinker::may_have`] lists the exceptions.
 
 mod boundary;
@@ -13,6 +13,7 @@ pub use boundary::Boundary;
 pub use variations::{resized, without};
 
 use crate::edit::{AxisParams, Edit};
+use crate::explain::is_shortened;
 use crate::features::{Feature, Features, Profile};
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
@@ -44,6 +45,8 @@ pub enum Freedom {
 pub struct Complexity {
     /// Maintainers close reports about invalid or empty models, so any other case is the better one.
     pub degenerate: bool,
+    /// So is one that passes ONNX's checker.
+    shortened: bool,
     neighbours: usize,
     features: usize,
     op: convict_core::Op,
@@ -68,6 +71,7 @@ impl Complexity {
             + case.node.p();
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
+            shortened: is_shortened(case),
             neighbours: case.neighbours().count(),
             features: features.len(),
             op: case.op(),
@@ -113,6 +117,9 @@ impl<'a> Shrinker<'a> {
             }
             if self.case == before {
                 self.first_of(geometry::alternatives(&self.case, self.freedom >= Freedom::AnyFeatures))?;
+            }
+            if self.case == before {
+                self.first_of(candidates::lengthened(&self.case))?;
             }
             if self.case == before {
                 self.find_boundaries()?;
@@ -172,7 +179,8 @@ impl<'a> Shrinker<'a> {
         let barer = !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
         let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
         let free = candidates::FREE.iter().copied().chain(spelt_out).collect();
-        self.freedom >= Freedom::AnyFeatures || barer || (self.features | free).includes(features)
+        let lengthened = is_shortened(&self.case) && !is_shortened(candidate);
+        self.freedom >= Freedom::AnyFeatures || barer || lengthened || (self.features | free).includes(features)
     }
 
     /// Takes `candidate` if it is simpler and fails the same way.

@@ -73,7 +73,8 @@ pub fn resized(case: &Case) -> Vec<Case> {
         case.with(|case| case.set_channels(groups, channels * more_channels, filters * more_filters))
     });
     let all = wider.into_iter().chain(changes.map(each_axis));
-    all.filter(|other| other != case && small_plan(other).is_some_and(|plan| !plan.is_empty())).collect()
+    let empty = case.x.contains(&0);
+    all.filter(|other| other != case && small_plan(other).is_some_and(|plan| plan.is_empty() == empty)).collect()
 }
 
 fn small_plan(case: &Case) -> Option<Plan> {

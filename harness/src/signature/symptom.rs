@@ -134,7 +134,10 @@ impl Symptom {
             let misreadings = observed.after_swallowed_error.then(|| vec![SWALLOWED.into()]);
             return Some(Self { late: true, misreadings, ..symptom });
         }
-        symptom.kind = judgement.kind;
+        // Bad elements in a shape that a reading allows may come of a wrong shape as well as of a wrong value.
+        let own_shape = observed.repro.subject.oracle.as_ref().ok().map(|oracle| &oracle.plan.shape);
+        let reshaped = observed.answer().is_some_and(|answer| Some(&answer.shape) != own_shape);
+        symptom.kind = judgement.kind.filter(|_| !reshaped || judgement.positions.is_empty());
         match *class {
             Class::Crash(_, rule) | Class::Hang(rule) => symptom.rule = rule,
             Class::Invalid(rule) => symptom.rule = Some(rule),
@@ -219,7 +222,7 @@ impl Symptom {
             return self.shares_a_misreading(other) || in_part;
         }
         // A wrong maximum has a wrong index too, and where values tie only the index shows.
-        let same_kind = self.kind.is_none() || (self.kind == Some(Kind::Shape)) == (other.kind == Some(Kind::Shape));
+        let same_kind = self.kind.zip(other.kind).is_none_or(|(a, b)| (a == Kind::Shape) == (b == Kind::Shape));
         same_kind && (matches!(self.holds, None | Some(Holds::Other)) || self.holds == other.holds)
     }
 

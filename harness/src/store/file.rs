@@ -21,6 +21,9 @@ pub fn read_text(path: &Path) -> Result<String> {
             [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
             _ => String::from_utf8(bytes).context("it is not UTF-8 text")?,
         };
+        if !text.contains(['\u{feff}', '\r']) {
+            return Ok(text);
+        }
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
     };
     read().with_context(|| format!("cannot read {}", path.display()))

@@ -50,6 +50,9 @@ pub struct Finding {
     pub boundary: Option<Boundary>,
     #[serde(default)]
     pub needs_optimiser: bool,
+    /// With as many threads as the runtime likes, its minimal case gets another verdict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_one_thread: bool,
     #[serde(default)]
     pub flaky: bool,
     /// The offset of the first output that differs.
@@ -159,6 +162,7 @@ impl Finding {
             control: None,
             boundary: None,
             needs_optimiser: false,
+            needs_one_thread: false,
             flaky: false,
             position: None,
             rule: String::new(),
@@ -229,6 +233,7 @@ impl Finding {
         self.aliases.sort();
         self.aliases.dedup();
         self.flaky |= other.flaky;
+        self.needs_one_thread |= other.needs_one_thread && other.case == self.case;
         self.sightings.extend(other.sightings);
         self.sightings.sort();
         self.sightings.dedup();

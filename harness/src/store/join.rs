@@ -1,8 +1,9 @@
 //! Joins the records of one finding from several runs and backends, and groups findings by their cause.
 
-use super::{Finding, Sighting, Status};
+use super::{Finding, Status};
 use crate::signature::{Relation, Signature, relate, suffixed};
 use convict_backends::Spec;
+use std::collections::HashSet;
 
 /// The signatures of a finding's forms.
 fn signatures(finding: &Finding) -> Vec<Signature> {
@@ -20,6 +21,11 @@ fn stem(id: &str) -> &str {
     id.rsplit_once('-').filter(|(_, suffix)| suffix.len() == 4).map_or(id, |(stem, _)| stem)
 }
 
+/// The runs and backends that have shown it.
+fn seen_in(finding: &Finding) -> HashSet<[&String; 3]> {
+    finding.sightings.iter().map(|own| [&own.run, &own.backend, &own.version]).collect()
+}
+
 fn are_one(a: &Finding, b: &Finding) -> bool {
     let named = a.is_named(&b.id) || b.is_named(&a.id);
     if !named && stem(&a.id) != stem(&b.id) {
@@ -29,9 +35,8 @@ fn are_one(a: &Finding, b: &Finding) -> bool {
     if a.symptom.is_none() || b.symptom.is_none() || a.status != Status::New && b.status != Status::New {
         return if a.symptom.is_some() && b.symptom.is_some() { a.id == b.id } else { named };
     }
-    let together = |a: &Sighting, b: &Sighting| (&a.run, &a.backend, &a.version) == (&b.run, &b.backend, &b.version);
     // Triage has told these two apart, and it could run them.
-    if a.id != b.id && a.sightings.iter().any(|own| b.sightings.iter().any(|other| together(own, other))) {
+    if a.id != b.id && !seen_in(a).is_disjoint(&seen_in(b)) {
         return false;
     }
     let [mut own, mut other] = [a, b].map(signatures);

@@ -90,7 +90,7 @@ impl Entry {
             *id = id.trim().to_ascii_lowercase();
             ensure!(Finding::is_id(id), "the id `{id}` is not letters, digits and dashes");
         }
-        ensure!(self.verdict.is_failure(), "{}: `{}` is not the verdict of a finding", self.id, self.verdict);
+        ensure!(self.verdict != Verdict::Agrees, "{}: `{}` is not the verdict of a finding", self.id, self.verdict);
         let agrees = self.symptom.as_ref().is_none_or(|symptom| symptom.verdict == self.verdict);
         ensure!(agrees, "{}: its symptom has another verdict than `{}`", self.id, self.verdict);
         self.backend = self.backend.parse::<Spec>().with_context(|| format!("in {}", self.id))?.label();
@@ -136,11 +136,11 @@ impl Known {
         }
     }
 
-    /// The entries that accuse `target`. Those that share an id are one, with the words of the first.
+    /// The entries that accuse `target`. One that is `unsupported` only keeps an id alive, and accuses nobody. Those that share an id are one, with the words of the first.
     pub fn listed_for(&self, target: &Target) -> Vec<Listed> {
         let accuses = |entry: &&Entry| entry.backend.parse::<Spec>().is_ok_and(|own| own.accused() == target.accused);
         let mut all: Vec<Listed> = Vec::new();
-        for entry in self.entries.iter().filter(accuses) {
+        for entry in self.entries.iter().filter(accuses).filter(|entry| entry.verdict.is_failure()) {
             let controls = [entry.control.clone()].into_iter().chain(std::iter::repeat(None));
             let forms = entry.forms().into_iter().zip(controls);
             let forms = forms.map(|(form, control)| entry.listed_form(form, &target.accused, control)).collect();

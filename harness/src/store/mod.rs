@@ -3,6 +3,7 @@
 mod accept;
 mod file;
 mod finding;
+mod history;
 mod join;
 mod known;
 mod pairs;
@@ -12,6 +13,7 @@ mod variant;
 pub use accept::accept;
 pub use file::{read_text, write_atomically};
 pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status};
+pub use history::{DETAILED_RUNS, copy_history};
 pub use known::{Entry, Known};
 pub use pairs::Pairs;
 pub use run::{ALL_CASES, Counts, Run, Shard, Tally, distinct};
@@ -89,6 +91,7 @@ impl Store {
         let mut store = Self::load(folder)?.unwrap_or_default();
         change(&mut store);
         store.derive();
+        history::set_aside(folder, &mut store.runs)?;
         write_atomically(&path(folder), (serde_json::to_string_pretty(&store)? + "\n").as_bytes())?;
         Ok(store)
     }
@@ -104,7 +107,9 @@ impl Store {
     pub fn merge(&mut self, mut other: Self) {
         for run in std::mem::take(&mut other.runs) {
             let further = self.runs.iter().all(|own| own.id != run.id || own.progress() <= run.progress());
-            if further { &mut *self } else { &mut other }.forget(&run.id);
+            if self.runs.iter().any(|own| own.id == run.id) {
+                if further { &mut *self } else { &mut other }.forget(&run.id);
+            }
             self.runs.extend(further.then_some(run));
         }
         self.findings.extend(other.findings);
@@ -113,9 +118,13 @@ impl Store {
 
     /// What the run called `id` found, under the ids that the findings have here.
     pub fn only_run(&self, id: &str) -> Self {
-        let mut store = self.clone();
-        self.runs.iter().filter(|run| run.id != id).for_each(|run| store.forget(&run.id));
-        store.findings.retain(|finding| !finding.sightings.is_empty());
+        let narrow = |finding: &Finding| {
+            let mut finding = finding.clone();
+            finding.sightings.retain(|sighting| sighting.run == id);
+            Some(finding).filter(|finding| !finding.sightings.is_empty())
+        };
+        let runs = self.runs.iter().filter(|run| run.id == id).cloned().collect();
+        let mut store = Self { runs, findings: self.findings.iter().filter_map(narrow).collect(), ..Self::default() };
         store.derive();
         store
     }
@@ -197,7 +206,7 @@ impl Store {
     }
 }
 
-/// Fills in what follows from a finding's sightings and behaviour.
+/// Fills in what follows from a finding's sightings and behaviour. `runs` are in the order of their ids.
 fn summarise(finding: &mut Finding, runs: &[Run]) {
     let Some(latest) = finding.sightings.iter().map(|sighting| &sighting.run).max() else { return };
     let current = || finding.sightings.iter().filter(|sighting| sighting.run == *latest);
@@ -210,7 +219,9 @@ fn summarise(finding: &mut Finding, runs: &[Run]) {
     }
     let mut by_stream: BTreeMap<&str, u64> = BTreeMap::new();
     for ((id, ..), hits) in by_run {
-        let most = by_stream.entry(runs.iter().find(|run| run.id == *id).map_or(id, |run| &run.stream)).or_default();
+        let most = by_stream
+            .entry(runs.binary_search_by(|run| run.id.cmp(id)).map_or(id, |nth| &runs[nth].stream))
+            .or_default();
         *most = hits.max(*most);
     }
     finding.hits = by_stream.values().sum();

@@ -85,24 +85,32 @@ impl Tally {
 }
 
 impl Run {
-    pub(super) fn progress(&self) -> (u64, bool) {
-        (self.backends.iter().map(Tally::cases).sum(), self.finished)
+    pub(super) fn progress(&self) -> (u64, bool, bool) {
+        (self.backends.iter().map(Tally::cases).sum(), self.finished, self.has_details())
+    }
+
+    pub(super) fn has_details(&self) -> bool {
+        self.backends.iter().any(|tally| !tally.features.is_empty())
+    }
+
+    pub(super) fn drop_details(&mut self) {
+        for tally in &mut self.backends {
+            (tally.features, tally.pairs, tally.kernels, tally.shrink_runs) = Default::default();
+        }
     }
 }
 
 /// For each stream and backend, the tally that got furthest.
 pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
-    let mut furthest: Vec<(&str, &Tally)> = Vec::new();
+    let (mut furthest, mut places) = (Vec::<&Tally>::new(), BTreeMap::new());
     for (run, tally) in runs.iter().flat_map(|run| run.backends.iter().map(move |tally| (run, tally))) {
-        let same = |(stream, other): &&mut (&str, &Tally)| {
-            *stream == run.stream && (&other.backend, &other.version) == (&tally.backend, &tally.version)
-        };
-        match furthest.iter_mut().find(same) {
-            Some((_, other)) => *other = std::cmp::max_by_key(*other, tally, |tally| tally.cases()),
-            None => furthest.push((&run.stream, tally)),
+        let place = *places.entry((&run.stream, &tally.backend, &tally.version)).or_insert(furthest.len());
+        match furthest.get_mut(place) {
+            Some(other) => *other = std::cmp::max_by_key(*other, tally, |tally| tally.cases()),
+            None => furthest.push(tally),
         }
     }
-    furthest.into_iter().map(|(_, tally)| tally).collect()
+    furthest
 }
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {

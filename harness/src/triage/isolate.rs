@@ -156,7 +156,9 @@ fn with_qualifiers(trials: &mut Trials, trigger: Trigger, witnesses: &[Repro], s
         let words = Trigger::of(&witness.subject);
         let negated = |qualifier: Qualifier| {
             let repro = witness.with_case(without(&witness.subject, qualifier.into(), &trigger, 1).pop()?);
-            (words.has(qualifier.into()) && trigger.is_in(&Trigger::of(&repro.subject))).then_some((qualifier, repro))
+            // An empty axis brings features with it that a filled one cannot have.
+            let keeps_the_rest = qualifier == Qualifier::EmptyInput || trigger.is_in(&Trigger::of(&repro.subject));
+            (words.has(qualifier.into()) && keeps_the_rest).then_some((qualifier, repro))
         };
         let (tested, repros): (Vec<_>, Vec<_>) =
             std::mem::take(&mut candidates).into_iter().filter_map(negated).unzip();

@@ -4,7 +4,7 @@ use super::form::{Form, Owner, SECOND_CHANCES, State};
 use super::isolate::Sample;
 use super::trials::{Failure, Trial, Trials};
 use super::{Triage, isolate};
-use crate::judge::Verdict;
+use crate::judge::{Kind, Verdict};
 use crate::run::{Cpu, Executor, Observed, Repro, Target, Worker};
 use crate::signature::{Refusal, Signature, Symptom, Trigger};
 use anyhow::Result;
@@ -209,6 +209,10 @@ fn recurring(trials: &mut Trials, listed: &ListedForm, failure: Failure) -> Resu
 /// The signature that `listed` has in this run, if its case still fails as the list says.
 fn as_it_is_today(listed: &ListedForm, today: &Symptom, target: &Target) -> Option<Signature> {
     let mut signature = listed.signature.clone();
+    // The answer that was called wrong is now one of a reading's alternatives.
+    if signature.symptom.verdict == Verdict::Wrong && today.reading.is_some() && today.kind != Some(Kind::Validation) {
+        return Some(Signature::new(signature.target, signature.op, today.clone(), Trigger::default()));
+    }
     if let Some(words) = &listed.without_symptom {
         // All that format 1 stored of a symptom is its verdict, and the first words of its trigger.
         let same_text = today.text == words.first().cloned().map(Refusal::from);

@@ -8,6 +8,7 @@ use convict::judge::Subject;
 use convict::run::{Backend, Cpu, Repro, Target, TimeLimit, Workers};
 use convict::signature::Trigger;
 use convict::store::{self, Finding, Known, Shard, Status, Store};
+use convict_backends::Spec;
 use convict_backends::protocol::{Description, Reply};
 use convict_core::oracle::Oracle;
 use convict_core::{Answer, Case, Op, Outcome};
@@ -82,11 +83,13 @@ pub struct Fake {
     pub version: &'static str,
     pub cpu: Cpu,
     pub requests: Arc<Mutex<Vec<Request>>>,
+    /// The other settings that it can start.
+    pub others: Vec<Self>,
     used: bool,
     spoilt: Option<&'static str>,
 }
 
-fn right(oracle: &Oracle, indexed: bool) -> Answer {
+pub fn right(oracle: &Oracle, indexed: bool) -> Answer {
     let (shape, all) = (oracle.plan.shape.clone(), || 0..oracle.plan.outputs());
     Answer {
         values: all().map(|at| oracle.at(at).value().unwrap_or(0.0)).collect(),
@@ -121,11 +124,24 @@ fn reshape(answer: &mut Answer, change: fn(&mut [i64])) {
 impl Fake {
     pub fn new(bugs: impl IntoIterator<Item = Bug>) -> Self {
         let bugs = bugs.into_iter().collect();
-        Self { bugs, spec: "ort", version: "2.0", cpu: Cpu::Avx2, requests: Arc::default(), used: false, spoilt: None }
+        Self {
+            bugs,
+            spec: "ort",
+            version: "2.0",
+            cpu: Cpu::Avx2,
+            requests: Arc::default(),
+            others: vec![],
+            used: false,
+            spoilt: None,
+        }
     }
 
     pub fn on(self, cpu: Cpu) -> Self {
         Self { cpu, ..self }
+    }
+
+    pub fn beside(self, other: Self) -> Self {
+        Self { others: vec![other], ..self }
     }
 
     pub fn named(self, spec: &'static str, version: &'static str) -> Self {
@@ -198,6 +214,10 @@ impl Workers for Fake {
 
     fn fork(&self) -> Box<dyn Workers> {
         Box::new(Self { used: false, spoilt: None, ..self.clone() })
+    }
+
+    fn start_other(&self, spec: &Spec) -> Option<Backend> {
+        self.others.iter().find(|other| other.spec == spec.to_string()).map(Self::backend)
     }
 }
 

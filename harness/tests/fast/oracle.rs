@@ -1,9 +1,10 @@
 //! The oracle's readings and bounds, through the verdicts that they lead to.
 
 use crate::common::case;
+use convict::generate::{Generator, Tier};
 use convict::judge::{Subject, Tolerance, Verdict, Verdict::*};
-use convict_core::oracle::Oracle;
-use convict_core::{Answer, Outcome};
+use convict_core::oracle::{Expected, Oracle};
+use convict_core::{Answer, Op, Outcome};
 
 #[track_caller]
 fn answer(line: &str, outputs: &[f64], indices: &[i64]) -> Verdict {
@@ -64,7 +65,7 @@ fn special_values_have_named_readings() {
 fn rounding_is_bounded_by_the_data_and_not_by_a_setting() {
     let ulps = |value: f32, count: u32| f64::from(f32::from_bits(value.to_bits() + count));
     let average = "AveragePool x=1x1x3 kernel_shape=3 data=[1,2,4]";
-    assert_eq!([2, 3].map(|count| answer(average, &[ulps(7.0 / 3.0, count)], &[])), [Agrees, Wrong]);
+    assert_eq!([2, 16].map(|count| answer(average, &[ulps(7.0 / 3.0, count)], &[])), [Agrees, Wrong]);
     assert_eq!(answer("Conv x=1x1x2 w=1x1x2 data=[1,2][3,4]", &[ulps(11.0, 1)], &[]), Wrong);
     let real = "Conv x=1x1x2 w=1x1x2 data=[1.5,2.25][3,4]";
     assert_eq!([2, 64].map(|count| answer(real, &[ulps(13.5, count)], &[])), [Agrees, Wrong]);
@@ -122,4 +123,80 @@ fn a_constant_that_fits_only_the_oracle_s_reading_may_be_refused() {
         refusal(&format!("MaxPool opset={opset} x=1x1x4 kernel_shape=1 strides=2 ceil_mode=1 after=Add:{constant}"))
     };
     assert_eq!([chain(18, "D"), chain(18, "Cx1"), chain(22, "D")], [Ambiguous, RefusesValid, RefusesValid]);
+}
+
+#[test]
+fn a_reading_excuses_its_alternatives_and_nothing_else() {
+    let nan = f64::NAN;
+    for (line, fair, unfair) in [
+        ("MaxPool opset=21 x=1x1x2 kernel_shape=1 strides=2 ceil_mode=1", &[1., 0.][..], &[7., 0.][..]),
+        ("MaxPool x=1x1x3 kernel_shape=2 strides=2 auto_pad=VALID ceil_mode=1", &[2., 3.], &[2., 7.]),
+        ("AveragePool x=1x1x3 kernel_shape=1 strides=3 auto_pad=SAME_UPPER", &[2.], &[7.]),
+        ("MaxPool x=1x1x1 kernel_shape=2 strides=2", &[1.], &[7.]),
+        ("MaxPool x=1x1x3 kernel_shape=3 data=[1,nan,2]", &[2.], &[7.]),
+        ("MaxPool x=1x1x2 kernel_shape=2 data=[1e-40,-1]", &[0.], &[-1.]),
+        ("Conv x=1x1x2 w=1x1x2 data=[1e-40,0][1e30,1]", &[0.], &[1e-9]),
+        ("Conv x=1x1x1 w=1x1x2 pads=1,0 data=[2][inf,3]", &[6.], &[7.]),
+        ("ConvTranspose x=1x1x1 w=1x1x2 pads=0,1 data=[2][3,inf]", &[nan], &[7.]),
+        ("ConvTranspose x=1x1x1 w=1x1x1 strides=2 auto_pad=SAME_UPPER data=[2][3]", &[6.], &[7.]),
+        ("ConvTranspose x=1x1x1 w=1x1x1 output_shape=3 data=[2][3]", &[0., 6., 0.], &[6., 0., 7.]),
+        ("ConvTranspose opset=10 x=1x1x1 w=1x1x2 auto_pad=SAME_UPPER data=[2][3,4]", &[8.], &[7.]),
+        ("MaxUnpool x=1x1x2 kernel_shape=1 data=[3,4][0,0]", &[3., 0.], &[7., 0.]),
+    ] {
+        assert_eq!([answer(line, fair, &[]), answer(line, unfair, &[])], [Ambiguous, Wrong], "{line}");
+    }
+    let wide = "ConvTranspose x=1x1x1 w=1x1x1 dilations=2 output_padding=1 data=[2][3]";
+    assert_eq!([refusal(wide), answer(wide, &[6., 0.], &[]), answer(wide, &[6., 7.], &[])], [Ambiguous, Agrees, Wrong]);
+    let indexed = "MaxPool x=1x1x3 kernel_shape=2 strides=2 indices data=[1,nan,1]";
+    assert_eq!([0, 2].map(|index| answer(indexed, &[1.], &[index])), [Ambiguous, Wrong]);
+}
+
+/// The verdict on the oracle's own outputs, once `change` has had each.
+fn changed(subject: &Subject, tolerance: Tolerance, change: impl Fn(f64) -> f64) -> Option<Verdict> {
+    let oracle = subject.oracle.as_ref().ok()?;
+    let mut answer = crate::fake::right(oracle, subject.case.node.indices);
+    answer.values.iter_mut().for_each(|value| *value = change(*value));
+    Some(subject.judge(&Outcome::Answered(vec![answer]), tolerance).verdict)
+}
+
+#[test]
+fn garbage_is_excused_on_no_case_with_a_defined_output() {
+    let generator = Generator::new(Op::ALL, Tier::Small).with_neighbours();
+    let mut accused = 0;
+    for subject in (0..2500).map(|nth| Subject::new(generator.nth(0, nth))) {
+        let Ok(oracle) = &subject.oracle else { continue };
+        if (0..oracle.plan.outputs()).all(|at| oracle.at(at) == Expected::Undefined) {
+            continue;
+        }
+        for tolerance in [Tolerance::Derived, Tolerance::Transforms] {
+            let verdict = changed(&subject, tolerance, |_| 12345.0).unwrap();
+            assert!([Wrong, Unsupported].contains(&verdict), "{verdict}: {}", subject.case);
+            accused += usize::from(verdict == Wrong);
+        }
+    }
+    assert!(accused > 4000, "{accused}");
+}
+
+#[test]
+fn an_average_may_be_scaled_by_a_rounded_reciprocal() {
+    let generator = Generator::new(&[Op::AveragePool, Op::GlobalAveragePool], Tier::Small);
+    for subject in (0..1500).map(|nth| Subject::new(generator.nth(0, nth))) {
+        let round = |value| subject.case.dtype.round(value);
+        assert_ne!(changed(&subject, Tolerance::Derived, |y| round(round(y * 3.0) * round(1.0 / 3.0))), Some(Wrong));
+    }
+    // Each term is scaled before it is added, so the exact sum of 0 is missed.
+    let scaled = [1.0, 6.0, -7.0].iter().fold(0.0, |sum, x: &f32| sum + x * (1.0 / 3.0));
+    assert_eq!(answer("AveragePool x=1x1x3 kernel_shape=3 data=[1,6,-7]", &[f64::from(scaled) + 1e-7], &[]), Agrees);
+}
+
+#[test]
+fn winograd_s_bound_is_only_for_what_winograd_could_give() {
+    let off = |line: &str, by: f64| changed(&Subject::new(case(line)), Tolerance::Transforms, |y| y + by).unwrap();
+    let dense = "Conv x=1x64x6x6 w=2x64x3x3 data=ints:1";
+    assert_eq!([0.25, 1.0, 1e4 + 0.25].map(|by| off(dense, by)), [Agrees, Wrong, Wrong]);
+    assert_eq!(off("Conv x=1x64x6x6 w=2x64x3x3 strides=2,2 data=ints:1", 0.25), Wrong);
+    assert_eq!(off("Conv x=1x64x6x6 w=2x64x1x1 data=ints:1", 0.25), Wrong);
+    for half in ["Conv float16 x=1x4x6x6 w=2x4x3x3 data=ints:1", "Conv bfloat16 x=1x8x6x6 w=2x8x3x3 data=ints:1"] {
+        assert_eq!([0.0, 8.0].map(|by| off(half, by)), [Agrees, Unsupported]);
+    }
 }

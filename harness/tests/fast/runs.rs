@@ -177,3 +177,75 @@ fn a_worker_that_swallowed_an_error_runs_nothing_more() {
     fake.backend().executor().run(&repros, RunSettings::ALONE).unwrap();
     assert_eq!(fake.requests.lock().unwrap().iter().map(|request| request.fresh).collect::<Vec<_>>(), [true, true]);
 }
+
+#[test]
+fn a_refusal_past_a_documented_limit_is_unsupported_unless_a_reading_comes_first() {
+    let refuses = Fake::new([when(|_| true, refuse("no"))]);
+    let judge = |fake: Fake, line: &str| {
+        let observed = fake.backend().executor().run_one(&case(line).into(), RunSettings::ALONE);
+        let judgement = observed.unwrap().judgement;
+        format!("{}: {}", judgement.verdict, judgement.message)
+    };
+    let torch = |line| judge(refuses.clone().named("torch", "2.0"), line);
+    assert!(torch("MaxPool x=1x1x4 kernel_shape=3 pads=2,2").starts_with("unsupported: a documented limit: libtorch"));
+    assert_eq!(torch("MaxPool x=1x1x4 kernel_shape=3 dilations=2 pads=2,2"), "refuses-valid: no");
+    assert_eq!(torch("Conv x=1x1x4 w=1x1x3 pads=2,2"), "refuses-valid: no");
+    let old = "MaxPool opset=6 x=1x1x2 kernel_shape=2";
+    assert!(judge(refuses.clone(), old).ends_with("from opset 7"));
+    assert_eq!(judge(Fake::new([]), old), "agrees: ");
+    assert!(judge(refuses, "ConvTranspose opset=6 x=1x1x1 w=1x1x1 output_shape=2").starts_with("ambiguous"));
+}
+
+#[test]
+fn older_runs_keep_their_counts_by_feature_beside_the_store() {
+    let (sandbox, night) = (Sandbox::new(), Run::of(&three_bugs()).fuzz(300, 4));
+    let (text, id) = (serde_json::to_string(&night).unwrap(), &night.runs[0].id);
+    for nth in 0..40 {
+        let own = text.replace(id, &format!("2026-01-{nth:02}")).replace("seed 4", &format!("seed {nth}"));
+        sandbox.write(&format!("{nth}/findings.json"), own);
+    }
+    let nights = convict_core::join(0..40, " ");
+    for merge in
+        [format!("merge {nights} --reports all"), "merge all --reports copy".into(), "merge 0 1 --reports copy".into()]
+    {
+        sandbox.convict(&merge).expect(1);
+    }
+    let store = Store::open(&sandbox.path("copy")).unwrap();
+    let detailed: Vec<bool> = store.runs.iter().map(|run| !run.backends[0].features.is_empty()).collect();
+    assert_eq!(detailed, [vec![false; 8], vec![true; 32]].concat());
+    assert_eq!([store.backends[0].cases(), store.findings[0].hits], [40 * 300, 40 * night.findings[0].hits]);
+    let history = std::fs::read_dir(sandbox.path("copy/history")).unwrap();
+    let read = |entry: std::fs::DirEntry| serde_json::from_slice(&std::fs::read(entry.path()).unwrap()).unwrap();
+    let set_aside: Vec<convict::store::Run> = history.flatten().map(read).collect();
+    assert_eq!(set_aside.len(), 8);
+    assert!(set_aside.iter().all(|run| run.backends[0].features == night.runs[0].backends[0].features));
+}
+
+#[test]
+fn a_draft_says_what_the_failure_needs_and_what_the_model_is() {
+    let bugs = [bug("dilated axis; Relu after", Off(1.0)), bug("count_include_pad; ceil overhang", Off(1.0))];
+    let threaded = Fake::new([bugs[1].clone()]).named("openvino:threads=all", "2.0");
+    let fake = Fake::new(bugs).named("openvino", "2.0").beside(threaded);
+    let overhang = "AveragePool x=1x1x3 kernel_shape=2 strides=2 ceil_mode=1 count_include_pad=1";
+    let (sandbox, store) = (Sandbox::new(), Run::of(&fake).feed(&[&format!("{DILATED} after=Relu"), overhang]));
+    sandbox.write("reports/latest/findings.json", serde_json::to_string(&store).unwrap());
+    sandbox.convict("export --all --to out").expect(0);
+    let [chain, node] = [0, 1].map(|nth| sandbox.read(&format!("out/{}/report.md", store.findings[nth].id)));
+    for (words, in_chain) in [
+        ("A chain of MaxPool → Relu", true),
+        ("needs one thread", true),
+        ("One Average", false),
+        ("by convention", false),
+    ] {
+        assert_eq!([chain.contains(words), node.contains(words)], [in_chain, !in_chain], "{words}");
+    }
+}
+
+#[test]
+fn a_minimal_case_passes_onnx_s_checker_if_any_can() {
+    let shortened = "ConvTranspose x=1x1x5 w=1x1x1 output_shape=2";
+    let crops = |own: &Subject| has(own, "output_shape") && own.case.plan().unwrap().axes[0].pad_begin > 0;
+    let store = Run::of(&Fake::new([when(crops, Off(1.0))])).feed(&[shortened]);
+    let minimal = &store.findings[0].case;
+    assert!(minimal.node.ints(Attr::OutputShape).unwrap()[0] >= minimal.x[2], "{minimal}");
+}

@@ -430,6 +430,27 @@ fn a_hang_is_shrunk_under_a_short_time_limit() {
 }
 
 #[test]
+fn a_hang_in_a_shared_model_costs_at_most_fifteen_time_limits() {
+    let words = "3 axes; dilated axis; groups";
+    let fake = Fake::new([bug(words, Hang)]);
+    let store = Run::of(&fake).fuzz(600, 0);
+    let requests = fake.requests.lock().unwrap();
+    let hung = requests.iter().filter(|one| one.cases.iter().any(|case| has(&Subject::new(case.clone()), words)));
+    let limits: f64 = hung.map(|request| if request.time == TimeLimit::Full { 1.0 } else { 0.05 }).sum();
+    assert_eq!(told(&store).len(), 1);
+    assert!(limits <= 15.0 * store.findings[0].hits as f64, "{limits}");
+}
+
+#[test]
+fn an_entry_whose_answer_has_become_a_fair_one_stays_known() {
+    let line = "ConvTranspose x=1x1x1 w=1x1x1 strides=2 auto_pad=SAME_UPPER";
+    let list = format!("[[finding]]\nid = 'old'\nbackend = 'ort'\nverdict = 'wrong'\ntrigger = []\ncase = '{line}'\n");
+    let fake = Fake::new([misreading("negative SAME pad", |case| drop(case.node.attrs.remove(&Attr::AutoPad)))]);
+    let store = Run { ops: vec![Op::ConvTranspose], ..Run::of(&fake).known(&list) }.feed(&[line]);
+    assert_eq!(told(&store), ["known ambiguous: SAME with a negative total pad"]);
+}
+
+#[test]
 fn a_swallowed_error_is_one_cause_with_the_refusal_that_it_hides() {
     let bugs =
         [bug("dilated axis; batch > 1; dynamic shape", Swallow), bug("dilated axis; batch > 1", refuse("no room"))];

@@ -110,7 +110,7 @@ fn every_released_id_names_the_bug_of_its_case() {
             let batch = executor.run(&[Repro::new(old.case.clone(), old.then.clone())], RunSettings::ALONE).unwrap();
             let (filed, expected) = (
                 triage.file(executor, &batch, 0).unwrap(),
-                entry.form_named(&old.id).cpus.contains(&backend.target.cpu),
+                entry.forms().iter().any(|form| form.case == old.case && form.cpus.contains(&backend.target.cpu)),
             );
             if (expected || filed.verdict == old.verdict) && filed.known.as_ref() != Some(&entry.id) {
                 misfiled.push(format!("{} is {}, under {:?}", old.id, filed.verdict, filed.known));

@@ -3,17 +3,15 @@
 use crate::support::{ONNX, Sandbox, python, run, script, shared, text};
 use convict::generate::{Generator, Tier};
 use convict_core::oracle::Plan;
-use convict_core::{Attr, Case, Op, onnx};
+use convict_core::{Case, Op, onnx};
 
 #[test]
 fn valid_models_pass_onnx_s_checker() {
     let sandbox = Sandbox::new();
-    // ONNX's shape inference gives up half-way on a ConvTranspose whose output_shape is shorter than its input.
-    let shortened = |case: &Case| {
-        case.node.ints(Attr::OutputShape).is_some_and(|out| out.iter().zip(&case.x[2..]).any(|(out, size)| out < size))
-    };
     let generator = Generator::new(Op::ALL, Tier::Small).with_neighbours();
-    let valid = (0..2500).map(|nth| generator.nth(1, nth)).filter(|case| Plan::new(case).is_ok() && !shortened(case));
+    let valid = (0..2500)
+        .map(|nth| generator.nth(1, nth))
+        .filter(|case| Plan::new(case).is_ok() && !convict::explain::is_shortened(case));
     valid
         .take(2000)
         .enumerate()
@@ -33,4 +31,16 @@ fn the_oracle_agrees_with_onnx_s_own_node_tests() {
         let contradicts = text(line, "source").ends_with("maxunpool_export_with_output_shape");
         assert_eq!(line["verdict"], if contradicts { "ambiguous" } else { "agrees" }, "{}", line["source"]);
     }
+}
+
+#[test]
+fn a_listed_case_passes_onnx_s_checker_or_its_draft_says_why_not() {
+    let (sandbox, known) = (Sandbox::new(), convict::store::Known::load(None).unwrap());
+    let unexplained = |case: &Case| case.plan().is_ok() && convict::explain::checker_objection(case).is_none();
+    let entries: Vec<_> = known.entries.iter().filter(|entry| unexplained(&entry.case)).collect();
+    entries.iter().for_each(|entry| sandbox.write(&format!("{}/model.onnx", entry.id), onnx::model(&[&entry.case])));
+    let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
+    assert_eq!(checked.out.trim(), format!("{} checked", entries.len()));
+    let wrong = known.entries.iter().filter(|entry| entry.verdict == convict::judge::Verdict::Wrong);
+    assert!(wrong.clone().count() > 30 && wrong.into_iter().all(|entry| unexplained(&entry.case)));
 }

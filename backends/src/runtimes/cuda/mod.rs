@@ -43,6 +43,7 @@ pub static HOST: Runtime = Runtime {
     finish_setup: |spec| host::compile(&Faults::of(spec)?.source()?).map(drop),
     isa_environment: |_| vec![],
     footprint: |_, _, _| 0,
+    documented_limit: |_, _| None,
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
 };
 

@@ -6,7 +6,7 @@ use crate::cost;
 use crate::package::{Contents, Libraries, Package, Wheel};
 use crate::protocol::Description;
 use crate::setup;
-use crate::spec::{Export, Runtime, Spec};
+use crate::spec::{Export, Runtime, Spec, THREADS};
 use anyhow::{Result, anyhow, ensure};
 use convict_core::oracle::Plan;
 use convict_core::tensor::Role;
@@ -20,7 +20,7 @@ const PINNED: &str = "2026.5.1";
 pub static RUNTIME: Runtime = Runtime {
     name: "openvino",
     export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
-    options: &[],
+    options: &[THREADS],
     package: Some(&Package {
         pinned: PINNED,
         // The crate refuses earlier ones, whose element types are numbered differently.
@@ -47,6 +47,7 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: |_| Ok(()),
     isa_environment: onednn_environment,
     footprint,
+    documented_limit: |_, _| None,
     open,
 };
 
@@ -80,7 +81,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let mut core = Core::new()?;
     // Some CPUs default to bfloat16.
     core.set_property(&DeviceType::CPU, &RwPropertyKey::HintInferencePrecision, "f32")?;
-    core.set_property(&DeviceType::CPU, &RwPropertyKey::InferenceNumThreads, "1")?;
+    core.set_property(&DeviceType::CPU, &RwPropertyKey::InferenceNumThreads, &spec.threads().unwrap_or(0).to_string())?;
     // Pinned, every worker would share the first core.
     core.set_property(&DeviceType::CPU, &RwPropertyKey::Other("ENABLE_CPU_PINNING".into()), "NO")?;
     // Profiling names the kernel that each node got.

@@ -28,7 +28,7 @@ pub static RUNTIME: Runtime = Runtime {
     name: "ort",
     export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
     options: &[
-        Setting { key: "opt", purpose: Purpose::OptimiserOff, read: |value| choice(value, &["on", "off"]) },
+        Setting { key: "opt", purpose: Purpose::Optimiser, read: |value| choice(value, &["on", "off"]) },
         DEVICE,
     ],
     package: Some(&Package {
@@ -64,6 +64,7 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
     footprint,
+    documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),
     open,
 };
 

@@ -30,6 +30,7 @@ pub static PYTHON: Runtime = Runtime {
     finish_setup: |_| Ok(()),
     isa_environment: |_| vec![],
     footprint: |_, case, plan| 4 * (cost::input_bytes(case) + cost::output_bytes(case, plan)),
+    documented_limit: |_, _| None,
     open,
 };
 
@@ -139,7 +140,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
     let greeting: Greeting = protocol::parse(&frame)?.0;
     let description = greeting.description().map_err(|why| anyhow!("{why} (in {})", program.display()))?;
-    interpreter.description = Description { transforms: true, renews: true, ..description };
+    interpreter.description = Description { renews: true, ..description };
     Ok(Box::new(interpreter))
 }
 

@@ -66,6 +66,11 @@ pub static RUNTIME: Runtime = Runtime {
         let hidden = case.op() == Op::MaxPool && !case.node.indices && plan.axes.len() > 1;
         cost::output_bytes(case, plan) + if hidden { 8 * plan.outputs() as u64 } else { 0 }
     },
+    documented_limit: |case, plan| {
+        let too_wide = case.node.weights.is_none() && plan.axes.iter().any(|axis| axis.pad_begin > axis.span() / 2);
+        (too_wide && case.op() != Op::MaxUnpool)
+            .then_some("libtorch's pools take a pad of at most half the dilated kernel")
+    },
     open,
 };
 

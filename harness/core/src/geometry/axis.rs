@@ -1,7 +1,5 @@
 //! The geometry of one spatial axis.
 
-use super::Reading;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
     Explicit(i64, i64),
@@ -147,7 +145,7 @@ impl Axis {
     }
 
     /// By how much `out` windows reach past the bare input.
-    fn total_pad_needed(&self) -> i64 {
+    pub(super) fn total_pad_needed(&self) -> i64 {
         (self.out - 1) * self.stride + self.span() - self.size
     }
 
@@ -197,23 +195,7 @@ impl Axis {
         self.out > 0 && (empty(self.out - 1) || (0..self.out.min(period)).any(empty))
     }
 
-    /// The reading by which this axis could have `out` windows instead. `settled`: the text says which are dropped.
-    pub fn reading_with(&self, out: i64, settled: bool) -> Option<Reading> {
-        if self.transposed {
-            return None;
-        }
-        let starting_before_the_end = ceil_div(self.size + self.pad_begin, self.stride);
-        match self.padding {
-            Padding::Valid if self.ceil_mode && out == self.ceil_formula() => Some(Reading::ValidCeil),
-            Padding::Explicit(..) => {
-                let keeps = self.dropped && out == self.out + 1;
-                let drops_all = out == starting_before_the_end && out < self.out;
-                let drops_in_floor_mode = !self.ceil_mode && out == self.out - 1 && out >= starting_before_the_end;
-
-                (drops_all && (self.ceil_mode || !settled) || (keeps || drops_in_floor_mode) && !settled)
-                    .then_some(Reading::DroppedWindow)
-            }
-            _ => None,
-        }
+    pub(super) fn windows_starting_before_the_end(&self) -> i64 {
+        ceil_div(self.size + self.pad_begin, self.stride)
     }
 }

@@ -1,5 +1,6 @@
 //! Whether a node is valid, its shapes, and which inputs each output reads.
 
+mod alternatives;
 mod axis;
 mod plan;
 mod reading;
@@ -12,12 +13,32 @@ pub use reading::Reading;
 pub use rule::Rule;
 pub use window::Window;
 
+use crate::neighbour::Broadcast;
 use crate::{Attr, Case, Neighbour, Node, Op};
 
 impl Case {
     /// Its geometry, or the first rule that it breaks.
     pub fn plan(&self) -> Result<Plan, Rule> {
         Plan::new(self)
+    }
+
+    /// The other fair readings of one of its axes.
+    pub fn alternatives_of(&self, axis: &Axis) -> Vec<(Reading, Axis)> {
+        // LpPool's text has never said that a window is dropped.
+        axis.alternatives(self.opset, self.opset >= 22 && self.op() != Op::LpPool)
+    }
+
+    /// The spatial axes along which a constant after the node has the output's extent.
+    pub fn axes_spanned_after(&self) -> impl Iterator<Item = usize> {
+        let rank = self.x.len().saturating_sub(2);
+        (0..rank).filter(move |axis| {
+            self.after.iter().any(|neighbour| match neighbour {
+                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) => {
+                    axes.iter().rev().nth(rank - 1 - axis) == Some(&true)
+                }
+                _ => false,
+            })
+        })
     }
 
     /// Whether it is valid, and too large to check whole.

@@ -15,7 +15,7 @@ pub struct Plan {
     pub axes: Vec<Axis>,
     /// The output's shape.
     pub shape: Vec<i64>,
-    /// A reading that the whole node rests on: its shape, its values, and whether it is valid at all.
+    /// A reading by which the node may not be valid at all.
     pub unsettled: Option<Reading>,
 }
 
@@ -152,14 +152,7 @@ fn whole(&size: &i64) -> Axis {
 }
 
 fn unsettled_transposed(axis: &Axis, opset: i64) -> Option<Reading> {
-    let fitted = matches!(axis.padding, Padding::Fitted { .. });
-    let split_matters =
-        (fitted || axis.is_same()) && axis.pad_begin != axis.pad_end || axis.is_same() && axis.stride > 1;
-    match () {
-        () if fitted && axis.pad_end < 0 => Some(Reading::LongOutput),
-        () if opset < 11 && split_matters => Some(Reading::OldSplit),
-        () => (axis.output_padding >= axis.stride).then_some(Reading::WideOutputPadding),
-    }
+    axis.unsettled_crop(opset).or((axis.output_padding >= axis.stride).then_some(Reading::WideOutputPadding))
 }
 
 /// Gives MaxUnpool its `output_shape`. Behind a MaxPool it is that one's inverse, which settles what the indices mean.

@@ -1,7 +1,7 @@
 //! The places where the specification is silent or contradicts itself, and the reading that the oracle takes.
 
 crate::named_enum! {
-    /// Departing from one of these is `ambiguous`, never `wrong`.
+    /// Taking one of the alternatives that these list is `ambiguous`. Anything else is `wrong`.
     pub enum Reading {
         DroppedWindow = "ceil_mode window that starts past the input",
         ValidCeil = "VALID with ceil_mode",
@@ -32,7 +32,8 @@ impl Reading {
                  description promises a ceiling. The oracle follows the formula."
             }
             Self::NegativeSamePad => {
-                "The formula for SAME padding can give a negative pad, which pads forbids. The oracle uses 0."
+                "The formula for SAME padding can give a negative pad, which pads forbids. The oracle uses 0, and \
+                 in ConvTranspose adds the extra outputs at the end."
             }
             Self::EmptyWindow => {
                 "Any pad of 0 or more is allowed, so a window can hold no input element, and the text gives such a \

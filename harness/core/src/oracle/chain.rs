@@ -13,7 +13,7 @@ use crate::{Case, DType, unravel, volume};
 /// The roundings allowed to one neighbour. BatchNormalization needs the most: a root, a division and four more steps.
 const ROUNDINGS: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Chain {
     after: Vec<(Neighbour, Vec<Source>)>,
     /// How many neighbours can round.
@@ -68,6 +68,12 @@ impl Chain {
         chain.arithmetic = case.neighbours().filter(|neighbour| neighbour.is_arithmetic()).count();
         chain.after = case.after.iter().map(|neighbour| (neighbour.clone(), take(neighbour))).collect();
         (chain, sources)
+    }
+
+    /// With `neighbours` in place of those after the node, and the same constants.
+    pub fn with_after(&self, neighbours: Vec<Neighbour>) -> Self {
+        let constants = self.after.iter().map(|(_, constants)| constants.clone());
+        Self { after: neighbours.into_iter().zip(constants).collect(), ..self.clone() }
     }
 
     pub fn is_idle(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The oracle: what the ONNX specification says that a case gives. It shares no code with any backend.
 
+mod alternatives;
 mod chain;
 mod scatter;
 mod value;

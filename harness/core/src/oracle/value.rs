@@ -1,9 +1,9 @@
 //! The value of any single output, and how far a correct implementation may be from it.
 
 use super::chain::Chain;
-use super::{Plan, Reading, Rule, Window, scatter};
+use super::{Axis, Plan, Reading, Rule, Window, scatter};
 use crate::data::Source;
-use crate::schema::{Form, Reduce};
+use crate::schema::Reduce;
 use crate::{Attr, Case, DType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +21,10 @@ pub enum Expected {
 }
 
 impl Expected {
+    pub(super) fn exactly(value: f64) -> Self {
+        Self::Value { value, tolerance: 0.0, reading: None }
+    }
+
     /// Whether `actual` is right. −0 equals +0, and any NaN equals any other.
     pub fn allows(&self, actual: f64) -> bool {
         match *self {
@@ -48,20 +52,22 @@ fn same(a: f64, b: f64) -> bool {
 }
 
 /// A valid case, ready to be evaluated.
+#[derive(Clone)]
 pub struct Oracle {
     pub plan: Plan,
     /// What the node reads: its input, and then the weights and the bias, or the indices.
     pub sources: Vec<Source>,
     pub reduce: Reduce,
-    chain: Chain,
+    pub(super) chain: Chain,
     /// Every output of a MaxUnpool.
-    unpooled: Vec<Expected>,
-    p: i32,
+    pub(super) unpooled: Vec<Expected>,
+    pub(super) p: i32,
     pub dtype: DType,
-    count_include_pad: bool,
-    column_major: bool,
-    integral: bool,
-    finite_weights: bool,
+    pub(super) count_include_pad: bool,
+    pub(super) column_major: bool,
+    /// Its sums are of integers.
+    pub(super) integral: bool,
+    pub(super) finite_weights: bool,
 }
 
 /// A sum, with what bounds its rounding error.
@@ -71,7 +77,8 @@ struct Sum {
     /// Σ|term| over the terms with finite factors.
     magnitude: f64,
     nonzero_terms: i64,
-    subnormal: bool,
+    /// Σ|term| over the terms that are subnormal, or have a factor that is.
+    flushable: Option<f64>,
 }
 
 impl Sum {
@@ -82,7 +89,9 @@ impl Sum {
         if x.is_finite() && weight.is_finite() && x != 0.0 && weight != 0.0 {
             self.magnitude += term.abs();
             self.nonzero_terms += 1;
-            self.subnormal |= x.abs().min(weight.abs()).min(term.abs()) < min_normal;
+            if x.abs().min(weight.abs()).min(term.abs()) < min_normal {
+                *self.flushable.get_or_insert(0.0) += term.abs();
+            }
         }
     }
 }
@@ -114,8 +123,8 @@ impl Oracle {
             dtype: case.dtype,
             count_include_pad: case.node.flag(Attr::CountIncludePad),
             column_major: case.node.flag(Attr::StorageOrder),
-            // A global mean is often a mean of means, or a sum of scaled terms, and neither is exact.
-            integral: case.op().schema().form != Form::Global
+            // An average may be a mean of means, or a sum of scaled terms, and neither is exact.
+            integral: case.op().schema().reduce == Reduce::Dot
                 && !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
             finite_weights: sources.get(1).is_none_or(|weights| !weights.any(|value| !value.is_finite())),
             sources,
@@ -138,18 +147,13 @@ impl Oracle {
     /// What the node itself gives, before any neighbour after it.
     pub fn of_the_node_at(&self, position: i64) -> Expected {
         let window = self.plan.window(position);
-        let mut expected = match self.reduce {
+        match self.reduce {
             Reduce::Max => self.max_pool(&window),
             Reduce::Mean => self.average_pool(&window),
             Reduce::Norm => self.norm(&window),
             Reduce::Dot => self.conv(&window),
             Reduce::Scatter => self.unpooled[position as usize],
-        };
-        if let Expected::Value { reading: reading @ (None | Some(Reading::Subnormal)), .. } = &mut expected {
-            let negative = self.plan.axes.iter().any(|axis| axis.has_negative_same_pad());
-            *reading = self.plan.unsettled.or(negative.then_some(Reading::NegativeSamePad)).or(*reading);
         }
-        expected
     }
 
     /// The first largest element of a window and its offset in the input. NaN is larger than any number.
@@ -180,10 +184,30 @@ impl Oracle {
         if divisor == 0 {
             return Expected::Undefined;
         }
-        let (mut sum, min_normal) = (Sum::default(), self.dtype.min_normal());
-        window.for_each(|offset, _| sum.add(self.sources[0].at(offset), 1.0, min_normal));
-        // Multiplying by a rounded reciprocal is as good as dividing, and is up to 2 ulps away.
-        self.rounded(&sum, divisor as f64, 2.0, None)
+        self.rounded(&self.sum(window), divisor as f64, None)
+    }
+
+    /// The terms of a mean, or those of a convolution with its bias.
+    fn sum(&self, window: &Window) -> Sum {
+        let (x, mut sum, min_normal) = (&self.sources[0], Sum::default(), self.dtype.min_normal());
+        match self.sources.get(1) {
+            Some(weights) => window.for_each(|offset, tap| sum.add(x.at(offset), weights.at(tap), min_normal)),
+            None => window.for_each(|offset, _| sum.add(x.at(offset), 1.0, min_normal)),
+        }
+        if let Some(bias) = self.sources.get(2) {
+            sum.add(bias.at(window.filter), 1.0, min_normal);
+        }
+        sum
+    }
+
+    /// A mean or a convolution in which any factor, term or partial sum that is subnormal may have become 0.
+    pub(super) fn flushed(&self, window: &Window) -> Expected {
+        let (sum, divisor) = (self.sum(window), if self.reduce == Reduce::Mean { self.divisor(window) } else { 1 });
+        let mut expected = self.rounded(&sum, divisor as f64, None);
+        if let Expected::Value { tolerance, .. } = &mut expected {
+            *tolerance += sum.flushable.unwrap_or(0.0) + (sum.nonzero_terms + 1) as f64 * self.dtype.min_normal();
+        }
+        expected
     }
 
     /// The p-th root of the sum of |x|^p.
@@ -217,29 +241,32 @@ impl Oracle {
     }
 
     fn conv(&self, window: &Window) -> Expected {
-        let (x, weights) = (&self.sources[0], &self.sources[1]);
-        let (mut sum, min_normal) = (Sum::default(), self.dtype.min_normal());
-        window.for_each(|offset, tap| sum.add(x.at(offset), weights.at(tap), min_normal));
-        if let Some(bias) = self.sources.get(2) {
-            sum.add(bias.at(window.filter), 1.0, min_normal);
+        let mut sum = self.sum(window);
+        let reading = self.has_special_weight_on_padding(window).then_some(Reading::WeightOnPadding);
+        if reading.is_some() && !self.plan.axes[0].transposed {
+            sum.total = f64::NAN;
         }
-        let mut reading = None;
-        if !self.finite_weights {
-            let (channels, each) = (window.channels(), self.plan.taps());
-            let firsts = channels.clone().map(|channel| window.kernel(channel, &channels) * each);
-            let mut on_padding =
-                firsts.flat_map(|first| first..first + each).filter(|&tap| !weights.at(tap).is_finite()).count();
-            window.for_each(|_, tap| on_padding -= usize::from(!weights.at(tap).is_finite()));
-            if on_padding > 0 {
-                reading = Some(Reading::WeightOnPadding);
-                sum.total = if self.plan.axes[0].transposed { sum.total } else { f64::NAN };
-            }
-        }
-        self.rounded(&sum, 1.0, 0.0, reading)
+        self.rounded(&sum, 1.0, reading)
     }
 
-    /// `sum / divisor` in the element type, where an exact sum may give a result `ulps` away.
-    fn rounded(&self, sum: &Sum, divisor: f64, ulps: f64, reading: Option<Reading>) -> Expected {
+    pub(super) fn conv_skipping_padding(&self, window: &Window) -> Expected {
+        self.rounded(&self.sum(window), 1.0, None)
+    }
+
+    fn has_special_weight_on_padding(&self, window: &Window) -> bool {
+        if self.finite_weights {
+            return false;
+        }
+        let (channels, each, special) =
+            (window.channels(), self.plan.taps(), |tap| !self.sources[1].at(tap).is_finite());
+        let firsts = channels.clone().map(|channel| window.kernel(channel, &channels) * each);
+        let mut on_padding = firsts.flat_map(|first| first..first + each).filter(|&tap| special(tap)).count();
+        window.for_each(|_, tap| on_padding -= usize::from(special(tap)));
+        on_padding > 0
+    }
+
+    /// `sum / divisor` in the element type.
+    fn rounded(&self, sum: &Sum, divisor: f64, reading: Option<Reading>) -> Expected {
         let (dtype, u) = (self.dtype, self.dtype.unit_roundoff());
         // Integers whose magnitudes add up to 2^precision or less are summed exactly in any order.
         let exact = self.integral && sum.magnitude * u <= 1.0;
@@ -250,16 +277,15 @@ impl Oracle {
             return Expected::Unjudged;
         }
         let value = dtype.round(sum.total / divisor);
-        let subnormal = sum.subnormal || dtype.is_subnormal(sum.total / divisor);
+        let subnormal = sum.flushable.is_some() || dtype.is_subnormal(sum.total / divisor);
         let mut tolerance = 0.0;
-        if value.is_finite() {
-            tolerance = ulps * dtype.ulp(value);
-            if !exact {
-                // This loop runs in float64, so for that type it errs as much as the backend may.
-                let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
-                let underflow = if subnormal { n * dtype.ulp(0.0) } else { 0.0 };
-                tolerance += sides * gamma * (sum.magnitude / divisor) + dtype.ulp(value) + underflow;
-            }
+        if value.is_finite() && !exact {
+            // This loop runs in float64, so for that type it errs as much as the backend may.
+            let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
+            let underflow = if subnormal { n * dtype.ulp(0.0) } else { 0.0 };
+            // A mean may multiply by a rounded reciprocal, which is 2 ulps from dividing.
+            let ulps = if self.reduce == Reduce::Mean { 3.0 } else { 1.0 };
+            tolerance = sides * gamma * (sum.magnitude / divisor) + ulps * dtype.ulp(value) + underflow;
         }
         Expected::Value { value, tolerance, reading: reading.or(subnormal.then_some(Reading::Subnormal)) }
     }
@@ -300,10 +326,15 @@ impl Oracle {
         rest * self.plan.plane() + index
     }
 
-    /// The error allowed to a Conv computed by Winograd or FFT, which mixes every element of a tile into each
-    /// output: γₙ over the largest term that the data allows, with 64 more roundings for the transforms.
-    pub fn transform_tolerance(&self) -> f64 {
-        if self.reduce != Reduce::Dot {
+    /// The error allowed to a Conv that gave `outputs` and may have used Winograd or FFT. Those mix every element of a
+    /// tile into each output: γₙ over the largest term that the data allows, with 64 more roundings for the transforms.
+    pub fn transform_tolerance(&self, outputs: &[f64]) -> f64 {
+        // They save work only where windows overlap densely. A strided ConvTranspose is several such Convs.
+        let is_dense = |axis: &Axis| axis.kernel == 1 || axis.dilation == 1 && (axis.stride == 1 || axis.transposed);
+        // Rounding in 32 bits leaves fractions, so whole numbers out of whole numbers were not rounded.
+        let unrounded =
+            self.integral && self.dtype.bytes() > 2 && outputs.iter().all(|y| y.fract() == 0.0 && y.abs() < 1e6);
+        if self.reduce != Reduce::Dot || self.plan.taps() == 1 || !self.plan.axes.iter().all(is_dense) || unrounded {
             return 0.0;
         }
         let terms = self.plan.terms() as f64;

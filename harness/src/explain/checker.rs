@@ -1,0 +1,28 @@
+//! Where ONNX's own shape inference departs from the text, so that `check_model(full_check=True)` rejects a valid model.
+
+use convict_core::oracle::{Axis, Padding};
+use convict_core::{Attr, Case};
+
+/// Whether it is a ConvTranspose whose `output_shape` is shorter than its input on some axis.
+pub fn is_shortened(case: &Case) -> bool {
+    let wanted = case.node.ints(Attr::OutputShape).filter(|_| case.node.weights.is_some()).unwrap_or(&[]);
+    wanted.iter().zip(case.x.iter().skip(2)).any(|(out, size)| out < size)
+}
+
+/// What a report has to say for a valid case that the checker of onnx 1.24 may reject.
+pub fn checker_objection(case: &Case) -> Option<&'static str> {
+    let plan = case.plan().ok()?;
+    let counts_otherwise = |axis: &Axis| match axis.padding {
+        Padding::Explicit(..) => axis.dropped,
+        _ => axis.ceil_mode || axis.output_padding > 0,
+    };
+    match () {
+        () if is_shortened(case) => {
+            Some("gives up on an output_shape that is shorter than the input, which the specification allows")
+        }
+        () if case.axes_spanned_after().any(|axis| counts_otherwise(&plan.axes[axis])) => {
+            Some("gives this node another extent than the one that the constant after it has")
+        }
+        () => None,
+    }
+}

@@ -1,0 +1,88 @@
+//! Holds the values and the indices of an answer to an oracle of the same shape.
+
+use super::{Class, Judgement, KEPT_POSITIONS, Kind, Subject, Tolerance, Verdict, unclear};
+use convict_core::oracle::{Expected, Oracle, Reading};
+use convict_core::{Answer, join, unravel};
+use rayon::prelude::*;
+use std::borrow::Cow;
+
+/// An output that is not the oracle's.
+struct Difference {
+    /// Its place in the answer.
+    nth: usize,
+    kind: Kind,
+    expected: f64,
+    /// The reading that lists it as an alternative.
+    excuse: Option<Reading>,
+}
+
+impl Subject {
+    /// `oracle` is its own, or one of that one's alternatives.
+    pub(super) fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
+        let is_own = self.oracle.as_ref().is_ok_and(|own| std::ptr::eq(own, oracle));
+        let expected: Cow<[Expected]> = match answer.positions {
+            None if is_own => self.expected.get_or_init(|| expectations(oracle, answer)).into(),
+            _ => expectations(oracle, answer).into(),
+        };
+        let mut differences = self.differences(oracle, answer, &expected, tolerance);
+        if tolerance == Tolerance::Transforms && !differences.is_empty() {
+            let slack = oracle.transform_tolerance(&answer.values);
+            let within =
+                |one: &Difference| slack.is_infinite() || (one.expected - answer.values[one.nth]).abs() <= slack;
+            differences.retain(|one| one.kind != Kind::Value || !within(one));
+            // In 16 bits the bound is a large part of the largest value that the data could give.
+            if differences.is_empty() && (slack.is_infinite() || self.case.dtype.bytes() == 2) {
+                return Judgement::passed(Verdict::Unsupported, "the bound for a Winograd kernel admits anything here");
+            }
+        }
+        if differences.iter().any(|one| one.excuse.is_none()) {
+            differences.retain(|one| one.excuse.is_none());
+        }
+        match () {
+            () if !differences.is_empty() => self.report(oracle, answer, &differences),
+            () if expected.contains(&Expected::Unjudged) && expected.iter().all(|one| one.value().is_none()) => {
+                Judgement::passed(Verdict::Unsupported, "no output can be judged in this type")
+            }
+            () => Judgement::passed(Verdict::Agrees, ""),
+        }
+    }
+
+    fn differences(&self, oracle: &Oracle, answer: &Answer, all: &[Expected], tolerance: Tolerance) -> Vec<Difference> {
+        let differs = |(nth, (&actual, expected)): (usize, (&f64, &Expected))| {
+            let (position, value) = (answer.position(nth), expected.value()?);
+            let index = answer.indices.get(nth).copied().filter(|_| self.case.node.indices);
+            let close = tolerance == Tolerance::Suite && (value - actual).abs() <= 1e-7 + 1e-3 * value.abs();
+            let kind = match () {
+                () if !(expected.allows(actual) || close && value.is_finite()) => Kind::Value,
+                () if index.is_some_and(|index| !oracle.allows_index(position, index)) => Kind::Index,
+                () => return None,
+            };
+            let excuse = expected.reading().filter(|&reading| oracle.is_alternative(reading, position, actual, index));
+            Some(Difference { nth, kind, expected: value, excuse })
+        };
+        answer.values.iter().zip(all).enumerate().filter_map(differs).collect()
+    }
+
+    fn report(&self, oracle: &Oracle, answer: &Answer, differences: &[Difference]) -> Judgement {
+        let Difference { nth, kind, expected, excuse } = differences[0];
+        let (position, dtype) = (answer.position(nth), self.case.dtype);
+        let (name, actual, expected) = match kind {
+            Kind::Value => ("y", dtype.show(answer.values[nth]), dtype.show(expected)),
+            _ => ("indices", answer.indices[nth].to_string(), oracle.index_at(position).unwrap_or(-1).to_string()),
+        };
+        let at = join(unravel(position, &oracle.plan.shape), ",");
+        let (count, total) = (differences.len(), answer.values.len());
+        let probed = if answer.positions.is_some() { " probed" } else { "" };
+        let message =
+            format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
+        let positions = differences.iter().take(KEPT_POSITIONS).map(|one| answer.position(one.nth)).collect();
+        Judgement { positions, ..Judgement::failed(excuse.map_or(Class::Wrong, unclear), Some(kind), message) }
+    }
+}
+
+/// What the oracle expects at each position of `answer`.
+fn expectations(oracle: &Oracle, answer: &Answer) -> Vec<Expected> {
+    let (all, at) = (0..answer.values.len(), |nth| oracle.at(answer.position(nth)));
+    let terms = oracle.plan.terms().saturating_mul(all.len() as i64);
+    if terms > 1 << 20 { all.into_par_iter().map(at).collect() } else { all.map(at).collect() }
+}
