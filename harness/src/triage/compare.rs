@@ -76,6 +76,12 @@ fn shows(theirs: &Observed, own: &Observed, target: &Target) -> bool {
     if let Outcome::Unsupported(_) = own.outcome {
         return matches!(theirs.outcome, Outcome::Unsupported(_));
     }
+    // One of a reading's alternatives is no worse than a wrong answer.
+    if (own.judgement.verdict, theirs.judgement.verdict) == (Verdict::Ambiguous, Verdict::Wrong)
+        && own.answer().is_some()
+    {
+        return true;
+    }
     // A site is an offset, which moves with every build.
     let symptom = |one| Symptom::of(one, target).map(|symptom| Symptom { site: None, kernel: None, ..symptom });
     let shape = |one: &Observed| one.answer().map(|answer| answer.shape.clone());

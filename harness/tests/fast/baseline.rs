@@ -85,3 +85,13 @@ fn failures_by_chance_are_worse_only_if_the_baseline_is_spared() {
     assert!(new(compare([], [by_chance("dilated axis; bias", 2, 0)]).fuzz(600, 0)) > 0);
     assert!(new(compare([], [by_chance("float32", 100, 0)]).fuzz(1500, 0)) > 0);
 }
+
+#[test]
+fn a_wrong_answer_that_becomes_a_fair_alternative_is_no_worse() {
+    let line = "MaxPool x=1x1x1 kernel_shape=1 data=nan";
+    let [fair, wrong] = [f64::NEG_INFINITY, 7.0].map(|value| Fake::new([bug("NaN", Fill(value))]));
+    let worse = |new: &Fake, base: &Fake| {
+        Run { baseline: Some(base.clone()), ..Run::of(new) }.feed(&[line]).count(convict::store::Status::New)
+    };
+    assert_eq!([worse(&fair, &wrong), worse(&wrong, &fair)], [0, 1]);
+}

@@ -124,3 +124,12 @@ fn onnx_s_shape_inference_is_judged_beside_its_reference() {
         ["shape 1x1x3, expected 1x1x2, by shape inference", "agrees"]
     );
 }
+
+#[test]
+fn a_tiny_case_that_fails_to_allocate_is_refused_and_not_excused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("greedy.py", "def prepare(model, device):\n    raise MemoryError('std::bad_alloc')\n");
+    let cases = ["MaxPool x=1x1x2 kernel_shape=2", "MaxPool x=1x1x2000x2000 kernel_shape=1,1"];
+    let lines = run(&mut with_packages(&sandbox, "run --json -b python:module=greedy", &cases)).expect(1).json();
+    assert_eq!(lines.iter().map(|line| text(line, "verdict")).collect::<Vec<_>>(), ["refuses-valid", "unsupported"]);
+}
