@@ -3,6 +3,7 @@
 use crate::edit::Edit;
 use crate::judge::{Kind, Verdict};
 use crate::report::templates;
+use crate::signature::Symptom;
 use crate::store::Finding;
 use anyhow::{Result, bail};
 use convict_backends::Spec;
@@ -41,7 +42,11 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
                 "error"
             }
         }
-        (Some(oracle), _) if oracle.plan.is_empty() => "error or outputs",
+        (Some(oracle), verdict)
+            if oracle.plan.is_empty() || oracle.plan.unsettled.is_some() && verdict == Verdict::Wrong =>
+        {
+            "error or outputs"
+        }
         (Some(oracle), Verdict::Crashes | Verdict::Hangs) if oracle.has_undefined() => "error or outputs",
         (Some(_), _) => "outputs",
     };
@@ -50,6 +55,7 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
     let context = context! {
         finding,
         wants,
+        tries => if varies(finding) { 5 } else { 1 },
         package => spec.distribution(),
         own => (spec.runtime.export.context)(spec, case)?,
         gpu => spec.on_gpu(),
@@ -81,6 +87,12 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
         checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
     };
     templates::render_source("repro.py", spec.runtime.export.script, &context)
+}
+
+/// Whether it may hang on stray memory, which differs between processes.
+fn varies(finding: &Finding) -> bool {
+    let unexplained = finding.verdict == Verdict::Wrong && !finding.symptom.as_ref().is_some_and(Symptom::is_explained);
+    (finding.flaky || finding.verdict == Verdict::Crashes || unexplained) && !finding.case.is_large()
 }
 
 /// Which outputs the script compares, and how closely. No positions means all of them.

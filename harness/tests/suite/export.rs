@@ -28,13 +28,9 @@ pub fn repro_command(folder: &Path, backend: &str, version: &str) -> Command {
 pub fn reproduces(folder: &Path, finding: &Value) {
     let (backend, version) = (text(finding, "backend"), text(finding, "version"));
     let folder = folder.join(text(finding, "id"));
-    // What stray memory holds, and so whether a crash or an unexplained output shows, varies between processes.
-    let by_chance = finding["symptom"]["misreadings"].as_array().is_some_and(Vec::is_empty);
-    let tries = if finding["verdict"] == "crashes" || finding["flaky"] == true || by_chance { 5 } else { 1 };
-    // A misreading needs no parent process to watch for a crash, and that would import the runtime a second time.
-    let child = (finding["verdict"] == "wrong" && tries == 1 && finding["boundary"].is_null()).then_some("--child");
-    let ran = (0..tries).map(|_| run(repro_command(&folder, backend, version).args(child))).find(|ran| ran.status != 0);
-    let ran = ran.unwrap_or_else(|| panic!("{} does not reproduce", folder.display())).expect(1);
+    let ran = repro(&folder, backend, version);
+    assert_ne!(ran.status, 0, "{} does not reproduce", folder.display());
+    let ran = ran.expect(1);
     let own = finding["behaviour"].as_array().unwrap().iter().find(|own| own["backend"] == backend).unwrap();
     let sign = match text(finding, "verdict") {
         "crashes" => "killed by signal",
