@@ -22,6 +22,8 @@ pub struct Case {
     pub dynamic: Dynamic,
     /// The input's memory layout, for the backends that take one.
     pub channels_last: bool,
+    /// The provider is asked for NCHW, where it would choose another layout for itself.
+    pub prefers_nchw: bool,
     pub isa: Isa,
     pub data: Data,
 }
@@ -170,6 +172,7 @@ impl Case {
             after: vec![],
             dynamic: Dynamic::None,
             channels_last: false,
+            prefers_nchw: false,
             isa: Isa::Native,
             data: Data::CANONICAL,
         }

@@ -72,6 +72,7 @@ convict_core::named_enum! {
         Dynamic = "dynamic shape",
         DynamicAxes = "dynamic spatial axes",
         ChannelsLast = "channels-last",
+        PrefersNchw = "NCHW preferred",
         Avx2 = "at most AVX2",
         Sse41 = "at most SSE4.1",
         NotF32 = "not float32",
@@ -153,6 +154,10 @@ const IMPLIES: &[(Feature, &[Feature])] = {
 const INCIDENTAL: &[Feature] = &[Feature::Long, Feature::SeveralWindows, Feature::UnevenPads];
 
 impl Feature {
+    pub fn is_opset(self) -> bool {
+        (Self::Before22..=Self::Before7).contains(&self)
+    }
+
     /// Whether both are forms of one thing, as a begin pad and an end pad are of padding.
     pub fn is_like(self, other: Self) -> bool {
         let [own, other] = [self, other].map(|feature| Features::from_iter([feature]).widened());

@@ -82,6 +82,7 @@ fn of_node(case: &Case) -> Features {
         (Dynamic, case.dynamic != convict_core::Dynamic::None),
         (DynamicAxes, case.dynamic == convict_core::Dynamic::All),
         (ChannelsLast, case.channels_last),
+        (PrefersNchw, case.prefers_nchw),
         (Avx2, case.isa != Isa::Native),
         (Sse41, case.isa == Isa::Sse41),
         (NotF32, dtype != DType::F32),

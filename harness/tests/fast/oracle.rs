@@ -4,18 +4,20 @@ use crate::common::case;
 use convict::generate::{Generator, Tier};
 use convict::judge::{Subject, Tolerance, Verdict, Verdict::*};
 use convict_core::oracle::{Expected, Oracle};
-use convict_core::{Answer, Op, Outcome};
+use convict_core::{Answer, DType, Op, Outcome};
+
+const WINOGRAD: Tolerance = Tolerance::Derived { transforms: true, precision: None };
 
 #[track_caller]
 fn answer(line: &str, outputs: &[f64], indices: &[i64]) -> Verdict {
     let shape = vec![1, 1, outputs.len() as i64];
     let indices_shape = (!indices.is_empty()).then(|| shape.clone());
     let answer = Answer { shape, indices_shape, values: outputs.into(), indices: indices.into(), ..Answer::default() };
-    Subject::new(case(line)).judge(&Outcome::Answered(vec![answer]), Tolerance::Derived).verdict
+    Subject::new(case(line)).judge(&Outcome::Answered(vec![answer]), Tolerance::PLAIN).verdict
 }
 
 fn refusal(line: &str) -> Verdict {
-    Subject::new(case(line)).judge(&Outcome::Refused("no".into()), Tolerance::Derived).verdict
+    Subject::new(case(line)).judge(&Outcome::Refused("no".into()), Tolerance::PLAIN).verdict
 }
 
 #[test]
@@ -168,7 +170,7 @@ fn garbage_is_excused_on_no_case_with_a_defined_output() {
         if (0..oracle.plan.outputs()).all(|at| oracle.at(at) == Expected::Undefined) {
             continue;
         }
-        for tolerance in [Tolerance::Derived, Tolerance::Transforms] {
+        for tolerance in [Tolerance::PLAIN, WINOGRAD] {
             let verdict = changed(&subject, tolerance, |_| 12345.0).unwrap();
             assert!([Wrong, Unsupported].contains(&verdict), "{verdict}: {}", subject.case);
             accused += usize::from(verdict == Wrong);
@@ -182,7 +184,7 @@ fn an_average_may_be_scaled_by_a_rounded_reciprocal() {
     let generator = Generator::new(&[Op::AveragePool, Op::GlobalAveragePool], Tier::Small);
     for subject in (0..1500).map(|nth| Subject::new(generator.nth(0, nth))) {
         let round = |value| subject.case.dtype.round(value);
-        assert_ne!(changed(&subject, Tolerance::Derived, |y| round(round(y * 3.0) * round(1.0 / 3.0))), Some(Wrong));
+        assert_ne!(changed(&subject, Tolerance::PLAIN, |y| round(round(y * 3.0) * round(1.0 / 3.0))), Some(Wrong));
     }
     // Each term is scaled before it is added, so the exact sum of 0 is missed.
     let scaled = [1.0, 6.0, -7.0].iter().fold(0.0, |sum, x: &f32| sum + x * (1.0 / 3.0));
@@ -191,7 +193,7 @@ fn an_average_may_be_scaled_by_a_rounded_reciprocal() {
 
 #[test]
 fn winograd_s_bound_is_only_for_what_winograd_could_give() {
-    let off = |line: &str, by: f64| changed(&Subject::new(case(line)), Tolerance::Transforms, |y| y + by).unwrap();
+    let off = |line: &str, by: f64| changed(&Subject::new(case(line)), WINOGRAD, |y| y + by).unwrap();
     let dense = "Conv x=1x64x6x6 w=2x64x3x3 data=ints:1";
     assert_eq!([0.25, 1.0, 1e4 + 0.25].map(|by| off(dense, by)), [Agrees, Wrong, Wrong]);
     assert_eq!(off("Conv x=1x64x6x6 w=2x64x3x3 strides=2,2 data=ints:1", 0.25), Wrong);
@@ -199,4 +201,14 @@ fn winograd_s_bound_is_only_for_what_winograd_could_give() {
     for half in ["Conv float16 x=1x4x6x6 w=2x4x3x3 data=ints:1", "Conv bfloat16 x=1x8x6x6 w=2x8x3x3 data=ints:1"] {
         assert_eq!([0.0, 8.0].map(|by| off(half, by)), [Agrees, Unsupported]);
     }
+}
+
+#[test]
+fn a_lowered_precision_is_held_to_that_type_s_bound() {
+    let lowered = Tolerance::Derived { transforms: false, precision: Some(DType::BF16) };
+    let judge = |line: &str, change: fn(f64) -> f64| changed(&Subject::new(case(line)), lowered, change).unwrap();
+    let (sum, round) = ("Conv x=1x1x2 w=1x1x2 data=[99,98][9,7]", |y| DType::BF16.round(y));
+    assert_eq!([judge(sum, round), judge(sum, |y| y + 100.0)], [Agrees, Wrong]);
+    let too_fine = "MaxPool x=1x1x1 kernel_shape=1 data=[999]";
+    assert_eq!([judge(too_fine, |y| y), judge(too_fine, round)], [Agrees, Unsupported]);
 }

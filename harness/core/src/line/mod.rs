@@ -46,6 +46,9 @@ impl fmt::Display for Case {
         if self.channels_last {
             f.write_str(" channels_last")?;
         }
+        if self.prefers_nchw {
+            f.write_str(" prefer_nchw")?;
+        }
         if self.isa != Isa::Native {
             write!(f, " isa={}", self.isa)?;
         }
@@ -132,7 +135,10 @@ impl<'a> Draft<'a> {
         match (key, value) {
             ("indices", None) => case.node.indices = true,
             ("channels_last", None) => case.channels_last = true,
-            (_, None) => case.dtype = key.parse().context("expected KEY=VALUE, indices, channels_last or a type")?,
+            ("prefer_nchw", None) => case.prefers_nchw = true,
+            (_, None) => {
+                case.dtype = key.parse().context("expected KEY=VALUE, indices, channels_last, prefer_nchw or a type")?
+            }
             ("opset", Some(value)) => case.opset = number(value)?,
             ("x", Some(value)) => case.x = shape(value)?,
             ("w", Some(value)) => case.node.weights = Some(Operand::stored(shape(value)?)),

@@ -1,9 +1,10 @@
 //! What else a backend may answer where the text is unclear. Each [`Reading`] has a closed list.
 
 use super::{Axis, Expected, Oracle, Plan, Reading, Window, scatter};
+use crate::data::Source;
 use crate::neighbour::Broadcast;
 use crate::schema::Reduce;
-use crate::{Case, Neighbour};
+use crate::{Case, DType, Neighbour};
 
 impl Oracle {
     /// The oracles of every other fair reading of `case` whose output has `shape`, each with one that it departs from.
@@ -30,6 +31,13 @@ impl Oracle {
             let after = case.after.iter().map(|one| refitted(one, &self.plan.shape, &shape)).collect::<Option<_>>()?;
             Some((reading, Self { plan, chain: self.chain.with_after(after), ..self.clone() }))
         }))
+    }
+
+    /// The oracle of a backend that may compute in the type `narrow`. `None` unless that holds all of `case`'s data.
+    pub fn in_precision(&self, case: &Case, narrow: DType) -> Option<Self> {
+        let is_rounded = |x: f64| narrow.round(x) != x && !x.is_nan();
+        let fits = !Source::all(case).iter().chain(&self.sources).any(|source| source.any(is_rounded));
+        fits.then(|| Self { dtype: if self.dtype.is_float() { narrow } else { self.dtype }, ..self.clone() })
     }
 
     /// MaxUnpool as ONNX's node test has it: scattered into the default shape, which is then padded at the end.
