@@ -1,18 +1,22 @@
 //! Steers one backend's cases in a timed run: towards what has been rare, and away from what is sure.
 
+use super::gaps::Gaps;
 use super::signals;
-use crate::generate::Generator;
+use crate::generate::{Generator, Narrowing};
 use crate::judge::{Subject, Verdict};
 use crate::run::{Observed, Odds, Repro};
 use convict_core::oracle::Rule;
 use convict_core::random::mix;
 use convict_core::{Case, Op};
 use std::collections::{HashMap, VecDeque};
+use std::sync::OnceLock;
 
 /// One case in this many is a mutant. The shares here were chosen, not tuned: docs/figures.md has what they gain.
 const MUTANT_SHARE: u64 = 4;
 /// Of the cases whose result is all but sure, one in this many still runs.
 const SURE_SHARE: u64 = 8;
+/// One case in this many pays no heed to what the backend seems to lack, so that a false belief is put right.
+const HEEDLESS_SHARE: u64 = 16;
 /// An invalid node is filed by its rule, so after this many the result is as good as sure.
 const BREACHES: u64 = 16;
 /// One case in this many breaks a rule that has not had that many.
@@ -26,10 +30,13 @@ pub struct Guide {
     /// Whether each signal has been seen.
     seen: Vec<bool>,
     parents: VecDeque<Case>,
-    /// How often cases fail or are `unsupported`. What does so nearly every time is on record already.
+    /// How often cases fail. What does so nearly every time is on record already.
     spent: Odds,
     /// How often each rule has been broken.
     broken: HashMap<(Op, Rule), u64>,
+    gaps: Gaps,
+    /// The run's generator without the cells that the backend lacks. It is made again after each batch.
+    narrowed: OnceLock<Option<Generator>>,
 }
 
 impl Default for Guide {
@@ -39,6 +46,8 @@ impl Default for Guide {
             parents: Default::default(),
             spent: Odds::default(),
             broken: HashMap::new(),
+            gaps: Gaps::default(),
+            narrowed: OnceLock::new(),
         }
     }
 }
@@ -47,14 +56,22 @@ impl Guide {
     /// What to run in place of case `number` of the stream `seed`, if anything.
     pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Repro> {
         let roll = |nth: u64| mix(mix(!seed, number), nth);
+        let heeds = roll(7) % HEEDLESS_SHARE != 0;
+        let narrow = || generator.narrowed(Narrowing { lacking: self.gaps.lacking(), ..generator.narrowing.clone() });
+        let generator = self.narrowed.get_or_init(narrow).as_ref().filter(|_| heeds).unwrap_or(generator);
         let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
         let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
         let subject = Subject::new(match roll(4) % SPOILT_SHARE {
-            0 => Generator::spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5)),
+            0 if !generator.narrowing.valid_only => {
+                Generator::spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5))
+            }
             _ => case,
         });
+        if !generator.allows(&subject.case) || heeds && self.gaps.is_likely_in(&subject) {
+            return None;
+        }
         let sure = match subject.oracle {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
             Err(rule) => self.breaches(subject.case.op(), rule) >= BREACHES,
@@ -72,13 +89,15 @@ impl Guide {
     }
 
     pub fn learn(&mut self, batch: &[Observed]) {
+        self.narrowed.take();
         for observed in batch {
             let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
+            self.gaps.learn(subject, judgement.verdict);
             if let Err(rule) = subject.oracle {
                 *self.broken.entry((subject.case.op(), rule)).or_default() += 1;
                 continue;
             }
-            self.spent.learn(subject, judgement.verdict != Verdict::Agrees);
+            self.spent.learn(subject, judgement.verdict.is_failure());
             let mut fresh = false;
             for signal in signals(observed) {
                 fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);

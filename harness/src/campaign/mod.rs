@@ -3,6 +3,7 @@
 mod baseline;
 mod contrast;
 mod describe;
+mod gaps;
 mod guide;
 mod lane;
 mod machine;
@@ -51,10 +52,10 @@ impl Campaign {
         stream: Stream,
     ) -> Result<Self> {
         let id = machine::run_id();
-        let Generator { ops, tier, neighbours } = generator.clone();
+        let Generator { ops, tier, neighbours, narrowing } = generator.clone();
         let Stream { seed, shard, repeatable } = stream;
         let name = format!(
-            "{tier} {} seed {} shard {shard}",
+            "{tier} {}{narrowing} seed {} shard {shard}",
             convict_core::join(ops.iter().map(|op| op.name()).chain(neighbours.iter().map(|kind| kind.name())), ","),
             seed.unwrap_or(0)
         );

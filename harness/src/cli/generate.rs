@@ -1,10 +1,13 @@
 //! `convict generate`
 
 use super::{Found, print_if_read, values};
-use crate::generate::{Generator, Tier};
-use anyhow::{Result, bail, ensure};
+use crate::generate::{Generator, Narrowing, Tier};
+use anyhow::{Context, Result, bail, ensure};
 use convict_core::neighbour::Kind;
-use convict_core::{Op, join};
+use convict_core::schema::NEWEST_KNOWN;
+use convict_core::{DType, Op, join};
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 /// Which cases are generated.
@@ -16,6 +19,18 @@ pub struct Scope {
     /// small, or large for sizes around 2^24, 2^31 and 2^32
     #[arg(long, default_value = "small", value_parser = values::parse::<Tier>)]
     tier: Tier,
+    /// Only these element types, such as float32,float16
+    #[arg(long, value_delimiter = ',', value_parser = values::parse::<DType>)]
+    dtypes: Vec<DType>,
+    /// Only these opsets, such as 11,13..17
+    #[arg(long, value_delimiter = ',', value_parser = |text: &str| values::range(text, 1..=NEWEST_KNOWN))]
+    opsets: Vec<RangeInclusive<i64>>,
+    /// Only these numbers of spatial axes, from 1 to 3
+    #[arg(long, value_delimiter = ',', value_parser = |text: &str| values::range(text, 1..=3))]
+    ranks: Vec<RangeInclusive<i64>>,
+    /// No invalid nodes
+    #[arg(long)]
+    valid_only: bool,
 }
 
 /// What `--ops` can name. MaxPool is both.
@@ -51,7 +66,21 @@ impl Scope {
             self.tier,
             join(all, ", ")
         );
-        Ok(generator)
+        let narrowing = self.narrowing();
+        let none = format!("no {} case of {} fits{narrowing}", self.tier, join(&generator.ops, ", "));
+        generator.narrowed(narrowing).filter(|narrowed| narrowed.allows(&narrowed.nth(0, 0))).context(none)
+    }
+
+    fn narrowing(&self) -> Narrowing {
+        let sorted =
+            |ranges: &[RangeInclusive<i64>]| ranges.iter().cloned().flatten().collect::<BTreeSet<_>>().into_iter();
+        Narrowing {
+            dtypes: DType::ALL.iter().copied().filter(|dtype| self.dtypes.contains(dtype)).collect(),
+            opsets: sorted(&self.opsets).collect(),
+            ranks: sorted(&self.ranks).map(|rank| rank as usize).collect(),
+            valid_only: self.valid_only,
+            lacking: BTreeSet::new(),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Parsers for the values of flags.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,4 +28,14 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         .filter(|bytes| (1048576.0..1e18).contains(bytes))
         .map(|bytes| bytes as u64)
         .ok_or("expected a size such as 512M or 8G".into())
+}
+
+/// A number, or `FIRST..LAST` with both ends, `within` these bounds.
+pub fn range(text: &str, within: RangeInclusive<i64>) -> Result<RangeInclusive<i64>, String> {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    let number = |text: &str| text.trim().parse().ok().filter(|number| within.contains(number));
+    let range = number(first).zip(number(last)).map(|(first, last)| first..=last).filter(|range| !range.is_empty());
+    range.ok_or_else(|| {
+        format!("expected a number from {} to {}, or a range such as 2..3", within.start(), within.end())
+    })
 }

@@ -3,6 +3,7 @@
 //! A family of nodes grows with one knob, and the knob is found by bisection. Inputs are sparse and strides are
 //! huge wherever the quantity allows it, so that a tensor of many gigabytes has a handful of outputs.
 
+use super::Narrowing;
 use super::dice::Dice;
 use super::small::types;
 use crate::edit::{AxisParams, Edit};
@@ -10,8 +11,8 @@ use crate::features::{Quantity, Threshold, Unit};
 use convict_core::oracle::Plan;
 use convict_core::{Attr, Case, DType, Data, Dynamic, Op, Operand, Recipe};
 
-pub fn case(dice: &mut Dice, op: Op) -> Case {
-    let (mut base, threshold) = base(dice, op);
+pub fn case(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
+    let (mut base, threshold) = base(dice, op, narrowing);
     let mut family = family(dice, &mut base, threshold);
     let first = family.first_reaching(&base, threshold);
     // An offset overflows only once the size is past the boundary, and a row's offset only a row later.
@@ -26,7 +27,7 @@ pub fn case(dice: &mut Dice, op: Op) -> Case {
 }
 
 /// A node of the right form with every extent still small, and what it is to reach.
-fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
+fn base(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> (Case, Threshold) {
     use Quantity::*;
     let own = match op {
         Op::Conv => (Im2col, 6),
@@ -50,6 +51,7 @@ fn base(dice: &mut Dice, op: Op) -> (Case, Threshold) {
     if dice.percent(35) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
+    narrowing.settle(dice, &mut case, rank + bits as usize);
     case.node.indices = quantity == Indices || op == Op::MaxPool && quantity != Output && dice.percent(20);
     if quantity == Indices && unit == Unit::Bytes && dice.percent(70) {
         unit = Unit::Elements;

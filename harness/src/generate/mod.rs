@@ -4,12 +4,14 @@ mod dice;
 mod invalid;
 mod large;
 mod mutate;
+mod narrowing;
 mod neighbours;
 mod small;
 mod target;
 mod transposed;
 mod uniform;
 
+pub use narrowing::{Cell, Narrowing, cell_of};
 pub use target::FuzzTarget;
 
 use convict_core::neighbour::Kind;
@@ -36,6 +38,11 @@ convict_core::named_enum! {
     }
 }
 
+/// The share of small cases that ask for NCHW.
+const NCHW_PERCENT: i64 = 30;
+/// How often a case that cannot be narrowed as it is built is rolled again.
+const ATTEMPTS: u64 = 1000;
+
 /// Consecutive cases that share their swarm: an opset, an instruction set, and the features that are switched off.
 pub const BLOCK: u64 = 64;
 
@@ -45,17 +52,29 @@ pub struct Generator {
     /// The kinds of neighbour that small cases may get.
     pub neighbours: Vec<Kind>,
     pub tier: Tier,
+    pub narrowing: Narrowing,
 }
 
 impl Generator {
     /// Nodes by themselves. The large tier grows sliding windows, so it leaves the other operators out.
     pub fn new(ops: &[Op], tier: Tier) -> Self {
         let ops = ops.iter().copied().filter(|op| tier == Tier::Small || op.schema().form == Form::Sliding).collect();
-        Self { ops, neighbours: vec![], tier }
+        Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default() }
     }
 
     pub fn with_neighbours(self) -> Self {
         Self { neighbours: if self.tier == Tier::Small { Kind::ALL.into() } else { vec![] }, ..self }
+    }
+
+    /// Without the operators that `narrowing` leaves no case of. `None` if that is all of them.
+    pub fn narrowed(&self, narrowing: Narrowing) -> Option<Self> {
+        let ops: Vec<Op> = self.ops.iter().copied().filter(|&op| !narrowing.opsets_of(op).is_empty()).collect();
+        (!ops.is_empty()).then(|| Self { ops, narrowing, ..self.clone() })
+    }
+
+    /// Whether `case` is within its narrowing. At an old opset, a large case may have an attribute too many.
+    pub fn allows(&self, case: &Case) -> bool {
+        self.narrowing.allows(case) && (self.tier == Tier::Small || case.plan().is_ok())
     }
 
     /// An operator, the more often the more attributes it has to get wrong.
@@ -83,7 +102,8 @@ impl Generator {
     /// Case `index` of the stream `seed`.
     pub fn nth(&self, seed: u64, index: u64) -> Case {
         let swarm = small::Swarm::roll(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))), &self.ops);
-        self.roll(&mut Dice::new(&bytes::<224>(mix(mix(seed, 0), index))), &swarm)
+        let attempt = |nth: u64| self.roll(&mut Dice::new(&bytes::<224>(mix(mix(seed, nth), index))), &swarm);
+        (0..ATTEMPTS).map(attempt).find(|case| self.allows(case)).unwrap_or_else(|| attempt(0))
     }
 
     /// Case `index` of the stream `seed`, before any guide has had its say.
@@ -99,16 +119,13 @@ impl Generator {
 
     fn roll(&self, dice: &mut Dice, swarm: &small::Swarm) -> Case {
         let op = self.op(dice);
-        match self.tier {
-            Tier::Large => large::case(dice, op),
-            Tier::Small if dice.percent(invalid::PERCENT) => {
-                let valid = small::case(dice, op, swarm);
-                invalid::break_one_rule(dice, valid, Rule::ALL)
-            }
-            Tier::Small => {
-                let case = small::case(dice, op, swarm);
-                self.surround(dice, case)
-            }
+        if self.tier == Tier::Large {
+            return large::case(dice, op, &self.narrowing);
         }
+        let is_invalid = dice.percent(invalid::PERCENT) && !self.narrowing.valid_only;
+        let valid = small::case(dice, op, swarm, &self.narrowing);
+        let case =
+            if is_invalid { invalid::break_one_rule(dice, valid, Rule::ALL) } else { self.surround(dice, valid) };
+        Case { prefers_nchw: dice.percent(NCHW_PERCENT), ..case }
     }
 }

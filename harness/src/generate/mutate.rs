@@ -40,7 +40,7 @@ impl Generator {
             };
         }
         small::fit(&mut mutant);
-        if mutant == *case || mutant.check_limits().is_err() { fresh } else { mutant }
+        if mutant == *case || mutant.check_limits().is_err() || !self.allows(&mutant) { fresh } else { mutant }
     }
 }
 
@@ -62,6 +62,7 @@ fn change(dice: &mut Dice, case: &mut Case, donor: &Case) {
             let attr = dice.pick(&[Attr::CeilMode, Attr::CountIncludePad, Attr::StorageOrder]);
             case.node.set(attr, i64::from(!case.node.flag(attr)));
         }
+        6 if donor.prefers_nchw != case.prefers_nchw => case.prefers_nchw = donor.prefers_nchw,
         6 => case.node.indices = !case.node.indices,
         7 => case.set_axis_params(axis, donor.axis_params(donor.rank() - 1)),
         _ => {

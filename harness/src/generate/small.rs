@@ -1,7 +1,7 @@
 //! Small nodes that are valid by construction, aimed at the edges of each axis.
 
 use super::dice::Dice;
-use super::transposed;
+use super::{Narrowing, transposed};
 use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::{Axis, Plan};
 use convict_core::schema::{Form, LATEST};
@@ -50,15 +50,23 @@ impl Swarm {
             wide_pads: dice.percent(30),
         }
     }
+
+    /// A small number that is the same for all its cases.
+    fn key(&self) -> usize {
+        let coins = [self.dynamic, self.auto_pad, self.other_types, self.ones, self.wide_pads];
+        coins.iter().fold(0, |key, &coin| 2 * key + usize::from(coin)) ^ usize::from(self.indices)
+    }
 }
 
-pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm) -> Case {
+pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Case {
     let rank = dice.weighted(&[(1, 3), (2, 5), (3, 2)]);
+    let rank = narrowing.rank(dice, rank);
     let mut case = Case::plain(op, rank);
     (case.opset, case.isa) = (swarm.opset.max(op.schema().versions[0]), swarm.isa);
     if swarm.other_types && dice.percent(45) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
+    narrowing.settle(dice, &mut case, swarm.key());
     flags(dice, &mut case, swarm);
     channels(dice, &mut case, swarm.ones);
     // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.

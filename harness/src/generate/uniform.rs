@@ -2,7 +2,7 @@
 
 use super::dice::Dice;
 use super::small::{fit, types};
-use super::{Generator, invalid};
+use super::{Generator, Narrowing, invalid};
 use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::Plan;
 use convict_core::oracle::Rule;
@@ -16,7 +16,7 @@ impl Generator {
             let random = bytes::<192>(mix(mix(seed, index), nth));
             let dice = &mut Dice::new(&random);
             let op = dice.pick(&self.ops);
-            let mut case = node(dice, op);
+            let mut case = node(dice, op, &self.narrowing);
             Plan::new(&case).ok()?;
             fit(&mut case);
             Some(if dice.percent(invalid::PERCENT) {
@@ -25,14 +25,16 @@ impl Generator {
                 self.surround(dice, case)
             })
         };
-        (0..1000).find_map(attempt).unwrap_or_else(|| self.nth(seed, index))
+        (0..super::ATTEMPTS).filter_map(attempt).find(|case| self.allows(case)).unwrap_or_else(|| self.nth(seed, index))
     }
 }
 
-fn node(dice: &mut Dice, op: Op) -> Case {
+fn node(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
     let mut case = Case::plain(op, dice.range(1..=3) as usize);
     case.opset = dice.pick(op.schema().versions);
     case.dtype = dice.pick(&types(op, case.opset));
+    let key = case.opset as usize;
+    narrowing.settle(dice, &mut case, key);
     case.x[0] = dice.range(1..=3);
     if op.schema().weighted() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));

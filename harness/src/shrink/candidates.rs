@@ -5,7 +5,7 @@ use crate::features::{Feature, of_axis};
 use convict_core::data::Source;
 use convict_core::oracle::Plan;
 use convict_core::recipe::Literal;
-use convict_core::schema::{Form, LATEST};
+use convict_core::schema::Form;
 use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Recipe};
 
 /// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
@@ -19,13 +19,13 @@ pub const PASSES: [fn(&Case) -> Vec<Case>; 9] =
 pub const HUGE: i64 = 200;
 
 /// Everything that seldom matters at once, for each axis alone. One run usually replaces a dozen.
-pub fn leaps(case: &Case) -> Vec<Case> {
+pub fn leaps(case: &Case, opset: i64) -> Vec<Case> {
     let Ok(plan) = Plan::new(case) else { return vec![] };
     let plain = case.with(|case| {
         plain_presentation(case);
         case.x[0] = 1;
         case.set_channels(1, 1, 1);
-        (case.node.bias, case.dtype, case.opset) = (None, DType::F32, LATEST);
+        (case.node.bias, case.dtype, case.opset) = (None, DType::F32, opset);
         (case.data, case.before, case.after) = (Data::CANONICAL, vec![], vec![]);
     });
     if plan.is_large() {
@@ -58,7 +58,7 @@ fn one_product(case: &Case) -> Option<Case> {
 
 fn plain_presentation(case: &mut Case) {
     case.drop_redundant_attrs();
-    (case.dynamic, case.channels_last, case.isa) = (Dynamic::None, false, Isa::Native);
+    (case.dynamic, case.channels_last, case.prefers_nchw, case.isa) = (Dynamic::None, false, false, Isa::Native);
     [&mut case.node.weights, &mut case.node.bias].into_iter().flatten().for_each(|operand| operand.fed = false);
 }
 
@@ -124,10 +124,11 @@ fn counts(case: &Case) -> Vec<Case> {
 }
 
 fn presentation(case: &Case) -> Vec<Case> {
-    let edits: [fn(&mut Case); 9] = [
+    let edits: [fn(&mut Case); 10] = [
         plain_presentation,
         Case::drop_redundant_attrs,
         |case| case.channels_last = false,
+        |case| case.prefers_nchw = false,
         |case| case.isa = Isa::Native,
         |case| case.isa = case.isa.min(Isa::Avx2),
         |case| case.dynamic = Dynamic::None,

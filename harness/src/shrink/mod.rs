@@ -17,6 +17,7 @@ use crate::explain::is_shortened;
 use crate::features::{Feature, Features, Profile};
 use anyhow::Result;
 use convict_core::oracle::{Plan, Rule};
+use convict_core::schema::LATEST;
 use convict_core::{Attr, Case, Data, Neighbour, Recipe};
 use std::collections::{HashMap, HashSet};
 
@@ -25,6 +26,7 @@ use std::collections::{HashMap, HashSet};
 pub enum Step {
     FailsTheSameWay,
     Agrees,
+    Unsupported,
     Other,
 }
 
@@ -81,7 +83,7 @@ impl Complexity {
                 Data::Recipe(recipe, seed) => (recipe == Recipe::Sparse, recipe, seed),
                 Data::Literal(_) => (true, Recipe::Subnormal, u32::MAX),
             },
-            opset: (case.opset - convict_core::schema::LATEST).abs(),
+            opset: (case.opset - LATEST).abs(),
         }
     }
 }
@@ -106,7 +108,12 @@ impl<'a> Shrinker<'a> {
 
     /// Shrinks until no candidate fails.
     pub fn shrink(&mut self) -> Result<()> {
-        self.first_of(candidates::leaps(&self.case))?;
+        // A backend may lack the newest opset. The others are not tried in vain if it does.
+        let newest = self.first_of(candidates::leaps(&self.case, LATEST).into_iter().take(1).collect())?;
+        let opset = if self.tried.values().any(|&step| step == Step::Unsupported) { self.case.opset } else { LATEST };
+        if !newest {
+            self.first_of(candidates::leaps(&self.case, opset))?;
+        }
         loop {
             let before = self.case.clone();
             for pass in candidates::PASSES {
@@ -209,7 +216,7 @@ impl<'a> Shrinker<'a> {
                 self.freedom = if mended { Freedom::AnyFeatures } else { self.freedom };
             }
             Step::Agrees => self.passing.push(candidate),
-            Step::Other => {}
+            Step::Unsupported | Step::Other => {}
         }
         Ok(step == Step::FailsTheSameWay)
     }

@@ -13,7 +13,7 @@ pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Ve
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
     if oracle.plan.is_large() {
         // Any other change would cost another large run.
-        return super::candidates::leaps(case);
+        return super::candidates::leaps(case, case.opset);
     }
     let on_axes = |has: &dyn Fn(&Axis) -> bool| redrawn_axes(case, &oracle.plan.axes, has, keep.features);
     let mut changed = match word {

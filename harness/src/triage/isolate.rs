@@ -137,13 +137,19 @@ pub fn needed_features(
     let (mut witness, mut tested) = (repro.clone(), Features::default());
     while let Some(feature) = (features.essential() - tested).iter().next() {
         tested = tested | [feature].into_iter().collect();
+        let mut unsupported = Vec::new();
         for case in without(&witness.subject, feature.into(), &Trigger::of_features(features, features), WAYS) {
-            if let Trial::Fails(found) = trials.run(&witness.with_case(case), sought)?
-                && still_fails(&found)
-            {
-                (features, witness) = (features & found.repro.subject.profile.all, found.repro);
-                break;
+            match trials.run(&witness.with_case(case), sought)? {
+                Trial::Fails(found) if still_fails(&found) => {
+                    (features, witness) = (features & found.repro.subject.profile.all, found.repro);
+                    break;
+                }
+                trial => unsupported.push(matches!(trial, Trial::Unsupported)),
             }
+        }
+        // An old opset is no part of a bug where the backend has no newer one.
+        if feature.is_opset() && !unsupported.is_empty() && !unsupported.contains(&false) {
+            features = features - [feature].into_iter().collect();
         }
     }
     Ok((features, witness))

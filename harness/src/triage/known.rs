@@ -136,7 +136,7 @@ impl Triage {
         let mut tries = 0;
         let (observed, today) = loop {
             let worker = if tries == 0 { Worker::Any } else { Worker::Fresh };
-            let observed = trials.observe(&listed.repro, worker, listed.signature.symptom.verdict)?;
+            let observed = trials.replay(&listed.repro, worker, listed.signature.symptom.verdict)?;
             let today = Failure::of(&observed, target).map(|failure| recurring(trials, listed, failure)).transpose()?;
             if let Some(signature) = today.as_ref().and_then(|today| as_it_is_today(listed, today, target)) {
                 return self.mark_present(trials, nth, signature, observed);

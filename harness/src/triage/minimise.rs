@@ -35,7 +35,8 @@ pub fn minimise(
         let found =
             match trials.run_in(&failure.repro.with_case(candidate.clone()), worker, failure.symptom().verdict)? {
                 Trial::Agrees => return Ok(Step::Agrees),
-                Trial::NotJudged => return Ok(Step::Other),
+                Trial::Unsupported => return Ok(Step::Unsupported),
+                Trial::Shared => return Ok(Step::Other),
                 Trial::Fails(found) => *found,
             };
         if !keeps(&sought, found.symptom()) {

@@ -44,7 +44,9 @@ impl Failure {
 
 pub enum Trial {
     Agrees,
-    NotJudged,
+    Unsupported,
+    /// It fails, and so does the build that it is compared with.
+    Shared,
     Fails(Box<Failure>),
 }
 
@@ -79,6 +81,12 @@ impl<'a, 'b> Trials<'a, 'b> {
     pub fn observe(&mut self, repro: &Repro, worker: Worker, sought: Verdict) -> Result<Observed> {
         self.runs += 1;
         self.run_one(repro, RunSettings { time: TimeLimit::Full, ..Self::settings(worker, sought) })
+    }
+
+    /// As [`Self::observe`], for a listed case. A hang that is known already is not waited for.
+    pub fn replay(&mut self, repro: &Repro, worker: Worker, sought: Verdict) -> Result<Observed> {
+        self.runs += 1;
+        self.run_one(repro, Self::settings(worker, sought))
     }
 
     /// Runs `repro` by itself, unless its result is remembered.
@@ -140,7 +148,8 @@ impl<'a, 'b> Trials<'a, 'b> {
         match result {
             (_, Some(symptom)) => Trial::Fails(Failure::new(repro.clone(), symptom, self.target()).into()),
             (Verdict::Agrees, None) => Trial::Agrees,
-            (_, None) => Trial::NotJudged,
+            (Verdict::Unsupported, None) => Trial::Unsupported,
+            (_, None) => Trial::Shared,
         }
     }
 }
