@@ -13,6 +13,7 @@ import math
 import multiprocessing
 import numbers
 import os
+import re
 import signal
 import struct
 import sys
@@ -34,14 +35,20 @@ def send(stream: BinaryIO, message: object, blob: bytes = b"") -> None:
     stream.flush()
 
 
+class OverLimit(Exception):
+    """A copy took too much time or memory. The argument is the reply that says so."""
+
+
 class Fork:
     """Calls a function in a copy of this process. After a crash, a new copy costs far less than the imports did."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
+        self.log = os.memfd_create("log")
         self.used, self.id = False, os.fork()
         if self.id == 0:
             try:
+                os.dup2(self.log, 2)
                 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
                 self.pipe.close()
                 while True:
@@ -50,9 +57,11 @@ class Fork:
                 os._exit(getattr(sys.exc_info()[1], "code", None) or 1)
         theirs.close()
 
-    def call(self, *arguments: Any, seconds: float = math.inf) -> Any:
-        """The function's result. If the copy died, its exit code: negative for a signal. None if it ran out of time."""
-        self.used, deadline = True, time.monotonic() + seconds
+    def call(self, *arguments: Any, seconds: float = math.inf, memory: float = math.inf) -> Any:
+        """The function's result, or the exit code of a copy that died: negative for a signal."""
+        self.used, deadline, most = True, time.monotonic() + seconds, self.resident() + memory
+        os.ftruncate(self.log, 0)
+        os.lseek(self.log, 0, os.SEEK_SET)
         try:
             self.pipe.send(arguments)
             while not self.pipe.poll(TICK):
@@ -60,13 +69,25 @@ class Fork:
                 if os.waitid(os.P_PID, self.id, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                     raise EOFError
                 if time.monotonic() > deadline:
-                    return None
+                    raise OverLimit({"hung": int(seconds)})
+                if self.resident() > most:
+                    raise OverLimit({"crashed": {"how": "out of memory"}})
             return self.pipe.recv()
         except (EOFError, OSError):
             status, self.id = os.waitpid(self.id, 0)[1], 0
             return os.waitstatus_to_exitcode(status)
 
+    def resident(self) -> int:
+        with open(f"/proc/{self.id}/statm") as sizes:
+            return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def panic(self) -> dict[str, str]:
+        """Where and why it panicked in its last call, if the runtime is written in Rust and did."""
+        found = re.search(r"panicked at (\S+?:\d+).*\n(.*)", os.pread(self.log, 1 << 16, 0).decode(errors="replace"))
+        return {"site": "/".join(found[1].split("/")[-4:]), "log": found[2]} if found else {}
+
     def __del__(self) -> None:
+        os.close(self.log)
         if self.id:
             os.kill(self.id, signal.SIGKILL)
             os.waitpid(self.id, 0)
@@ -105,6 +126,15 @@ def inferred_shape(prepared: Any) -> list[int] | None:
     return [int(extent) for extent in shape]
 
 
+def as_array(result: Any, declared: Any) -> Any:
+    """An output that is None has been lost without an error, so it has no elements."""
+    import numpy as np
+    import onnx
+
+    lost = np.empty(0, onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type))
+    return lost if result is None else np.asarray(result)
+
+
 def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
     import numpy as np
     import onnx
@@ -120,9 +150,9 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
         arguments = (model,) if device == "CPU" else (model, device)
         if hasattr(backend, "is_compatible") and not backend.is_compatible(*arguments):
             return {"unsupported": "the backend says that it is not compatible with this model"}, b""
-        prepared = backend.prepare(model, device)
+        prepared = backend.prepare(model, device, **request["settings"])
         results = prepared.run(inputs)
-        outputs = [np.asarray(results[nth]) for nth in range(len(model.graph.output))]
+        outputs = [as_array(results[nth], declared) for nth, declared in enumerate(model.graph.output)]
     except Exception as error:
         declined = any(kind.__name__ in DECLINED for kind in type(error).__mro__)
         return {"unsupported" if declined else "refused": describe(error)}, b""
@@ -153,16 +183,18 @@ def main() -> None:
             fork = Fork(run)
         # A crash counts only in a copy that has run nothing else.
         for _ in range(1 + fork.used):
-            reply = fork.call(request, blob, seconds=request["seconds"] or math.inf)
+            try:
+                reply = fork.call(request, blob, **{limit: request[limit] or math.inf for limit in ("seconds", "memory")})
+            except OverLimit as limit:
+                reply, fork = (limit.args[0], b""), Fork(run)
             if not isinstance(reply, int):
                 break
-            fork = Fork(run)
-        if reply is None:
-            reply, fork = ({"hung": int(request["seconds"])}, b""), Fork(run)
-        elif reply == -signal.SIGKILL:
+            panic, fork = fork.panic(), Fork(run)
+        if reply == -signal.SIGKILL:
             reply = {"unsupported": "killed from outside"}, b""
         elif isinstance(reply, int):
-            reply = {"crashed": signal.Signals(-reply).name if reply < 0 else f"exit status {reply}"}, b""
+            how = signal.Signals(-reply).name if reply < 0 else f"exit status {reply}"
+            reply = {"crashed": {"how": how, **panic}}, b""
         send(replies, *reply)
 
 

@@ -1,5 +1,6 @@
 //! A runtime as its makers publish it: its wheels, and the parts of them that convict keeps.
 
+use crate::spec::Spec;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
@@ -11,6 +12,28 @@ pub struct Package {
     /// `bisect` goes no further back.
     pub oldest: &'static str,
     pub(crate) contents: Contents,
+    pub(crate) editions: &'static [Edition],
+}
+
+/// Other wheels of the same release, for another device or architecture.
+pub(crate) struct Edition {
+    /// In the name of its folder.
+    pub name: &'static str,
+    /// An option that calls for it.
+    pub example: &'static str,
+    pub is_for: fn(&Spec) -> bool,
+    pub contents: Contents,
+}
+
+impl Edition {
+    pub const fn cuda(libraries: Libraries) -> Self {
+        Self { name: "cuda", example: "device=cuda", is_for: Spec::on_cuda, contents: Contents::Libraries(libraries) }
+    }
+
+    pub const fn aarch64(wheel: Wheel, wrapper: &'static str) -> Self {
+        let contents = Contents::Aarch64 { wheel, wrapper };
+        Self { name: "aarch64", example: "arch=aarch64", is_for: crate::runtimes::emulator::is_wanted, contents }
+    }
 }
 
 pub(crate) enum Contents {
@@ -20,31 +43,30 @@ pub(crate) enum Contents {
         distribution: &'static str,
         with: &'static [&'static str],
         /// convict's own source that puts it behind the `onnx.backend` interface.
-        adapter: &'static str,
+        wrapper: &'static str,
+    },
+    /// The same for the emulator's interpreter. The wheel's own dependencies are left out, telemetry among them.
+    Aarch64 {
+        wheel: Wheel,
+        wrapper: &'static str,
     },
 }
 
 /// C libraries, taken out of wheels.
 pub(crate) struct Libraries {
-    /// The wheels for the CPU, and for `device=cuda`. The first of each is the runtime itself, whose version varies.
-    pub cpu: &'static [Wheel],
-    pub cuda: &'static [Wheel],
+    /// The first is the runtime itself, whose version varies.
+    pub wheels: &'static [Wheel],
     /// The folder of the library inside the wheel, and what its file name starts with.
     pub library: (&'static str, &'static str),
 }
 
-impl Libraries {
-    pub fn wheels(&self, gpu: bool) -> &'static [Wheel] {
-        if gpu { self.cuda } else { self.cpu }
-    }
-}
-
-impl Package {
+impl Contents {
     /// The name that pip knows it by.
-    pub fn distribution(&self, gpu: bool) -> &'static str {
-        match &self.contents {
-            Contents::Libraries(libraries) => libraries.wheels(gpu)[0].distribution,
-            Contents::Python { distribution, .. } => distribution,
+    pub fn distribution(&self) -> &'static str {
+        match self {
+            Self::Libraries(libraries) => libraries.wheels[0].distribution,
+            Self::Python { distribution, .. } => distribution,
+            Self::Aarch64 { wheel, .. } => wheel.distribution,
         }
     }
 }

@@ -57,6 +57,17 @@ pub struct Description {
     pub transforms: bool,
     /// It runs cases in a child that it can replace, which is far quicker than replacing the worker.
     pub renews: bool,
+    /// What it computes on, in words, unless that is this machine's CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    /// The kind of that device, as a known list names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processor: Option<String>,
+    /// How many times the usual time limits it needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowness: Option<u32>,
+    /// A model as a whole prefers NCHW or not, so only cases that agree in that can share one.
+    pub has_layouts: bool,
 }
 
 /// Cases that share one model, on a backend that packs. `C` is a case, or its one-line form.
@@ -72,6 +83,9 @@ pub struct Request<C> {
     /// A worker that `renews` gives its child this many seconds for each case, and then reports a hang.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
+    /// It lets its child grow by this many bytes in each case, and then reports a crash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

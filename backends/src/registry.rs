@@ -1,6 +1,6 @@
 //! The list of runtimes. A new one needs a line here, and nothing else outside its own folder.
 
-use crate::runtimes::{cuda, openvino, ort, python, torch};
+use crate::runtimes::{self, cuda, openvino, ort, python, torch};
 use crate::setup::home;
 use crate::spec::{Runtime, Spec};
 use anyhow::{Context, Result};
@@ -17,6 +17,8 @@ static RUNTIMES: &[&Runtime] = &[
     &python::MNN,
     &python::ONNX2TORCH,
     &python::REFERENCE,
+    &runtimes::opencv::RUNTIME,
+    &runtimes::tract::RUNTIME,
 ];
 
 impl std::str::FromStr for Spec {
@@ -43,10 +45,7 @@ pub fn defaults() -> Vec<Spec> {
 /// The backends worth listing that are not among the [`defaults`].
 pub fn others() -> Vec<Spec> {
     let defaults = defaults();
-    parse(&["cuda", "ort:device=cuda", "torch:device=cuda", "mnn", "onnx2torch", "onnx-reference"])
-        .into_iter()
-        .filter(|spec| !defaults.contains(spec))
-        .collect()
+    RUNTIMES.iter().flat_map(|runtime| parse(runtime.listed)).filter(|spec| !defaults.contains(spec)).collect()
 }
 
 /// The releases in the cache besides the pinned ones.
@@ -55,9 +54,12 @@ pub fn other_releases() -> Vec<Spec> {
     let spec = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
         let (runtime, version) = name.rsplit_once('-')?;
-        let (runtime, device) =
-            runtime.strip_suffix("-cuda").map_or((runtime, ""), |runtime| (runtime, ":device=cuda"));
-        let spec: Spec = format!("{runtime}@{version}{device}").parse().ok()?;
+        let editions = RUNTIMES.iter().filter_map(|one| one.package).flat_map(|package| package.editions);
+        let mut named = editions.filter_map(|edition| {
+            let runtime = runtime.strip_suffix(edition.name)?.strip_suffix('-')?;
+            Some(format!("{runtime}@{version}:{}", edition.example))
+        });
+        let spec: Spec = named.next().unwrap_or(format!("{runtime}@{version}")).parse().ok()?;
         (spec.runtime.package?.pinned != version).then_some(spec)
     };
     let mut specs: Vec<Spec> = entries.filter_map(spec).collect();

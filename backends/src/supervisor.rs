@@ -20,6 +20,8 @@ const START_TIME: Duration = Duration::from_secs(180);
 const BASE_MEMORY: u64 = 512 << 20;
 /// More than any small case has a use for: its tensors take a few megabytes.
 const SMALL_CASE_MEMORY: u64 = 256 << 20;
+/// In place of the signal of a crash. `serve.py` says the same.
+const OUT_OF_MEMORY: &str = "out of memory";
 /// What a worker that times its own child gets on top, to replace the child and say so.
 const RENEWAL: Duration = Duration::from_secs(2);
 /// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded. That is
@@ -53,6 +55,8 @@ type Environment = Vec<(&'static str, &'static str)>;
 
 pub struct Supervisor {
     pub spec: Spec,
+    /// The one of its attempts that loads.
+    loading: Spec,
     pub description: Description,
     pub limits: Limits,
     workers: HashMap<Environment, Process>,
@@ -61,15 +65,22 @@ pub struct Supervisor {
 impl Supervisor {
     /// Starts a first worker. The error says why the backend is unavailable.
     pub fn start(spec: &Spec, limits: &Limits) -> Result<Self> {
-        let (process, description) = launch(spec, limits, &vec![])?;
-        let workers = HashMap::from([(vec![], process)]);
-        Ok(Self { spec: spec.clone(), description, limits: limits.clone(), workers })
+        let mut attempts = (spec.runtime.attempts)(spec).into_iter().peekable();
+        loop {
+            let loading = attempts.next().context("there is no way to start it")?;
+            let (process, description) = match launch(&loading, limits, &vec![]) {
+                Err(_) if attempts.peek().is_some() => continue,
+                launched => launched?,
+            };
+            let workers = HashMap::from([(vec![], process)]);
+            return Ok(Self { spec: spec.clone(), loading, description, limits: limits.clone(), workers });
+        }
     }
 
     /// Another supervisor of the same backend, which starts its own workers when it needs them.
     pub fn fork(&self) -> Self {
         let (spec, description, limits) = (self.spec.clone(), self.description.clone(), self.limits.clone());
-        Self { spec, description, limits, workers: HashMap::new() }
+        Self { spec, loading: self.loading.clone(), description, limits, workers: HashMap::new() }
     }
 
     /// Whether the worker that would run `case` has run anything before.
@@ -92,7 +103,7 @@ impl Supervisor {
     }
 
     fn environment(&self, case: &Case, large: bool) -> Environment {
-        let mut environment = (self.spec.runtime.isa_environment)(case.isa);
+        let mut environment = self.spec.isa_environment(case.isa);
         // Huge pages make writing a large output several times faster.
         environment.extend(large.then_some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")));
         environment
@@ -110,7 +121,7 @@ impl Supervisor {
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
         let mut reply = self.request(environment, items, None)?;
         // A small valid case has no use for much memory, although other programs may have filled a GPU's.
-        let is_excused = |nth: usize| self.spec.on_gpu() || cases[nth].plan().is_err();
+        let is_excused = |nth: usize| self.spec.on_cuda() || cases[nth].plan().is_err();
         reply
             .outcomes()
             .iter_mut()
@@ -140,20 +151,22 @@ impl Supervisor {
     }
 
     fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
+        let (time, own_limit) = self.time_limits(cases.len(), large);
         let process = match self.workers.entry(environment.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(launch(&self.spec, &self.limits, &environment)?.0),
-        };
-        let second_opinion = large.and(self.limits.second_opinion.clone());
-        // Giving up a child that hangs costs far less than loading the runtime again.
-        let own_limit = (self.description.renews && large.is_none()).then_some(self.limits.time);
-        let time = match own_limit {
-            Some(each) => each.saturating_mul(cases.len() as u32) + RENEWAL,
-            None => self.limits.time + large.unwrap_or_default(),
+            Entry::Vacant(entry) => entry.insert(launch(&self.loading, &self.limits, &environment)?.0),
         };
         let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
-        let request = Request { cases, second_opinion, fresh, seconds };
-        let watch = Watch { time, memory: self.limits.memory.max(BASE_MEMORY), cancelled: &*self.limits.cancelled };
+        // A child has the runtime's pages too, so they may be counted twice.
+        let (cap, shared) = (self.limits.memory.max(BASE_MEMORY), 2 * process.loaded);
+        let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
+        let second_opinion = large.and(self.limits.second_opinion.clone());
+        let request = Request { cases, second_opinion, fresh, seconds, memory };
+        let watch = Watch {
+            time,
+            memory: cap.max(memory.map_or(0, |own| shared + 2 * own)),
+            cancelled: &*self.limits.cancelled,
+        };
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
         let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
@@ -166,43 +179,60 @@ impl Supervisor {
             }
             Err(trouble) => trouble,
         };
-        let (log, site) = site::split(&process.log());
-        // A child has the runtime's pages too, so they may be counted twice.
-        let has_room = watch.memory >= 2 * process.loaded + SMALL_CASE_MEMORY;
+        let (log, has_room) = (process.log(), watch.memory >= shared + SMALL_CASE_MEMORY);
         let small_and_valid = large.is_none() && matches!(&request.cases[..], [item] if item.case.plan().is_ok());
         self.workers.remove(&environment);
-        Ok(Reply::Whole(match trouble {
+        match trouble {
             // Only a fresh worker shows that the memory is this case's.
             Trouble::OverMemory if small_and_valid && has_room && !fresh => {
-                return self.request(environment, request.cases, None);
+                self.request(environment, request.cases, None)
             }
             Trouble::OverMemory if small_and_valid && has_room => {
                 let log = format!("a small case passed the memory cap of {}", cost::show_bytes(watch.memory));
-                Outcome::Crashed { how: "out of memory".into(), log, site: None }
+                Ok(Reply::Whole(Outcome::Crashed { how: OUT_OF_MEMORY.into(), log, site: None }))
             }
-            Trouble::Cancelled => bail!("interrupted"),
-            // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
-            Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
-            Trouble::Died(_) if log.contains(crate::worker::PANIC) => {
-                eprintln!("warning: a bug in convict's own worker, on {}: {log}", request.cases[0].case);
-                Outcome::Unsupported("convict's own worker panicked".into())
-            }
-            Trouble::Died(how) => Outcome::Crashed { how, log, site },
-            Trouble::Garbage(why) => {
-                Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}"), site: None }
-            }
-            Trouble::TimedOut { busy: true } if large.is_some() => {
-                Outcome::Unsupported(format!("slow: still computing after {} s", time.as_secs()))
-            }
-            Trouble::TimedOut { .. } => Outcome::Hung { seconds: time.as_secs() },
-            Trouble::OverMemory => {
-                Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
-            }
-        }))
+            trouble => outcome_of(trouble, &log, &watch, request.cases[0].case).map(Reply::Whole),
+        }
+    }
+
+    /// How long to wait for a request of so many `cases`, and how long a worker that renews gives its child for each.
+    fn time_limits(&self, cases: usize, large: Option<Duration>) -> (Duration, Option<Duration>) {
+        let time =
+            (self.limits.time + large.unwrap_or_default()).saturating_mul(self.description.slowness.unwrap_or(1));
+        // Giving up a child that hangs costs far less than loading the runtime again.
+        match self.description.renews && large.is_none() {
+            true => (time.saturating_mul(cases as u32).saturating_add(RENEWAL), Some(time)),
+            false => (time, None),
+        }
     }
 }
 
-/// Turns a failure to allocate from a refusal into `unsupported`.
+/// What it means for `case` that its worker, which printed `log`, sent no reply.
+fn outcome_of(trouble: Trouble, log: &str, watch: &Watch, case: &Case) -> Result<Outcome> {
+    let ((log, site), seconds) = (site::split(log), watch.time.as_secs());
+    Ok(match trouble {
+        Trouble::Cancelled => bail!("interrupted"),
+        // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
+        Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
+        Trouble::Died(_) if log.contains(crate::worker::PANIC) => {
+            eprintln!("warning: a bug in convict's own worker, on {case}: {log}");
+            Outcome::Unsupported("convict's own worker panicked".into())
+        }
+        Trouble::Died(how) => Outcome::Crashed { how, log, site },
+        Trouble::Garbage(why) => {
+            Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}"), site: None }
+        }
+        Trouble::TimedOut { busy: true } if case.is_large() => {
+            Outcome::Unsupported(format!("slow: still computing after {seconds} s"))
+        }
+        Trouble::TimedOut { .. } => Outcome::Hung { seconds },
+        Trouble::OverMemory => {
+            Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
+        }
+    })
+}
+
+/// Turns a lack of memory into `unsupported`.
 fn excuse_lack_of_memory(outcome: &mut Outcome) {
     const SIGNS: [&str; 6] =
         ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY", "MemoryError"];
@@ -210,6 +240,8 @@ fn excuse_lack_of_memory(outcome: &mut Outcome) {
         && SIGNS.iter().any(|sign| text.contains(sign))
     {
         *outcome = Outcome::Unsupported(std::mem::take(text));
+    } else if matches!(outcome, Outcome::Crashed { how, .. } if how == OUT_OF_MEMORY) {
+        *outcome = Outcome::Unsupported(OUT_OF_MEMORY.into());
     }
 }
 

@@ -35,7 +35,7 @@ pub fn words(bytes: &[u8]) {
 pub fn stored(bytes: &[u8]) {
     if let Ok(Reply::Each(outcomes)) = Reply::from_frame(bytes, 1) {
         let case = "MaxPool x=1x1x3 kernel_shape=2 indices".parse().expect("a fixed case");
-        Subject::new(case).judge(&outcomes[0], Tolerance::Derived);
+        Subject::new(case).judge(&outcomes[0], Tolerance::PLAIN);
     }
     let Ok(text) = str::from_utf8(bytes) else { return };
     if let Ok(store) = Store::parse(text) {
@@ -47,5 +47,5 @@ pub fn stored(bytes: &[u8]) {
 
 fn use_case(case: Case) {
     assert_eq!(case.to_string().parse::<Case>().ok().as_ref(), Some(&case), "the one-line form does not round-trip");
-    Subject::new(case).judge(&Outcome::Refused("no".into()), Tolerance::Derived);
+    Subject::new(case).judge(&Outcome::Refused("no".into()), Tolerance::PLAIN);
 }

@@ -18,13 +18,13 @@ pub(crate) trait Adapter {
     fn describe(&self) -> Description;
 
     /// Why `case` is not to be judged on this backend, if that is known without running it.
-    fn declines(&self, case: &Case) -> Option<String>;
+    fn declines(&mut self, case: &Case) -> Option<String>;
 
     /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
     fn renew(&mut self) {}
 
-    /// How long the child of a backend that `renews` may take for each case.
-    fn limit_time(&mut self, _seconds: Option<f64>) {}
+    /// How long the child of a backend that `renews` may take for each case, and by how much it may grow.
+    fn limit(&mut self, _seconds: Option<f64>, _bytes: Option<u64>) {}
 
     /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
@@ -35,8 +35,8 @@ pub(crate) enum Failure {
     Refused(String),
     /// Nothing that the runtime can be blamed for.
     Unsupported(String),
-    /// Its child died: the signal's name, or the exit status.
-    Crashed(String),
+    /// Its child died. The fields are those of [`Outcome::Crashed`].
+    Crashed { how: String, log: String, site: Option<String> },
     /// Its child gave no answer in this many seconds.
     Hung(u64),
 }
@@ -44,7 +44,7 @@ pub(crate) enum Failure {
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Crashed(how) => Self::Crashed { how, log: String::new(), site: None },
+            Failure::Crashed { how, log, site } => Self::Crashed { how, log, site },
             Failure::Hung(seconds) => Self::Hung { seconds },
             Failure::Refused(text) => Self::Refused(text),
             Failure::Unsupported(text) => Self::Unsupported(text),

@@ -1,11 +1,14 @@
 //! One folder for each runtime: its adapter, its wheels, and its templates for exports.
 
 pub mod cuda;
+pub mod emulator;
 mod nvidia;
+pub mod opencv;
 pub mod openvino;
 pub mod ort;
 pub mod python;
 pub mod torch;
+pub mod tract;
 
 use anyhow::{Context, Result};
 use convict_core::Isa;

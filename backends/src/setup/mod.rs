@@ -3,31 +3,37 @@
 //! A runtime's folder appears by one rename, after everything in it is complete, and one lock covers the whole
 //! cache. So an interrupted set-up leaves nothing half-made in use, and two at once take turns.
 
+pub(crate) mod conda;
 mod pip;
 
 pub(crate) use pip::python;
+use pip::{AARCH64, X86_64};
 pub use pip::{releases, version_key};
 
-use crate::package::{Contents, Libraries, Package};
+use crate::package::{Contents, Libraries, Wheel};
+use crate::runtimes::emulator;
 use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn unpack_libraries(libraries: &Libraries, spec: &Spec, version: &str, attempt: &Path, unpacked: &Path) -> Result<()> {
+/// Unpacks `version` of `wheel` into `unpacked`. The pinned version is checked against its hash.
+fn fetch(wheel: &Wheel, version: &str, architecture: &str, unpacked: &Path) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the published wheels are pinned for x86-64 only; use NAME@PATH");
-    let wheels = libraries.wheels(spec.on_gpu());
-    for (nth, wheel) in wheels.iter().enumerate() {
-        let version = if nth == 0 { version } else { wheel.version };
-        let file = pip::download(wheel.distribution, version, &attempt.join(nth.to_string()))?;
-        if version == wheel.version {
-            wheel.verify(&file)?;
-        }
-        wheel.unpack(&file, unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
-        fs::remove_file(file)?;
+    let file = pip::download(wheel.distribution, version, architecture, &unpacked.with_file_name(wheel.distribution))?;
+    if version == wheel.version {
+        wheel.verify(&file)?;
     }
-    let ((inside, name), distribution) = (libraries.library, wheels[0].distribution);
+    wheel.unpack(&file, unpacked).with_context(|| format!("cannot unpack {}", file.display()))?;
+    Ok(fs::remove_file(file)?)
+}
+
+fn unpack_libraries(Libraries { wheels, library }: &Libraries, version: &str, unpacked: &Path) -> Result<()> {
+    for (nth, wheel) in wheels.iter().enumerate() {
+        fetch(wheel, if nth == 0 { version } else { wheel.version }, X86_64, unpacked)?;
+    }
+    let ((inside, name), distribution) = (library, wheels[0].distribution);
     ensure!(find_in(&unpacked.join(inside), name).is_some(), "the wheel of {distribution} {version} has no {name}");
     Ok(())
 }
@@ -41,9 +47,8 @@ pub fn home() -> Result<PathBuf> {
 }
 
 fn folder(spec: &Spec, version: &str) -> Result<PathBuf> {
-    let has_own_wheels = matches!(spec.runtime.package, Some(Package { contents: Contents::Libraries(_), .. }));
-    let device = if spec.on_gpu() && has_own_wheels { "-cuda" } else { "" };
-    Ok(home()?.join("runtimes").join(format!("{}{device}-{version}", spec.runtime.name)))
+    let edition = spec.edition().map_or(String::new(), |edition| format!("-{}", edition.name));
+    Ok(home()?.join("runtimes").join(format!("{}{edition}-{version}", spec.runtime.name)))
 }
 
 /// The folder that `spec`'s wheels were unpacked into. For `@PATH` that is the pinned release's.
@@ -62,9 +67,7 @@ pub(crate) fn not_installed(spec: &Spec) -> anyhow::Error {
 
 /// The main library of `spec`.
 pub(crate) fn library(spec: &Spec) -> Result<PathBuf> {
-    let Some(Package { contents: Contents::Libraries(Libraries { library: (inside, name), .. }), .. }) =
-        spec.runtime.package
-    else {
+    let Some(Contents::Libraries(Libraries { library: (inside, name), .. })) = spec.contents() else {
         bail!("it has no library")
     };
     let folders = match &spec.release {
@@ -87,7 +90,9 @@ pub(crate) fn find_in(folder: &Path, prefix: &str) -> Option<PathBuf> {
 /// Installs what `spec` lacks, with progress on standard error.
 pub fn install(spec: &Spec) -> Result<()> {
     let home = home()?;
-    fs::create_dir_all(home.join("runtimes")).with_context(|| format!("cannot create {}", home.display()))?;
+    for folder in ["runtimes", "tools"] {
+        fs::create_dir_all(home.join(folder)).with_context(|| format!("cannot create {}", home.display()))?;
+    }
     let lock = File::create(home.join("setup.lock")).with_context(|| format!("cannot write in {}", home.display()))?;
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
         eprintln!("Waiting for another `convict setup` to finish");
@@ -99,7 +104,7 @@ pub fn install(spec: &Spec) -> Result<()> {
 
 /// Downloads and unpacks `spec`'s wheels, unless they are there. The caller holds the lock.
 pub(crate) fn unpack(spec: &Spec) -> Result<()> {
-    let Some(package) = spec.runtime.package else { return Ok(()) };
+    let Some((package, contents)) = spec.runtime.package.zip(spec.contents()) else { return Ok(()) };
     let version = match &spec.release {
         Release::Path(_) => return Ok(()),
         Release::Pinned => package.pinned.to_owned(),
@@ -110,7 +115,30 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
         }
         Release::Version(version) => version.clone(),
     };
-    let target = folder(spec, &version)?;
+    fill(&folder(spec, &version)?, |unpacked| match contents {
+        Contents::Libraries(libraries) => unpack_libraries(libraries, &version, unpacked),
+        Contents::Python { distribution, with, .. } => {
+            pip::install(&[&[&*format!("{distribution}=={version}")], *with].concat(), None, unpacked)
+        }
+        Contents::Aarch64 { wheel, .. } => {
+            fetch(wheel, &version, AARCH64, unpacked)?;
+            pip::install(emulator::PACKAGES, Some(AARCH64), unpacked)
+        }
+    })
+}
+
+/// Where a wheel that serves every release of a runtime is unpacked.
+pub(crate) fn wheel_folder(wheel: &Wheel) -> Result<PathBuf> {
+    Ok(home()?.join("tools").join(format!("{}-{}", wheel.distribution, wheel.version)))
+}
+
+/// Downloads and unpacks such a wheel, unless it is there. The caller holds the lock.
+pub(crate) fn unpack_wheel(wheel: &Wheel) -> Result<()> {
+    fill(&wheel_folder(wheel)?, |unpacked| fetch(wheel, wheel.version, X86_64, unpacked))
+}
+
+/// Unless `target` is there, has `work` fill a new folder, and moves that into its place.
+fn fill(target: &Path, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     if target.is_dir() {
         return Ok(());
     }
@@ -121,11 +149,8 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
     let attempt = tempfile::tempdir_in(&staging)?;
     let unpacked = attempt.path().join("unpacked");
     fs::create_dir(&unpacked)?;
-    match &package.contents {
-        Contents::Libraries(libraries) => unpack_libraries(libraries, spec, &version, attempt.path(), &unpacked)?,
-        Contents::Python { distribution, with, .. } => pip::install(distribution, &version, with, &unpacked)?,
-    }
-    fs::rename(unpacked, &target).with_context(|| format!("cannot create {}", target.display()))
+    work(&unpacked)?;
+    fs::rename(unpacked, target).with_context(|| format!("cannot create {}", target.display()))
 }
 
 /// Points `link` at its sibling `target`, replacing it in one step.

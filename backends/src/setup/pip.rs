@@ -1,5 +1,6 @@
 //! Wheels come through pip, so that the user's index, proxy and certificates apply.
 
+use crate::package::Contents;
 use crate::spec::Spec;
 use anyhow::{Context, Result, bail, ensure};
 use std::io::IsTerminal;
@@ -9,7 +10,10 @@ use std::process::{Command, Stdio};
 /// Only C libraries are taken from a wheel, so any Python's will do. Asking for the same one everywhere lets one
 /// hash pin it. The later ones are for releases that have dropped the first.
 const PYTHONS: [&str; 3] = ["3.11", "3.13", "3.15"];
-const PLATFORMS: [&str; 8] = ["_2_35", "_2_31", "_2_28", "_2_27", "_2_25", "_2_18", "_2_17", "2014"];
+const PLATFORMS: [&str; 10] = ["_2_39", "_2_35", "_2_34", "_2_31", "_2_28", "_2_27", "_2_25", "_2_18", "_2_17", "2014"];
+
+pub const X86_64: &str = "x86_64";
+pub const AARCH64: &str = "aarch64";
 
 /// `$PYTHON`, or `python3`.
 pub fn python() -> std::ffi::OsString {
@@ -31,19 +35,19 @@ fn plain_pip(arguments: &[&str]) -> Result<Command> {
     Ok(command)
 }
 
-fn pip(arguments: &[&str], python_version: &str) -> Result<Command> {
+fn pip(arguments: &[&str], python_version: &str, architecture: &str) -> Result<Command> {
     let mut command = plain_pip(arguments)?;
     command.args(["--python-version", python_version]);
-    command.args(PLATFORMS.map(|tag| format!("--platform=manylinux{tag}_x86_64")));
+    command.args(PLATFORMS.map(|tag| format!("--platform=manylinux{tag}_{architecture}")));
     Ok(command)
 }
 
 /// Downloads one wheel, without its dependencies, into the new folder `folder`.
-pub fn download(distribution: &str, version: &str, folder: &Path) -> Result<PathBuf> {
+pub fn download(distribution: &str, version: &str, architecture: &str, folder: &Path) -> Result<PathBuf> {
     eprintln!("Downloading {distribution} {version}");
     let mut errors = Vec::new();
     for python in PYTHONS {
-        let mut command = pip(&["download", "--no-deps", &format!("{distribution}=={version}")], python)?;
+        let mut command = pip(&["download", "--no-deps", &format!("{distribution}=={version}")], python, architecture)?;
         // pip draws its progress bar on standard output, which is for results.
         let progress = if std::io::stderr().is_terminal() { std::io::stderr().into() } else { Stdio::null() };
         let output = command.arg("--dest").arg(folder).stdout(progress).output()?;
@@ -58,14 +62,15 @@ pub fn download(distribution: &str, version: &str, folder: &Path) -> Result<Path
     bail!("pip could not download {distribution} {version}:\n{}", errors[0])
 }
 
-/// Installs a package and the packages `with` into `folder`.
-pub fn install(distribution: &str, version: &str, with: &[&str], folder: &Path) -> Result<()> {
-    eprintln!("Installing {distribution} {version}");
-    let mut command = plain_pip(&["install", "--quiet", "--no-compile", &format!("{distribution}=={version}")])?;
-    let output = command.args(with).arg("--target").arg(folder).output()?;
+/// Installs `packages` into `folder`: for the user's interpreter, or for the emulator's on another `architecture`.
+pub fn install(packages: &[&str], architecture: Option<&str>, folder: &Path) -> Result<()> {
+    let (names, arguments) = (packages.join(" "), ["install", "--quiet", "--no-compile"]);
+    eprintln!("Installing {names}");
+    let mut command = architecture.map_or_else(|| plain_pip(&arguments), |other| pip(&arguments, PYTHONS[0], other))?;
+    let output = command.args(packages).arg("--target").arg(folder).output()?;
     ensure!(
         output.status.success(),
-        "pip could not install {distribution} {version}:\n{}",
+        "pip could not install {names}:\n{}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(())
@@ -73,11 +78,12 @@ pub fn install(distribution: &str, version: &str, with: &[&str], folder: &Path) 
 
 /// The published versions of `spec`'s runtime, oldest first.
 pub fn releases(spec: &Spec) -> Result<Vec<String>> {
-    let package = spec.runtime.package.with_context(|| format!("{} has no published releases", spec.runtime.name))?;
-    let distribution = package.distribution(spec.on_gpu());
+    let contents = spec.contents().with_context(|| format!("{} has no published releases", spec.runtime.name))?;
+    let architecture = if let Contents::Aarch64 { .. } = contents { AARCH64 } else { X86_64 };
+    let distribution = contents.distribution();
     let (mut versions, mut error) = (Vec::new(), String::new());
     for python in PYTHONS {
-        let output = pip(&["index", "versions", distribution], python)?.output()?;
+        let output = pip(&["index", "versions", distribution], python, architecture)?.output()?;
         let text = String::from_utf8_lossy(&output.stdout);
         let listed = text.lines().find_map(|line| line.strip_prefix("Available versions: "));
         versions.extend(listed.iter().flat_map(|listed| listed.split(", ")).map(String::from));

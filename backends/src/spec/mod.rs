@@ -2,11 +2,12 @@
 
 mod runtime;
 
-pub(crate) use runtime::{DEVICE, Purpose, Setting, THREADS, choice};
+pub(crate) use runtime::{DEVICE, Purpose, Setting, THREADS, choice, path, verbatim};
 pub use runtime::{Export, Runtime};
 
+use crate::package::{Contents, Edition};
 use anyhow::{Context, Result, bail, ensure};
-use convict_core::join;
+use convict_core::{DType, Isa, join};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
@@ -48,7 +49,7 @@ impl Spec {
         spec
     }
 
-    pub fn on_gpu(&self) -> bool {
+    pub fn on_cuda(&self) -> bool {
         self.option(DEVICE.key) == Some("cuda")
     }
 
@@ -63,8 +64,63 @@ impl Spec {
 
     /// With as many threads as the runtime likes, if it has one and can be asked for more.
     pub fn with_all_threads(&self) -> Option<Self> {
+        self.with(THREADS.key, "all").ok().filter(|_| self.threads() == Some(1))
+    }
+
+    /// With one more option.
+    pub fn with(&self, key: &str, value: &str) -> Result<Self> {
         let mut spec = self.clone();
-        (self.threads() == Some(1) && spec.set(THREADS.key, "all").is_ok()).then_some(spec)
+        spec.set(key, value).map(|()| spec)
+    }
+
+    /// The options whose keys start with `prefix`, without it.
+    pub(crate) fn family(&self, prefix: &str) -> Vec<(String, String)> {
+        self.options.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone()))).collect()
+    }
+
+    /// Gives the option `from` another key.
+    pub(crate) fn rename(&mut self, from: &str, to: &str) {
+        let value = self.options.remove(from);
+        self.options.extend(value.map(|value| (to.into(), value)));
+    }
+
+    /// The keys of the options that choose another target than this machine's CPU.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = String> + use<> {
+        self.keeping(|purpose| purpose == Purpose::Target).options.into_keys()
+    }
+
+    /// The same release and settings, on this machine's CPU.
+    pub fn on_this_cpu(&self) -> Self {
+        self.keeping(|purpose| !matches!(purpose, Purpose::Target | Purpose::Detail(_)))
+    }
+
+    /// The variables that hold it to `isa`. Only this machine's CPU can be held.
+    pub fn isa_environment(&self, isa: Isa) -> Vec<(&'static str, &'static str)> {
+        let is_target = |key: &String| self.runtime.setting(key).is_some_and(|one| one.purpose == Purpose::Target);
+        if self.options.keys().any(is_target) { vec![] } else { (self.runtime.isa_environment)(isa) }
+    }
+
+    /// The narrower type that it has been told to compute in.
+    pub fn precision(&self) -> Option<DType> {
+        let lowered = self.keeping(|purpose| purpose == Purpose::Precision).options.into_values().next()?;
+        Some(if lowered == "bf16" { DType::BF16 } else { DType::F16 })
+    }
+
+    /// The other download that its options call for.
+    pub(crate) fn edition(&self) -> Option<&'static Edition> {
+        self.runtime.package?.editions.iter().find(|edition| (edition.is_for)(self))
+    }
+
+    pub(crate) fn contents(&self) -> Option<&'static Contents> {
+        self.edition().map(|edition| &edition.contents).or(self.runtime.package.map(|package| &package.contents))
+    }
+
+    /// convict's own source that puts it behind the `onnx.backend` interface.
+    pub(crate) fn wrapper(&self) -> Option<&'static str> {
+        match self.contents()? {
+            Contents::Python { wrapper, .. } | Contents::Aarch64 { wrapper, .. } => Some(wrapper),
+            Contents::Libraries(_) => None,
+        }
     }
 
     pub fn with_optimiser_on(&self) -> Self {
@@ -73,7 +129,7 @@ impl Spec {
 
     /// With only the options that say what is tested.
     pub(crate) fn without_tuning(&self) -> Self {
-        self.keeping(|purpose| matches!(purpose, Purpose::Device | Purpose::Required(_)))
+        self.keeping(|purpose| matches!(purpose, Purpose::Target | Purpose::Required(_)))
     }
 
     /// The spec without its version: the `backend` of every report.
@@ -81,40 +137,36 @@ impl Spec {
         self.with_release(Release::Pinned).to_string()
     }
 
-    /// Whose bug a failure is: the runtime and its device, whatever the version and settings.
+    /// Whose bug a failure is: the runtime, its provider and its architecture, whatever the version and settings.
     pub fn accused(&self) -> String {
         self.without_tuning().label()
     }
 
     /// The name that pip knows it by.
     pub fn distribution(&self) -> Option<&'static str> {
-        self.runtime.package.map(|package| package.distribution(self.on_gpu()))
+        self.contents().map(Contents::distribution)
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let (name, known) = (self.runtime.name, self.runtime.options);
         let Some(option) = self.runtime.setting(key.trim()) else {
             ensure!(!known.is_empty(), "{name} takes no options");
-            bail!("{name} has no option `{key}`; it has {}", join(known.iter().map(|option| option.key), ", "));
+            bail!("{name} has no option `{key}`; it has {}", join(known.iter().map(Setting::usage), ", "));
         };
-        let value = (option.read)(value.trim()).with_context(|| format!("in option {}", option.key))?;
-        ensure!(!self.options.contains_key(option.key), "option {} is given twice", option.key);
-        self.options.extend(value.map(|value| (option.key.into(), value)));
+        let key = option.spell(key.trim()).unwrap_or_default();
+        let value = (option.read)(value.trim()).with_context(|| format!("in option {key}"))?;
+        ensure!(!self.options.contains_key(&key), "option {key} is given twice");
+        self.options.extend(value.map(|value| (key, value)));
         Ok(())
     }
 
     pub(crate) fn parse(text: &str, runtimes: &[&'static Runtime]) -> Result<Self> {
-        // A path may hold colons, so the options start after its last slash, at the first part with an equals sign.
-        let parts: Vec<&str> = text.trim().split(':').collect();
-        let last_slash = parts.iter().rposition(|part| part.contains('/')).filter(|_| parts[0].contains('@'));
-        let is_option = |&nth: &usize| parts[nth].contains('=') || last_slash.is_none();
-        let first_option = (last_slash.unwrap_or(0) + 1..parts.len()).find(is_option).unwrap_or(parts.len());
-        let head = parts[..first_option].join(":");
-        let (name, release) = head.split_once('@').map_or((&*head, None), |(name, release)| (name, Some(release)));
+        let (name, rest) = text.trim().split_at(text.trim().find(['@', ':']).unwrap_or(text.trim().len()));
         let runtime = runtimes.iter().copied().find(|runtime| runtime.name.eq_ignore_ascii_case(name.trim()));
         let runtime =
             runtime.with_context(|| format!("the names are {}", join(runtimes.iter().map(|r| r.name), ", ")))?;
-        let release = match release {
+        let mut parts = split_options(rest, runtime).into_iter();
+        let release = match parts.next().as_ref().and_then(|head| head.strip_prefix('@')) {
             None => Release::Pinned,
             Some(path) if runtime.interpreted && path.contains('/') => Release::Path(std::path::absolute(path)?),
             Some(_) if runtime.package.is_none() => bail!("{} has no versions", runtime.name),
@@ -123,17 +175,45 @@ impl Spec {
             Some(path) => Release::Path(std::path::absolute(path)?),
         };
         let mut spec = Self { runtime, release, options: BTreeMap::new() };
-        for option in &parts[first_option..] {
+        for option in parts {
             let (key, value) = option.split_once('=').with_context(|| format!("`{option}` is not KEY=VALUE"))?;
             spec.set(key, value)?;
         }
-        for option in runtime.options.iter().filter(|option| spec.option(option.key).is_none()) {
-            if let Purpose::Required(example) = option.purpose {
-                bail!("it needs a {0}, as in {1}:{0}={example}", option.key, runtime.name);
+        (runtime.check)(&mut spec)?;
+        spec.check_needs().map(|()| spec)
+    }
+
+    fn check_needs(&self) -> Result<()> {
+        for option in self.runtime.options {
+            let (key, given) = (option.usage(), self.options.keys().any(|key| option.spell(key).is_some()));
+            match option.purpose {
+                Purpose::Required(example) if !given => {
+                    bail!("it needs a {key}, as in {}:{key}={example}", self.runtime.name)
+                }
+                Purpose::Detail(targets) if given && targets.iter().all(|target| self.option(target).is_none()) => {
+                    bail!("option {key} needs the option {}", targets.join(" or "))
+                }
+                _ => {}
             }
         }
-        Ok(spec)
+        Ok(())
     }
+}
+
+/// Splits what follows a runtime's name into its release and its options. A path or a value may hold colons, so a part
+/// starts an option only if it has one of the runtime's keys, or an equals sign and no slash to follow.
+fn split_options(text: &str, runtime: &Runtime) -> Vec<String> {
+    let (all, mut parts) = (text.split(':').collect::<Vec<_>>(), Vec::<String>::new());
+    for (nth, part) in all.iter().enumerate() {
+        let is_key = |key: &str| runtime.setting(key.trim()).is_some() || !all[nth..].concat().contains('/');
+        let starts_option = part.split_once('=').is_some_and(|(key, _)| is_key(key));
+        let is_first_option = parts.len() == 1 && !all[..=nth].concat().contains('/');
+        match parts.last_mut().filter(|last| !(starts_option || last.is_empty() || is_first_option)) {
+            Some(last) => *last += &format!(":{part}"),
+            None => parts.push((*part).into()),
+        }
+    }
+    parts
 }
 
 fn is_version(text: &str) -> bool {

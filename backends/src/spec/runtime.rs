@@ -17,18 +17,41 @@ pub struct Runtime {
     /// What `convict setup` does once the wheels are unpacked.
     pub(crate) finish_setup: fn(&Spec) -> Result<()>,
     /// The variables that hold it to an instruction set. A worker serves one such environment.
-    pub isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
+    pub(crate) isa_environment: fn(Isa) -> Vec<(&'static str, &'static str)>,
     /// The bytes that it is expected to touch for a large case, besides the case's own inputs.
     pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
     /// The limit in its own documentation that a valid case passes. Refusing such a case is `unsupported`.
     pub documented_limit: fn(&Case, &Plan) -> Option<&'static str>,
+    /// Checks options against each other, and puts them in their usual form.
+    pub(crate) check: fn(&mut Spec) -> Result<()>,
+    /// The specs to start a worker with, of which the first that loads is kept.
+    pub(crate) attempts: fn(&Spec) -> Vec<Spec>,
+    /// The specs that `convict backends` lists, besides the defaults.
+    pub(crate) listed: &'static [&'static str],
     /// Loads it. Called in a worker only.
     pub(crate) open: fn(&Spec) -> Result<Box<dyn Adapter>>,
 }
 
 impl Runtime {
+    /// A runtime that needs nothing special, but for its name and a way to load it.
+    pub(crate) const PLAIN: Self = Self {
+        name: "",
+        export: Export::PLAIN,
+        options: &[],
+        package: None,
+        interpreted: false,
+        finish_setup: |_| Ok(()),
+        isa_environment: |_| vec![],
+        footprint: |_, _, _| 0,
+        documented_limit: |_, _| None,
+        check: |_| Ok(()),
+        attempts: |spec| vec![spec.clone()],
+        listed: &[],
+        open: |spec| bail!("{spec} cannot be loaded"),
+    };
+
     pub(crate) fn setting(&self, key: &str) -> Option<&'static Setting> {
-        self.options.iter().find(|setting| setting.key.eq_ignore_ascii_case(key))
+        self.options.iter().find(|setting| setting.spell(key).is_some())
     }
 }
 
@@ -41,6 +64,8 @@ pub struct Export {
     pub report: &'static str,
     /// What they see as `own`.
     pub context: fn(&Spec, &Case) -> Result<serde_json::Value>,
+    /// A file that a run of the case writes: its name, and the option that says where.
+    pub attachment: fn(&Spec) -> Option<(&'static str, &'static str)>,
 }
 
 impl Export {
@@ -49,27 +74,58 @@ impl Export {
         script: "{% extends 'base/repro.py' %}",
         report: "{% extends 'base/report.md' %}",
         context: |_, _| Ok(serde_json::json!({})),
+        attachment: |_| None,
     };
 }
 
 /// What an option means to the rest of convict.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
-    /// It chooses the device, and so whose bug a failure is.
-    Device,
+    /// It chooses the device, the provider or the architecture, and so whose bug a failure is.
+    Target,
+    /// It tunes the target that one of these options chooses.
+    Detail(&'static [&'static str]),
     /// It chooses the code under test, and must be given. This is an example of it.
     Required(&'static str),
     /// It says how much the graph optimiser does. `off` is nothing.
     Optimiser,
+    /// It is `f16` or `bf16`, which the runtime may then compute in.
+    Precision,
     Tuning,
 }
 
 /// A `KEY=VALUE` option.
 pub(crate) struct Setting {
+    /// One that ends in a dot is the start of any number of keys, which pass through to the runtime.
     pub key: &'static str,
     pub purpose: Purpose,
     /// The value in its usual spelling, or `None` for the default.
     pub read: fn(&str) -> Result<Option<String>>,
+}
+
+impl Setting {
+    /// `key` in its usual spelling, if it names this option.
+    pub(super) fn spell(&self, key: &str) -> Option<String> {
+        let (start, rest) = key.split_at_checked(self.key.len())?;
+        let is_plain = rest.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let fits = start.eq_ignore_ascii_case(self.key) && self.key.ends_with('.') != rest.is_empty() && is_plain;
+        fits.then(|| format!("{}{rest}", self.key))
+    }
+
+    /// As a message lists it.
+    pub(super) fn usage(&self) -> String {
+        format!("{}{}", self.key, if self.key.ends_with('.') { "KEY" } else { "" })
+    }
+}
+
+/// Reads any text as it is.
+pub(crate) fn verbatim(value: &str) -> Result<Option<String>> {
+    anyhow::ensure!(!value.contains(char::is_control), "it has a control character");
+    Ok(Some(value.into()))
+}
+
+pub(crate) fn path(value: &str) -> Result<Option<String>> {
+    verbatim(&std::path::absolute(value)?.to_string_lossy())
 }
 
 /// Reads one of `choices`, of which the first is the default.
@@ -82,7 +138,7 @@ pub(crate) fn choice(value: &str, choices: &[&str]) -> Result<Option<String>> {
 }
 
 pub(crate) const DEVICE: Setting =
-    Setting { key: "device", purpose: Purpose::Device, read: |value| choice(value, &["cpu", "cuda"]) };
+    Setting { key: "device", purpose: Purpose::Target, read: |value| choice(value, &["cpu", "cuda"]) };
 
 /// One by default, so that a run can have a worker on each core.
 pub(crate) const THREADS: Setting = Setting {

@@ -97,7 +97,7 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>) -> Reply {
     if request.fresh {
         backend.renew();
     }
-    backend.limit_time(request.seconds);
+    backend.limit(request.seconds, request.memory);
     let mut outcomes = Vec::new();
     let mut pack = Vec::new();
     let packs = backend.describe().pack > 0 && request.cases.len() > 1;
@@ -137,7 +137,7 @@ fn renumber(mut text: String, sent: &[usize]) -> String {
     text
 }
 
-fn prepare(backend: &dyn Adapter, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
+fn prepare(backend: &mut dyn Adapter, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
     if let Some(why) = backend.declines(&item.case) {
         return Err(Failure::Unsupported(why));
     }

@@ -35,8 +35,12 @@ impl Describer {
             let key = (observed.repro.case().clone(), observed.repro.then_case().cloned());
             let ask = || (behaviour(observed, accused, backends), self.contrasts.needs(bug.forms[0], accused));
             let (behaviour, needs) = self.behaviour.entry(key).or_insert_with(ask).clone();
-            let mut finding =
-                Finding { behaviour, needs_one_thread: needs.one_thread, ..finding(&bug, observed, &accused.target) };
+            let mut finding = Finding {
+                behaviour,
+                needs_one_thread: needs.one_thread,
+                also_on_cpu: needs.also_on_cpu,
+                ..finding(&bug, observed, &accused.target)
+            };
             bug.listed.iter().for_each(|listed| known.annotate(&listed.id, &mut finding, Status::Known));
             findings.push(finding);
         }

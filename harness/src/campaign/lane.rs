@@ -34,7 +34,8 @@ struct Counts {
 impl Lane {
     pub fn new(backend: &Backend, known: &Known) -> Self {
         let target = &backend.target;
-        let tally = Tally { backend: target.label(), version: target.version().into(), ..Tally::default() };
+        let (version, device) = (target.version().into(), target.description.device.clone());
+        let tally = Tally { backend: target.label(), version, device, ..Tally::default() };
         let matrix = vec![vec![Default::default(); Feature::ALL.len() + 1]; Op::ALL.len()];
         Self {
             triage: (Triage::new(known.listed_for(target)), Describer::default()).into(),

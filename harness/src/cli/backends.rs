@@ -16,7 +16,7 @@ pub fn run(common: &Common) -> Result<Found> {
         missing += usize::from(started.is_err());
         rows.push(match started {
             Ok(backend) if defaults.contains(spec) => row([spec, &backend.target.version(), &"ready, runs by default"]),
-            Ok(backend) => row([spec, &backend.target.version(), &"ready"]),
+            Ok(backend) => row([spec, &backend.target.version(), &format!("ready{}", backend.target.device_suffix())]),
             Err(error) if error.is::<NoGpu>() => {
                 row([spec, &"-", &format!("{error:#}; with one, run `convict setup {spec}`")])
             }

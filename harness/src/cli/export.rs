@@ -18,7 +18,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let store = Store::open(&common.reports)?;
     for finding in arguments.choice.of(&store)? {
-        let folder = crate::export::export(&store, finding, &arguments.to)
+        let folder = crate::export::export(&store, finding, &arguments.to, &common.limits(1)?)
             .with_context(|| format!("cannot export {}", finding.id))?;
         print(&format!("{}\n", folder.display()))?;
     }

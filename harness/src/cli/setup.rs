@@ -23,7 +23,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     for spec in &specs {
         setup::install(spec).with_context(|| format!("cannot set up {spec}"))?;
         match Backend::start(spec, &common.limits(1)?) {
-            Ok(backend) => print(&format!("{} {} is ready\n", spec.label(), backend.target.version()))?,
+            Ok(backend) => {
+                let device = backend.target.device_suffix();
+                print(&format!(
+                    "{} {} is ready{}\n",
+                    spec.label(),
+                    backend.target.version(),
+                    crate::report::text::plain(&device)
+                ))?
+            }
             // A cache can be filled on one machine for use on another.
             Err(error) if error.is::<NoGpu>() => print(&format!("{spec} is installed; {error:#}\n"))?,
             Err(error) => return Err(error.context(format!("{spec} is installed, but does not start"))),

@@ -5,8 +5,10 @@ mod script;
 use crate::judge::Verdict;
 use crate::report::story::Story;
 use crate::report::templates::render_source;
+use crate::run::{Backend, RunSettings};
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
+use convict_backends::{Limits, Release, Spec};
 use convict_core::Case;
 use convict_core::data::Source;
 use convict_core::onnx::{self, proto};
@@ -17,10 +19,14 @@ use std::path::{Path, PathBuf};
 /// Larger tensors, those of a large case, are not written out. The script builds them.
 const LARGEST_TENSOR: i64 = 1 << 20;
 
-/// Writes `to/<id>/`, and returns that folder.
-pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
+/// Writes `to/<id>/`, and returns that folder. An attachment takes a run of the case, under `limits`.
+pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> Result<PathBuf> {
     ensure!(Finding::is_id(&finding.id), "`{}` cannot be a folder's name", finding.id);
     let spec = crate::run::spec_of(&finding.backend)?;
+    let attachment = attachment(finding, &spec, limits).unwrap_or_else(|error| {
+        eprintln!("warning: {} gets no attachment: {error:#}", finding.id);
+        None
+    });
     let script = script::render(finding, &spec)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let report = context! {
@@ -29,9 +35,11 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
         question => finding.verdict == Verdict::Ambiguous,
         package => spec.distribution(),
         own => (spec.runtime.export.context)(&spec, &finding.case)?,
+        attachment => attachment.as_ref().map(|(name, _)| name),
+        emulator => script::emulator(finding, &spec)?,
         graph => graph(&finding.case),
         objection => crate::explain::checker_objection(&finding.case),
-        gpu => spec.on_gpu(),
+        gpu => spec.on_cuda(),
         thread_count => match spec.threads() {
             Some(1) => "one thread".into(),
             count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
@@ -46,11 +54,26 @@ pub fn export(store: &Store, finding: &Finding, to: &Path) -> Result<PathBuf> {
     let mut files = backend_test(&finding.case);
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
+    files.extend(attachment);
     files.push(("repro.py".into(), script.into_bytes()));
 
     let folder = to.join(&finding.id);
     write(&folder, files)?;
     Ok(folder)
+}
+
+/// The file that the runtime writes while it runs the case, if it has such a thing.
+fn attachment(finding: &Finding, spec: &Spec, limits: &Limits) -> Result<Option<(String, Vec<u8>)>> {
+    let Some((name, option)) = (spec.runtime.export.attachment)(spec) else { return Ok(None) };
+    let file = tempfile::NamedTempFile::new()?;
+    let backend = Backend::start(&release_of(finding, spec).with(option, &file.path().to_string_lossy())?, limits)?;
+    backend.executor().run_one(&finding.case.clone().into(), RunSettings::ALONE)?;
+    Ok(Some((name.into(), std::fs::read(file)?)).filter(|(_, bytes)| !bytes.is_empty()))
+}
+
+/// `spec` at the release that `finding` was seen on.
+fn release_of(finding: &Finding, spec: &Spec) -> Spec {
+    spec.with_release(Release::Version(finding.version.clone()))
 }
 
 /// The nodes of the case's model, in words.

@@ -22,14 +22,21 @@ const MOST_TERMS: i64 = 200_000;
 
 /// The variables that the finding needs set.
 pub fn environment(case: &Case, spec: &Spec) -> Vec<(&'static str, &'static str)> {
-    let mut variables = (spec.runtime.isa_environment)(case.isa);
-    variables.extend(spec.on_gpu().then_some(("NVIDIA_TF32_OVERRIDE", "0")));
+    let mut variables = spec.isa_environment(case.isa);
+    variables.extend(spec.on_cuda().then_some(("NVIDIA_TF32_OVERRIDE", "0")));
     variables
+}
+
+/// How a script reaches the emulator, if the finding is an emulated one.
+pub fn emulator(finding: &Finding, spec: &Spec) -> Result<serde_json::Value> {
+    convict_backends::emulator_context(&super::release_of(finding, spec))
 }
 
 pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
     let case = &finding.case;
-    let oracle = Oracle::new(case).ok();
+    let lowered =
+        |oracle: Oracle| spec.precision().and_then(|narrow| oracle.in_precision(case, narrow)).unwrap_or(oracle);
+    let oracle = Oracle::new(case).ok().map(lowered);
     let refused = finding.own_behaviour().is_some_and(|own| own.shape.is_none());
     // What counts as the bug being gone.
     let wants = match (&oracle, finding.verdict) {
@@ -58,7 +65,8 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
         tries => if varies(finding) { 5 } else { 1 },
         package => spec.distribution(),
         own => (spec.runtime.export.context)(spec, case)?,
-        gpu => spec.on_gpu(),
+        gpu => spec.on_cuda(),
+        emulator => emulator(finding, spec)?,
         threads => spec.threads(),
         optimiser => !spec.has_optimiser_off(),
         environment => environment(case, spec),
@@ -117,7 +125,7 @@ fn checks(finding: &Finding, oracle: &Oracle) -> Value {
     positions.dedup();
     // The script does not round its own result to the element type.
     let rounding =
-        |position| oracle.at(position).value().filter(|v| v.is_finite()).map_or(0.0, |v| finding.case.dtype.ulp(v));
+        |position| oracle.at(position).value().filter(|v| v.is_finite()).map_or(0.0, |v| oracle.dtype.ulp(v));
     let widest = positions
         .iter()
         .filter_map(|&at| tolerance(at).filter(|&t| t > 0.0).map(|t| t + rounding(at)))

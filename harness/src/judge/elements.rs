@@ -19,19 +19,33 @@ struct Difference {
 impl Subject {
     /// `oracle` is its own, or one of that one's alternatives.
     pub(super) fn judge_elements(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
+        let judgement = self.judge_elements_by(oracle, answer, tolerance);
+        match tolerance {
+            Tolerance::Derived { precision: Some(narrow), .. }
+                if judgement.verdict == Verdict::Wrong && narrow != self.case.dtype =>
+            {
+                let unjudged = || Judgement::passed(Verdict::Unsupported, format!("its data do not fit {narrow}"));
+                let narrowed = oracle.in_precision(&self.case, narrow);
+                narrowed.map_or_else(unjudged, |narrowed| self.judge_elements_by(&narrowed, answer, tolerance))
+            }
+            _ => judgement,
+        }
+    }
+
+    fn judge_elements_by(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
         let is_own = self.oracle.as_ref().is_ok_and(|own| std::ptr::eq(own, oracle));
         let expected: Cow<[Expected]> = match answer.positions {
             None if is_own => self.expected.get_or_init(|| expectations(oracle, answer)).into(),
             _ => expectations(oracle, answer).into(),
         };
         let mut differences = self.differences(oracle, answer, &expected, tolerance);
-        if tolerance == Tolerance::Transforms && !differences.is_empty() {
+        if matches!(tolerance, Tolerance::Derived { transforms: true, .. }) && !differences.is_empty() {
             let slack = oracle.transform_tolerance(&answer.values);
             let within =
                 |one: &Difference| slack.is_infinite() || (one.expected - answer.values[one.nth]).abs() <= slack;
             differences.retain(|one| one.kind != Kind::Value || !within(one));
             // In 16 bits the bound is a large part of the largest value that the data could give.
-            if differences.is_empty() && (slack.is_infinite() || self.case.dtype.bytes() == 2) {
+            if differences.is_empty() && (slack.is_infinite() || oracle.dtype.bytes() == 2) {
                 return Judgement::passed(Verdict::Unsupported, "the bound for a Winograd kernel admits anything here");
             }
         }

@@ -9,7 +9,7 @@ pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
 use convict_core::oracle::{Axis, Expected, Oracle, Reading, Rule};
-use convict_core::{Answer, Case, Dynamic, Outcome, abridge, join, volume};
+use convict_core::{Answer, Case, DType, Dynamic, Outcome, abridge, join, volume};
 use std::sync::OnceLock;
 
 /// A case with everything that judging it needs.
@@ -26,11 +26,18 @@ pub struct Subject {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tolerance {
     /// The oracle's own bound for each element.
-    Derived,
-    /// For a backend whose Conv may use Winograd or FFT.
-    Transforms,
+    Derived {
+        /// The backend's Conv may use Winograd or FFT.
+        transforms: bool,
+        /// It has been told that it may compute in this type.
+        precision: Option<DType>,
+    },
     /// ONNX's backend tests: rtol 1e-3 and atol 1e-7.
     Suite,
+}
+
+impl Tolerance {
+    pub const PLAIN: Self = Self::Derived { transforms: false, precision: None };
 }
 
 #[derive(Clone, Debug)]

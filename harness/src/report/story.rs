@@ -45,6 +45,7 @@ impl Story {
         let mut facts = vec![
             ("verdict", verdict),
             ("status", format!("{}, {} hit{}", finding.status, finding.hits, if finding.hits == 1 { "" } else { "s" })),
+            ("device", finding.device.clone().unwrap_or_default()),
             ("trigger", finding.trigger.join(", ")),
             ("what", finding.message.clone()),
             ("same cause as", finding.cause.clone().filter(|cause| *cause != finding.id).unwrap_or_default()),
@@ -101,6 +102,9 @@ impl Story {
         ];
         let mut remarks: Vec<String> =
             flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
+        remarks.extend(
+            finding.also_on_cpu.map(|also| if also { "the CPU has it too" } else { "only on this target" }.into()),
+        );
         remarks.extend(finding.boundary.iter().map(ToString::to_string));
         if (finding.verdict, finding.kind) == (Verdict::Ambiguous, Some(Kind::Validation)) {
             for (did, answered) in [("refused", false), ("run", true)] {

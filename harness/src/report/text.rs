@@ -2,7 +2,7 @@
 
 use super::story::Story;
 use crate::judge::Verdict;
-use crate::store::{Finding, Status, Store};
+use crate::store::{Finding, Status, Store, Tally};
 use convict_core::{abridge, join};
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -65,7 +65,8 @@ pub fn backends(store: &Store) -> String {
         let counts = verdicts().map(|verdict| tally.verdicts.get(verdict).unwrap_or(&0).to_string());
         rows.push([row([&tally.backend, &tally.version, &tally.cases()]), counts.collect()].concat());
     }
-    table(&rows, "")
+    let device = |tally: &Tally| Some(format!("{} ran on {}\n", plain(&tally.backend), plain(tally.device.as_ref()?)));
+    table(&rows, "") + &store.backends.iter().filter_map(device).collect::<String>()
 }
 
 /// A warning for each kind of CPU that a run's known list had never seen.

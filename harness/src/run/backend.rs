@@ -33,7 +33,9 @@ pub struct Target {
 }
 
 impl Target {
+    /// `cpu` is this machine's.
     pub fn new(spec: Spec, description: Description, cpu: Cpu) -> Self {
+        let cpu = description.processor.as_ref().and_then(|kind| kind.parse().ok()).unwrap_or(cpu);
         Self { accused: spec.accused(), spec, description, cpu, is_baseline: false }
     }
 
@@ -46,8 +48,13 @@ impl Target {
         &self.description.version
     }
 
+    /// A colon and its device, if it has one besides this machine's CPU.
+    pub fn device_suffix(&self) -> String {
+        self.description.device.as_ref().map_or(String::new(), |name| format!(": {name}"))
+    }
+
     pub fn tolerance(&self) -> Tolerance {
-        if self.description.transforms { Tolerance::Transforms } else { Tolerance::Derived }
+        Tolerance::Derived { transforms: self.description.transforms, precision: self.spec.precision() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The kinds of CPU, as far as they make a runtime choose other kernels.
+//! The kinds of CPU, and of what stands in for one, as far as they make a runtime choose other kernels.
 
 convict_core::named_enum! {
     pub enum Cpu {
@@ -9,6 +9,11 @@ convict_core::named_enum! {
         Avx512Bf16 = "avx512-bf16",
         /// AVX-512 with float16 instructions too, as on the CPUs that have AMX.
         Avx512Fp16 = "avx512-fp16",
+        Aarch64 = "aarch64",
+        /// Software drivers for Vulkan.
+        Lavapipe = "lavapipe",
+        SwiftShader = "swiftshader",
+        Gpu = "gpu",
         Other = "other",
     }
 }

@@ -36,9 +36,10 @@ pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> 
     let (backend, pack) = (executor.backend, executor.target().description.pack);
     let mut queues: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (nth, case) in repros.iter().map(Repro::case).enumerate() {
-        let environment = (backend.target.spec.runtime.isa_environment)(case.isa);
+        let environment = backend.target.spec.isa_environment(case.isa);
+        let layout = case.prefers_nchw && backend.target.description.has_layouts;
         // One dynamic node changes how a runtime treats the whole model.
-        let model = (pack > 0).then_some((case.opset, case.dynamic != Dynamic::None));
+        let model = (pack > 0).then_some((case.opset, case.dynamic != Dynamic::None, layout));
         queues.entry((environment, model)).or_default().push(nth);
     }
     // Each batch learns on a copy, and hands that back.

@@ -31,6 +31,12 @@ pub struct Finding {
     #[serde(default)]
     pub also: Vec<String>,
     pub version: String,
+    /// The adapter, the provider or the emulated CPU that it was seen on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    /// For another target than this machine's CPU: whether its minimal case fails alike there, if that could be tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub also_on_cpu: Option<bool>,
     pub op: Op,
     pub verdict: Verdict,
     pub kind: Option<Kind>,
@@ -150,6 +156,8 @@ impl Finding {
             backend: target.label(),
             also: vec![],
             version: target.version().into(),
+            device: target.description.device.clone(),
+            also_on_cpu: None,
             op: case.op(),
             verdict,
             kind: None,

@@ -197,7 +197,15 @@ impl Store {
         self.findings = join::by_finding(std::mem::take(&mut self.findings));
         self.findings.iter_mut().for_each(|finding| summarise(finding, &self.runs));
         self.findings.sort_by_cached_key(|f| {
-            (f.status == Status::Fixed, f.verdict, f.backend.clone(), f.op, f.trigger.clone(), f.id.clone())
+            (
+                f.status == Status::Fixed,
+                f.also_on_cpu == Some(true),
+                f.verdict,
+                f.backend.clone(),
+                f.op,
+                f.trigger.clone(),
+                f.id.clone(),
+            )
         });
         join::name_causes(&mut self.findings);
         if !self.runs.is_empty() {

@@ -47,6 +47,9 @@ pub struct Shard {
 pub struct Tally {
     pub backend: String,
     pub version: String,
+    /// What it computed on, unless that was the machine's CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
     pub verdicts: Counts,
     /// The verdicts by operator and feature. In the totals they are left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -115,7 +118,7 @@ pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
     let mut totals: Vec<Tally> = Vec::new();
-    for Tally { backend, version, verdicts, run_seconds, triage_seconds, .. } in distinct(runs) {
+    for Tally { backend, version, device, verdicts, run_seconds, triage_seconds, .. } in distinct(runs) {
         let nth = totals
             .iter()
             .position(|total| (&total.backend, &total.version) == (backend, version))
@@ -126,7 +129,7 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
             });
         let total = &mut totals[nth];
         verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
-
+        total.device.clone_from(device);
         total.run_seconds += run_seconds;
         total.triage_seconds += triage_seconds;
     }

@@ -38,13 +38,9 @@ pub static HOST: Runtime = Runtime {
     name: "cuda-host",
     export: Export { script: include_str!("repro.py.j2"), ..Export::PLAIN },
     options: OPTIONS,
-    package: None,
-    interpreted: false,
     finish_setup: |spec| host::compile(&Faults::of(spec)?.source()?).map(drop),
-    isa_environment: |_| vec![],
-    footprint: |_, _, _| 0,
-    documented_limit: |_, _| None,
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
+    ..Runtime::PLAIN
 };
 
 /// 13.0, so that the cubins load on every CUDA 13 driver.
@@ -60,12 +56,10 @@ pub static GPU: Runtime = Runtime {
     package: Some(&Package {
         pinned: NVRTC.version,
         oldest: "13.0.0",
-        contents: Contents::Libraries(Libraries {
-            cpu: &[NVRTC],
-            cuda: &[],
-            library: ("nvidia/cu13/lib", "libnvrtc.so"),
-        }),
+        contents: Contents::Libraries(Libraries { wheels: &[NVRTC], library: ("nvidia/cu13/lib", "libnvrtc.so") }),
+        editions: &[],
     }),
+    listed: &["cuda"],
     finish_setup: |_| Ok(()),
     footprint: |_, case, plan| cost::output_bytes(case, plan),
     ..HOST
@@ -167,10 +161,10 @@ impl Kernels {
 
 impl Adapter for Kernels {
     fn describe(&self) -> Description {
-        Description { version: env!("CARGO_PKG_VERSION").into(), pack: 0, transforms: false, renews: false }
+        Description { version: env!("CARGO_PKG_VERSION").into(), ..Description::default() }
     }
 
-    fn declines(&self, case: &Case) -> Option<String> {
+    fn declines(&mut self, case: &Case) -> Option<String> {
         if !Op::CORE.contains(&case.op()) || case.has_neighbours() {
             return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
         }

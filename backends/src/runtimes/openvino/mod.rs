@@ -1,54 +1,89 @@
-//! OpenVINO's CPU plugin, through the `openvino` crate.
+//! OpenVINO: its wheels, its options and its exports.
 
-use super::{load, onednn_environment};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+mod native;
+
+use super::{emulator, onednn_environment};
+use crate::adapter::Adapter;
 use crate::cost;
-use crate::package::{Contents, Libraries, Package, Wheel};
+use crate::package::{Contents, Edition, Libraries, Package, Wheel};
 use crate::protocol::Description;
-use crate::setup;
-use crate::spec::{Export, Runtime, Spec, THREADS};
-use anyhow::{Result, anyhow, ensure};
+use crate::spec::{Export, Purpose, Runtime, Setting, Spec, THREADS, choice, verbatim};
+use anyhow::{Result, ensure};
 use convict_core::oracle::Plan;
-use convict_core::tensor::Role;
-use convict_core::{Answer, Case, DType, Dynamic, Op, onnx};
-use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, RwPropertyKey, Tensor};
-use std::cell::RefCell;
-use std::collections::HashMap;
+use convict_core::{Case, DType, Dynamic};
+use serde_json::json;
+use std::collections::BTreeMap;
 
 const PINNED: &str = "2026.5.1";
+const WHEEL: Wheel = Wheel {
+    distribution: "openvino",
+    version: PINNED,
+    sha256: "edbdf0c106b3bd6c303efb890994cb3c9e5d603c0b694aa4b5e18f7205ac99e6",
+    keep: &[
+        "libs/libopenvino.so",
+        "libs/libopenvino_c.so",
+        "libs/libopenvino_intel_cpu_plugin",
+        "libs/libopenvino_onnx_frontend",
+        "libs/libtbb",
+        "libs/libhwloc",
+    ],
+};
+const AARCH64_WHEEL: Wheel =
+    Wheel { sha256: "089ae7a6e2a0b934056e2ac89f447b667e07a328e9ba72a7671425794bbc9b4e", keep: &[""], ..WHEEL };
+const LIBRARY: (&str, &str) = ("openvino/libs", "libopenvino_c.so");
+
+const DEVICE: Setting = Setting {
+    key: "device",
+    purpose: Purpose::Target,
+    read: |value| {
+        let plain = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
+        ensure!(plain, "`{value}` is not the name of one device, such as GPU or GPU.1");
+        Ok(Some(value.to_ascii_uppercase()).filter(|name| name != "CPU"))
+    },
+};
+const PRECISION: Setting =
+    Setting { key: "precision", purpose: Purpose::Precision, read: |value| choice(value, &["f32", "f16", "bf16"]) };
+const PROPERTIES: Setting = Setting { key: "property.", purpose: Purpose::Tuning, read: verbatim };
+const PRECISION_HINT: &str = "INFERENCE_PRECISION_HINT";
 
 pub static RUNTIME: Runtime = Runtime {
     name: "openvino",
-    export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
-    options: &[THREADS],
+    export: Export {
+        script: include_str!("repro.py.j2"),
+        report: include_str!("report.md.j2"),
+        context: |spec, _| Ok(json!({"device": device(spec), "properties": Vec::from_iter(properties(spec))})),
+        ..Export::PLAIN
+    },
+    options: &[DEVICE, PRECISION, THREADS, PROPERTIES, emulator::ARCH, emulator::MODEL],
     package: Some(&Package {
         pinned: PINNED,
         // The crate refuses earlier ones, whose element types are numbered differently.
         oldest: "2025.1.0",
-        contents: Contents::Libraries(Libraries {
-            cpu: &[Wheel {
-                distribution: "openvino",
-                version: PINNED,
-                sha256: "edbdf0c106b3bd6c303efb890994cb3c9e5d603c0b694aa4b5e18f7205ac99e6",
-                keep: &[
-                    "libs/libopenvino.so",
-                    "libs/libopenvino_c.so",
-                    "libs/libopenvino_intel_cpu_plugin",
-                    "libs/libopenvino_onnx_frontend",
-                    "libs/libtbb",
-                    "libs/libhwloc",
-                ],
-            }],
-            cuda: &[],
-            library: ("openvino/libs", "libopenvino_c.so"),
-        }),
+        contents: Contents::Libraries(Libraries { wheels: &[WHEEL], library: LIBRARY }),
+        editions: &[
+            Edition {
+                name: "devices",
+                example: "device=GPU",
+                is_for: |spec| device(spec) != "CPU",
+                contents: Contents::Libraries(Libraries {
+                    wheels: &[Wheel { keep: &["libs/"], ..WHEEL }],
+                    library: LIBRARY,
+                }),
+            },
+            Edition::aarch64(AARCH64_WHEEL, include_str!("openvino_wrapper.py")),
+        ],
     }),
-    interpreted: false,
-    finish_setup: |_| Ok(()),
+    finish_setup: emulator::install,
     isa_environment: onednn_environment,
     footprint,
-    documented_limit: |_, _| None,
-    open,
+    check: |spec| {
+        let lowers = spec.family(PROPERTIES.key).iter().any(|(key, _)| key == PRECISION_HINT);
+        ensure!(!lowers, "give {PRECISION_HINT} as the option precision, so that the verdicts allow for it");
+        emulator::check(spec)
+    },
+    listed: &["openvino:arch=aarch64"],
+    open: |spec| if emulator::is_wanted(spec) { emulated(spec) } else { native::open(spec) },
+    ..Runtime::PLAIN
 };
 
 /// It copies an input of static shape. Its vector kernels also want float32, with channels in blocks of 8.
@@ -66,151 +101,38 @@ fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
     outputs * cost::output_bytes(case, plan) + working_copy + if copied { input } else { 0 }
 }
 
-struct OpenVino {
-    core: RefCell<Core>,
-    /// Whether its ONNX reader has no rule for an operator.
-    lacks: RefCell<HashMap<Op, bool>>,
+fn device(spec: &Spec) -> &str {
+    spec.option(DEVICE.key).unwrap_or("CPU")
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
-    let path = setup::library(spec)?;
-    // SAFETY: the symbol is only looked up.
-    let is_openvino = unsafe { load(&path)?.get::<*const ()>(b"ov_core_create") }.is_ok();
-    ensure!(is_openvino, "{} is not OpenVINO's C library: it has no ov_core_create", path.display());
-    openvino_sys::library::load_from(&path).map_err(|error| anyhow!(error))?;
-    let mut core = Core::new()?;
-    // Some CPUs default to bfloat16.
-    core.set_property(&DeviceType::CPU, &RwPropertyKey::HintInferencePrecision, "f32")?;
-    core.set_property(&DeviceType::CPU, &RwPropertyKey::InferenceNumThreads, &spec.threads().unwrap_or(0).to_string())?;
-    // Pinned, every worker would share the first core.
-    core.set_property(&DeviceType::CPU, &RwPropertyKey::Other("ENABLE_CPU_PINNING".into()), "NO")?;
-    // Profiling names the kernel that each node got.
-    core.set_property(&DeviceType::CPU, &RwPropertyKey::EnableProfiling, "YES")?;
-    Ok(Box::new(OpenVino { core: core.into(), lacks: RefCell::default() }))
+/// convict's own properties, and the user's in their place.
+fn properties(spec: &Spec) -> BTreeMap<String, String> {
+    // Some CPUs default to bfloat16, and ARM's to float16.
+    let mut own = vec![(PRECISION_HINT, spec.option(PRECISION.key).unwrap_or("f32").to_owned())];
+    if device(spec) == "CPU" {
+        // Pinned, every worker would share the first core.
+        own.extend([
+            ("INFERENCE_NUM_THREADS", spec.threads().unwrap_or(0).to_string()),
+            ("ENABLE_CPU_PINNING", "NO".into()),
+        ]);
+    }
+    own.into_iter().map(|(key, value)| (key.into(), value)).chain(spec.family(PROPERTIES.key)).collect()
 }
 
-impl Adapter for OpenVino {
-    fn describe(&self) -> Description {
-        let build = openvino::version().build_number;
-        Description {
-            version: build.split('-').next().unwrap_or(&build).into(),
-            pack: 128,
-            transforms: false,
-            renews: false,
-        }
-    }
-
-    fn declines(&self, case: &Case) -> Option<String> {
-        if case.dtype == DType::F64 {
-            return Some("OpenVINO computes float64 in float32".into());
-        }
-        let probe = || {
-            let read = self.core.borrow_mut().read_model_from_buffer(&onnx::model(&[&Case::plain(case.op(), 2)]), None);
-            read.is_err_and(|error| error.message.is_some_and(|text| text.contains("No conversion rule")))
-        };
-        // No release lacks the first three, and asking would add a model to every fresh worker.
-        let lacks = !Op::CORE.contains(&case.op()) && *self.lacks.borrow_mut().entry(case.op()).or_insert_with(probe);
-        lacks.then(|| format!("OpenVINO has no {}", case.op()))
-    }
-
-    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
-        let model = self.core.get_mut().read_model_from_buffer(&onnx::model(&cases), None)?;
-        // It allocates room for the inputs too, used or not, and poison would make that resident.
-        let huge = cost::input_bytes(cases[0]) > 64 << 20;
-        // Scratch buffers are allocated here. Every finding is confirmed alone, so that is where they must be poison.
-        let compiled =
-            poisoning(!huge && jobs.len() == 1, || self.core.get_mut().compile_model(&model, DeviceType::CPU))?;
-        // Declared before the request, which borrows them, so that they are dropped after it.
-        let mut buffers = Vec::new();
-        let mut request = poisoning(!huge, || compiled.create_infer_request())?;
-        for (nth, job) in jobs.iter().enumerate() {
-            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
-                let mut buffer = job.input(slot)?;
-                let own = if tensor.role == Role::Indices { ElementType::I64 } else { element_type(job.case.dtype) };
-                let lent = lend(own, &tensor.shape, &mut buffer)?;
-                buffers.push(buffer);
-                request.set_tensor(&(onnx::prefix(nth, jobs.len()) + tensor.name), &lent)?;
-            }
-        }
-        poisoning(!huge, || request.infer())?;
-        let kernels = kernels(&request);
-        let one = |(nth, job): (usize, &Job)| {
-            let prefix = onnx::prefix(nth, jobs.len());
-            let kernel = kernels.iter().find(|(node, _)| node.starts_with(&prefix)).map(|(_, kernel)| kernel.clone());
-            Ok(vec![Answer { kernel, ..answer(&request, job, &prefix)? }])
-        };
-        jobs.iter().enumerate().map(one).collect()
-    }
+/// Only its kernels for x86 are known to use no Winograd.
+fn describe(spec: &Spec) -> Description {
+    Description { pack: 128, transforms: spec.targets().next().is_some(), ..Description::default() }
 }
 
-/// The name and the kernel of each pooling or convolution node that ran. The crate has no call for this.
-fn kernels(request: &InferRequest) -> Vec<(String, String)> {
-    let mut list = openvino_sys::ov_profiling_info_list_t { profiling_infos: std::ptr::null_mut(), size: 0 };
-    // SAFETY: `InferRequest` is nothing but this pointer, which the transmute checks by size. After success the list
-    // holds `size` entries of C strings, until it is freed.
-    unsafe {
-        let raw = std::mem::transmute::<InferRequest, *mut openvino_sys::ov_infer_request_t>(std::ptr::read(request));
-        let status = openvino_sys::ov_infer_request_get_profiling_info(raw, &mut list);
-        if InferenceError::convert(status, None).is_err() || list.size == 0 {
-            return vec![];
-        }
-        let text = |text| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned();
-        let nodes = std::slice::from_raw_parts(list.profiling_infos, list.size).iter();
-        let windowed = nodes.filter(|node| {
-            ["Pool", "Convolution", "Deconvolution"].iter().any(|word| text(node.node_type).contains(word))
-        });
-        let kernels = windowed.map(|node| (text(node.node_name), text(node.exec_type))).collect();
-        openvino_sys::ov_profiling_info_list_free(&mut list);
-        kernels
-    }
+fn declines(case: &Case) -> Option<String> {
+    (case.dtype == DType::F64).then(|| "OpenVINO computes float64 in float32".into())
 }
 
-fn element_type(dtype: DType) -> ElementType {
-    match dtype {
-        DType::F32 => ElementType::F32,
-        DType::F64 => ElementType::F64,
-        DType::F16 => ElementType::F16,
-        DType::BF16 => ElementType::Bf16,
-        DType::U8 => ElementType::U8,
-        DType::I8 => ElementType::I8,
-    }
-}
-
-/// `buffer` as a tensor, without a copy. The crate has no constructor for this.
-fn lend(element: ElementType, shape: &[i64], buffer: &mut Buffer) -> Result<Tensor, InferenceError> {
-    let mut dims = shape.to_vec();
-    let shape = openvino_sys::ov_shape_t { rank: dims.len() as i64, dims: dims.as_mut_ptr() };
-    let mut raw = std::ptr::null_mut();
-    // SAFETY: the buffer holds exactly this shape and type, and the caller keeps it for as long as the request.
-    // `Tensor` is nothing but this pointer, which the transmute checks by size, and it frees the handle on drop.
-    unsafe {
-        let data = buffer.as_mut_ptr().cast();
-        let status = openvino_sys::ov_tensor_create_from_host_ptr(element.into(), shape, data, &mut raw);
-        InferenceError::convert(status, None)?;
-        Ok(std::mem::transmute::<*mut openvino_sys::ov_tensor_t, Tensor>(raw))
-    }
-}
-
-fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Answer, Failure> {
-    let fetch = |name: &str, wanted: ElementType| {
-        let tensor = request.get_tensor(&format!("{prefix}{name}"))?;
-        match tensor.get_element_type()? {
-            found if found == wanted => Ok((tensor.get_shape()?, tensor)),
-            found => Err(Failure::Refused(format!("output {name} is {found}, not {wanted}"))),
-        }
-    };
-    fn view((shape, tensor): &(openvino::Shape, Tensor)) -> Result<Output<'_>, Failure> {
-        let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
-        Ok(Output { shape: shape.get_dimensions(), bytes })
-    }
-    let y = fetch("y", element_type(job.case.dtype))?;
-    let indices = job.case.node.indices.then(|| fetch("indices", ElementType::I64)).transpose()?;
-    Ok(job.answer(view(&y)?, indices.as_ref().map(view).transpose()?))
-}
-
-impl From<InferenceError> for Failure {
-    fn from(error: InferenceError) -> Self {
-        Self::Refused(error.message.unwrap_or_else(|| error.kind.to_string()))
-    }
+fn emulated(spec: &Spec) -> Result<Box<dyn Adapter>> {
+    let mut interpreter = emulator::start(spec)?;
+    // Fewer than natively, so that a shared model fits its time limit.
+    interpreter.description.pack = 64;
+    interpreter.settings = json!({"properties": properties(spec)});
+    interpreter.also_declines = |case| emulator::declines(case).or_else(|| declines(case));
+    Ok(Box::new(interpreter))
 }

@@ -1,71 +1,98 @@
-//! ONNX Runtime, through the `ort` crate.
+//! ONNX Runtime: its wheels, its options and its exports.
 
-use super::{cuda, load, nvidia};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+mod adapter;
+mod native;
+mod plugin;
+mod provider;
+mod vulkan;
+mod webgpu;
+
+use super::{emulator, nvidia};
 use crate::cost;
-use crate::package::{Contents, Libraries, Package, Wheel};
-use crate::protocol::Description;
-use crate::setup;
-use crate::spec::{DEVICE, Export, Purpose, Runtime, Setting, Spec, choice};
-use anyhow::{Context, Result, anyhow};
+use crate::package::{Contents, Edition, Libraries, Package, Wheel};
+use crate::spec::{DEVICE, Export, Purpose, Runtime, Setting, Spec, THREADS, choice, path, verbatim};
+use adapter::Engine;
+use anyhow::{Result, ensure};
 use convict_core::oracle::Plan;
-use convict_core::tensor::Role;
-use convict_core::{Answer, Case, DType, Op, onnx, volume};
-use ort::environment::Environment;
-use ort::memory::MemoryInfo;
-use ort::session::builder::GraphOptimizationLevel;
-use ort::session::{Session, SessionOutputs};
-use ort::value::{DynTensorValueType, PrimitiveTensorElementType, Shape, TensorRefMut};
-use ort::{ErrorCode, ep, logging::LogLevel, session::SessionInputValue};
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::ffi::CStr;
+use convict_core::{Case, DType};
+use serde_json::json;
 
-const KEEP: &[&str] = &["capi/libonnxruntime.so", "libonnxruntime_providers_shared", "libonnxruntime_providers_cuda"];
 const PINNED: &str = "1.32.0";
+const WHEEL: Wheel = Wheel {
+    distribution: "onnxruntime",
+    version: PINNED,
+    sha256: "5a34fc4dfeb5a7b4a74c95dcba1e773d722abda720b474edf1b0c419dc6d163d",
+    keep: &["capi/libonnxruntime.so", "libonnxruntime_providers_shared", "libonnxruntime_providers_cuda"],
+};
+const CUDA_WHEEL: Wheel = Wheel {
+    distribution: "onnxruntime-gpu",
+    sha256: "04d62a0c3df806ece84aa0021b5a5fa7f0ec4a677e96703fb6d7b64c49f12580",
+    ..WHEEL
+};
+const AARCH64_WHEEL: Wheel =
+    Wheel { sha256: "2303372a85299b6757b0e11e1cbf13e410ddf7e10c37f4b37e99d1c90e7daf7c", keep: &[""], ..WHEEL };
+const LIBRARY: (&str, &str) = ("onnxruntime/capi", "libonnxruntime.so");
+
+const OPTIMISER: Setting = Setting {
+    key: "opt",
+    purpose: Purpose::Optimiser,
+    read: |value| choice(value, &["on", "off", "basic", "extended"]),
+};
+const PROVIDER: Setting = Setting { key: "ep", purpose: Purpose::Target, read: provider_name };
+const PROVIDER_OPTIONS: Setting = Setting { key: "ep.", purpose: Purpose::Detail(&["ep", "device"]), read: verbatim };
+const CONFIG: Setting = Setting { key: "config.", purpose: Purpose::Tuning, read: verbatim };
+const NO_FALLBACK: &str = "session.disable_cpu_ep_fallback";
 
 pub static RUNTIME: Runtime = Runtime {
     name: "ort",
-    export: Export { script: include_str!("repro.py.j2"), report: include_str!("report.md.j2"), ..Export::PLAIN },
+    export: Export {
+        script: include_str!("repro.py.j2"),
+        report: include_str!("report.md.j2"),
+        context: export_context,
+        attachment: |spec| webgpu::is_wanted(spec).then_some(("shader.wgsl", webgpu::SHADERS.key)),
+    },
     options: &[
-        Setting { key: "opt", purpose: Purpose::Optimiser, read: |value| choice(value, &["on", "off"]) },
+        OPTIMISER,
+        THREADS,
         DEVICE,
+        PROVIDER,
+        PROVIDER_OPTIONS,
+        CONFIG,
+        webgpu::DRIVER,
+        webgpu::SHADERS,
+        emulator::ARCH,
+        emulator::MODEL,
     ],
     package: Some(&Package {
         pinned: PINNED,
         // Before it, the wheel has no C library.
         oldest: "1.19.0",
-        contents: Contents::Libraries(Libraries {
-            cpu: &[Wheel {
-                distribution: "onnxruntime",
-                version: PINNED,
-                sha256: "5a34fc4dfeb5a7b4a74c95dcba1e773d722abda720b474edf1b0c419dc6d163d",
-                keep: KEEP,
-            }],
-            cuda: &[
-                Wheel {
-                    distribution: "onnxruntime-gpu",
-                    version: PINNED,
-                    sha256: "04d62a0c3df806ece84aa0021b5a5fa7f0ec4a677e96703fb6d7b64c49f12580",
-                    keep: KEEP,
-                },
-                nvidia::CUDART,
-                nvidia::NVRTC,
-                nvidia::NVJITLINK,
-                nvidia::CUBLAS,
-                nvidia::CURAND,
-                nvidia::CUFFT,
-                nvidia::CUDNN,
-            ],
-            library: ("onnxruntime/capi", "libonnxruntime.so"),
-        }),
+        contents: Contents::Libraries(Libraries { wheels: &[WHEEL], library: LIBRARY }),
+        editions: &[
+            Edition::cuda(Libraries {
+                wheels: &[
+                    CUDA_WHEEL,
+                    nvidia::CUDART,
+                    nvidia::NVRTC,
+                    nvidia::NVJITLINK,
+                    nvidia::CUBLAS,
+                    nvidia::CURAND,
+                    nvidia::CUFFT,
+                    nvidia::CUDNN,
+                ],
+                library: LIBRARY,
+            }),
+            Edition::aarch64(AARCH64_WHEEL, include_str!("ort_wrapper.py")),
+        ],
     }),
-    interpreted: false,
-    finish_setup: |_| Ok(()),
-    isa_environment: |_| vec![],
+    finish_setup: |spec| webgpu::install(spec).and_then(|()| emulator::install(spec)),
     footprint,
     documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),
-    open,
+    check,
+    attempts: webgpu::attempts,
+    listed: &["ort:device=cuda", "ort:ep=webgpu", "ort:arch=aarch64"],
+    open: adapter::open,
+    ..Runtime::PLAIN
 };
 
 /// It computes float16 on float32 copies, and its optimiser copies 2-D tensors into blocks of 8 channels.
@@ -76,146 +103,84 @@ fn footprint(spec: &Spec, case: &Case, plan: &Plan) -> u64 {
     cost::output_bytes(case, plan) + if copied { 4 * (plan.inputs() + plan.outputs()) as u64 } else { 0 }
 }
 
-struct Ort {
-    environment: Environment,
-    version: String,
-    optimise: bool,
-    gpu: bool,
-    /// By operator, opset and type: the error, if the plainest such node has no kernel.
-    kernels: RefCell<HashMap<(Op, i64, DType), Option<String>>>,
+/// A plug-in's path, or a name such as `tensorrt` for TensorrtExecutionProvider.
+fn provider_name(value: &str) -> Result<Option<String>> {
+    if value.contains('/') || value.ends_with(".so") {
+        return path(value);
+    }
+    let name = value.to_ascii_lowercase().replace(&provider::SUFFIX.to_ascii_lowercase(), "");
+    ensure!(
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric()),
+        "`{value}` is no provider's name or path"
+    );
+    Ok(Some(name).filter(|name| name != "cpu"))
 }
 
-fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
-    if spec.on_gpu() {
-        cuda::gpu_present()?;
-        nvidia::preload(spec)?;
+fn check(spec: &mut Spec) -> Result<()> {
+    ensure!(spec.option(PROVIDER.key).is_none() || !spec.on_cuda(), "give either ep or device");
+    if spec.option(PROVIDER.key) == Some("cuda") {
+        spec.rename(PROVIDER.key, DEVICE.key);
     }
-    let path = setup::library(spec)?;
-    // SAFETY: these are the signatures in onnxruntime_c_api.h, and the version is a static C string.
-    let version = unsafe {
-        let base = load(&path)?.get::<unsafe extern "system" fn() -> *const ort::sys::OrtApiBase>(b"OrtGetApiBase");
-        let base = base.map_err(|_| anyhow!("{} is not ONNX Runtime: it has no OrtGetApiBase", path.display()))?;
-        CStr::from_ptr(((*base()).GetVersionString)()).to_string_lossy().into_owned()
+    for key in [webgpu::DRIVER.key, webgpu::SHADERS.key] {
+        ensure!(spec.option(key).is_none() || webgpu::is_wanted(spec), "option {key} needs ep=webgpu");
+    }
+    let falls_back = spec.family(CONFIG.key).iter().any(|(key, _)| key == NO_FALLBACK);
+    ensure!(!falls_back, "{NO_FALLBACK} is convict's to set, so that the CPU never answers for another provider");
+    emulator::check(spec)
+}
+
+/// The provider's name or path, unless it is the CPU's.
+fn provider(spec: &Spec) -> Option<&str> {
+    spec.option(PROVIDER.key).or(spec.option(DEVICE.key))
+}
+
+/// The session's configuration entries.
+fn config(spec: &Spec) -> Vec<(String, String)> {
+    spec.family(CONFIG.key).into_iter().chain(provider(spec).map(|_| (NO_FALLBACK.into(), "1".into()))).collect()
+}
+
+/// convict's own options for the provider, and then the user's, which replace them.
+fn provider_options(spec: &Spec, prefers_nchw: bool) -> Vec<(String, String)> {
+    let own = match provider(spec) {
+        Some("cuda") => [("use_tf32", "0")].into(),
+        Some("webgpu") => webgpu::default_options(prefers_nchw),
+        _ => vec![],
     };
-    let environment = ort::init_from(&path)?.with_telemetry(false).build()?;
-    environment.set_log_level(LogLevel::Fatal);
-    let ort = Ort {
-        environment,
-        version,
-        optimise: !spec.has_optimiser_off(),
-        gpu: spec.on_gpu(),
-        kernels: RefCell::default(),
-    };
-    if ort.gpu {
-        let plain = Case { opset: 12, ..Case::plain(Op::MaxPool, 2) };
-        ort.session(&onnx::model(&[&plain])).map_err(|error| anyhow!("{error}")).context("its CUDA provider fails")?;
-    }
-    Ok(Box::new(ort))
+    let own = own.into_iter().map(|(key, value)| (key.into(), value.into()));
+    std::collections::BTreeMap::from_iter(own.chain(spec.family(PROVIDER_OPTIONS.key))).into_iter().collect()
 }
 
-impl Ort {
-    fn session(&self, model: &[u8]) -> ort::Result<Session> {
-        // `Level3` is a number that older releases refuse.
-        let level = if self.optimise { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
-        let mut builder = Session::builder(&self.environment)?
-            .with_intra_threads(1)?
-            .with_log_level(LogLevel::Fatal)?
-            .with_optimization_level(level)?;
-        builder = if self.gpu {
-            let provider = ep::CUDA::default().with_tf32(false).build().error_on_failure();
-            builder.with_execution_providers([provider])?.with_disable_cpu_fallback()?
-        } else {
-            // The arena rounds a large output up to a power of two, and hands out memory that is not poisoned.
-            builder.with_execution_providers([ep::CPU::default().with_arena_allocator(false).build()])?
-        };
-        builder.commit_from_memory(model)
-    }
+/// How much the graph optimiser does.
+#[derive(Clone, Copy)]
+enum Level {
+    Off,
+    Basic,
+    Extended,
+    All,
 }
 
-impl Adapter for Ort {
-    fn describe(&self) -> Description {
-        Description { version: self.version.clone(), pack: 32, transforms: self.gpu, renews: false }
-    }
-
-    /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
-    fn declines(&self, case: &Case) -> Option<String> {
-        case.plan().ok()?;
-        let (op, opset, dtype) = (case.op(), case.opset, case.dtype);
-        let probe =
-            || match self.session(&onnx::model(&[&Case { opset, dtype, ..Case::plain(op, 2) }])).map_err(Failure::from)
-            {
-                Err(Failure::Unsupported(why)) => Some(why),
-                _ => None,
-            };
-        self.kernels.borrow_mut().entry((op, opset, dtype)).or_insert_with(probe).clone()
-    }
-
-    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
-        let mut session = self.session(&onnx::model(&cases))?;
-        let mut buffers = Vec::new();
-        for (nth, job) in jobs.iter().enumerate() {
-            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
-                buffers.push((
-                    onnx::prefix(nth, jobs.len()) + tensor.name,
-                    (tensor.role != Role::Indices).then_some(job.case.dtype),
-                    tensor.shape,
-                    job.input(slot)?,
-                ));
-            }
+impl Level {
+    fn of(spec: &Spec) -> Self {
+        match spec.option(OPTIMISER.key) {
+            Some("off") => Self::Off,
+            Some("basic") => Self::Basic,
+            Some("extended") => Self::Extended,
+            _ => Self::All,
         }
-        let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
-        let inputs = inputs.collect::<ort::Result<Vec<_>>>()?;
-        let outputs = poisoning(true, || session.run(inputs))?;
-        let answer = |(nth, job): (usize, &Job)| {
-            let prefix = onnx::prefix(nth, jobs.len());
-            let y = output(&outputs, &format!("{prefix}y"), job.case.dtype.bytes())?;
-            let indices =
-                job.case.node.indices.then(|| output(&outputs, &format!("{prefix}indices"), 8)).transpose()?;
-            Ok(vec![job.answer(y, indices)])
-        };
-        jobs.iter().enumerate().map(answer).collect()
+    }
+
+    /// Its name in Python.
+    fn constant(self) -> &'static str {
+        ["ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL"][self as usize]
     }
 }
 
-/// `buffer` as a tensor of `dtype`, or else of int64, without a copy.
-fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
-    fn typed<'a, T: PrimitiveTensorElementType + std::fmt::Debug + 'static>(
-        shape: &[i64],
-        buffer: &'a mut Buffer,
-    ) -> ort::Result<SessionInputValue<'a>> {
-        let (data, shape) = (buffer.as_mut_ptr().cast(), Shape::new(shape.iter().copied()));
-        // SAFETY: the buffer is aligned, holds exactly this shape of `T`, and is borrowed for as long as the tensor.
-        Ok(unsafe { TensorRefMut::<T>::from_raw(MemoryInfo::default(), data, shape) }?.into())
-    }
-    let Some(dtype) = dtype else { return typed::<i64>(shape, buffer) };
-    match dtype {
-        DType::F32 => typed::<f32>(shape, buffer),
-        DType::F64 => typed::<f64>(shape, buffer),
-        DType::F16 => typed::<half::f16>(shape, buffer),
-        DType::BF16 => typed::<half::bf16>(shape, buffer),
-        DType::U8 => typed::<u8>(shape, buffer),
-        DType::I8 => typed::<i8>(shape, buffer),
-    }
-}
-
-fn output<'a>(outputs: &'a SessionOutputs, name: &str, width: usize) -> Result<Output<'a>, Failure> {
-    let value = outputs.get(name).ok_or_else(|| Failure::Refused(format!("there is no output {name}")))?;
-    let shape: &[i64] = value.shape();
-    let len = volume(shape) as usize * width;
-    let data = value.view().downcast::<DynTensorValueType>()?.data_ptr();
-    // SAFETY: a session checks that an output has its declared type, so it holds `len` bytes, which `outputs` owns.
-    let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } };
-    Ok(Output { shape, bytes })
-}
-
-impl From<ort::Error> for Failure {
-    fn from(error: ort::Error) -> Self {
-        let text = error.message();
-        let no_kernel = error.code() == ErrorCode::NotImplemented && text.contains("implementation for")
-            || text.contains("Failed to find kernel for")
-            || text.contains("fallback to CPU EP has been explicitly disabled");
-        let too_new = text.contains("is under development") || text.contains("Unsupported model IR version");
-        if no_kernel || too_new { Self::Unsupported(text.into()) } else { Self::Refused(text.into()) }
-    }
+fn export_context(spec: &Spec, case: &Case) -> Result<serde_json::Value> {
+    Ok(json!({
+        "level": Level::of(spec).constant(),
+        "config": config(spec),
+        "provider": provider(spec),
+        "options": provider_options(spec, case.prefers_nchw),
+        "webgpu": webgpu::export_context(spec),
+    }))
 }

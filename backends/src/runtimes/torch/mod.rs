@@ -8,7 +8,7 @@ mod mapping;
 use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
 use crate::adapter::{Adapter, Failure, Job, Output, poisoning};
 use crate::cost;
-use crate::package::{Contents, Libraries, Package, Wheel};
+use crate::package::{Contents, Edition, Libraries, Package, Wheel};
 use crate::protocol::Description;
 use crate::setup;
 use crate::spec::{DEVICE, Export, Runtime, Spec};
@@ -25,12 +25,15 @@ const TORCH: Wheel = Wheel {
     keep: &["torch/include/", "torch/version.py", "lib/libtorch_cpu.so", "lib/libc10.so", "lib/libgomp"],
 };
 
+const LIBRARY: (&str, &str) = ("torch/lib", "libtorch_cpu.so");
+
 pub static RUNTIME: Runtime = Runtime {
     name: "torch",
     export: Export {
         script: include_str!("repro.py.j2"),
         report: include_str!("report.md.j2"),
         context: export_context,
+        ..Export::PLAIN
     },
     options: &[DEVICE],
     package: Some(&Package {
@@ -39,8 +42,11 @@ pub static RUNTIME: Runtime = Runtime {
         oldest: "2.13.0",
         contents: Contents::Libraries(Libraries {
             // The published CPU library links these two, although it needs no driver.
-            cpu: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
-            cuda: &[
+            wheels: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
+            library: LIBRARY,
+        }),
+        editions: &[Edition::cuda(Libraries {
+            wheels: &[
                 Wheel { keep: &["torch/version.py", "torch/lib/lib"], ..TORCH },
                 nvidia::CUPTI,
                 nvidia::CUDART,
@@ -55,10 +61,10 @@ pub static RUNTIME: Runtime = Runtime {
                 nvidia::NVSHMEM,
                 nvidia::CUDNN,
             ],
-            library: ("torch/lib", "libtorch_cpu.so"),
-        }),
+            library: LIBRARY,
+        })],
     }),
-    interpreted: false,
+    listed: &["torch:device=cuda"],
     finish_setup: bridge::build,
     isa_environment,
     // Its 2-D and 3-D max pools always compute indices.
@@ -72,6 +78,7 @@ pub static RUNTIME: Runtime = Runtime {
             .then_some("libtorch's pools take a pad of at most half the dilated kernel")
     },
     open,
+    ..Runtime::PLAIN
 };
 
 /// The call that the exported script makes.
@@ -94,7 +101,7 @@ struct Torch {
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
-    if spec.on_gpu() {
+    if spec.on_cuda() {
         cuda::gpu_present()?;
     }
     let path = setup::library(spec)?;
@@ -102,7 +109,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     // SAFETY: the symbol, `at::get_num_threads()`, is only looked up.
     let is_torch = unsafe { load(&path)?.get::<*const ()>(b"_ZN2at15get_num_threadsEv") }.is_ok();
     ensure!(is_torch, "{} is not libtorch_cpu", path.display());
-    if spec.on_gpu() {
+    if spec.on_cuda() {
         load(&folder.join("libtorch_cuda.so"))?;
     }
     let bridge = bridge::path()?;
@@ -111,7 +118,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     }
     // SAFETY: the bridge was built from the same abi.rs, which its file name vouches for.
     let entry = *unsafe { load(&bridge)?.get::<Entry>(b"convict_torch_call") }?;
-    let mut torch = Torch { entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_gpu() };
+    let mut torch = Torch { entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_cuda() };
     torch.self_check()?;
     Ok(Box::new(torch))
 }
@@ -131,7 +138,7 @@ impl Torch {
             Ok(answers) if answers[0][0].values == [5.0, 7.0] && answers[0][0].indices == [1, 2] => Ok(()),
             Ok(_) => bail!("this libtorch does not fit the bridge: a plain max pool came back wrong"),
             Err(Failure::Hung(_)) => bail!("this libtorch hangs on a plain max pool"),
-            Err(Failure::Refused(why) | Failure::Unsupported(why) | Failure::Crashed(why)) => {
+            Err(Failure::Refused(why) | Failure::Unsupported(why) | Failure::Crashed { how: why, .. }) => {
                 bail!("this libtorch fails a plain max pool: {why}")
             }
         }
@@ -140,10 +147,10 @@ impl Torch {
 
 impl Adapter for Torch {
     fn describe(&self) -> Description {
-        Description { version: self.version.clone(), pack: 0, transforms: self.gpu, renews: false }
+        Description { version: self.version.clone(), transforms: self.gpu, ..Description::default() }
     }
 
-    fn declines(&self, case: &Case) -> Option<String> {
+    fn declines(&mut self, case: &Case) -> Option<String> {
         mapping::arguments(case).err()
     }
 

@@ -1,0 +1,126 @@
+//! Tells a kernel that ONNX Runtime lacks from a refusal, whichever way it is loaded.
+
+use super::{Level, config, native, webgpu};
+use crate::adapter::{Adapter, Failure, Job};
+use crate::protocol::Description;
+use crate::runtimes::emulator;
+use crate::runtimes::python::Interpreter;
+use crate::spec::Spec;
+use anyhow::{Result, bail};
+use convict_core::{Answer, Case, DType, Op};
+use serde_json::json;
+use std::collections::HashMap;
+
+/// The errors for a model that is not run at all.
+const NOT_RUN: [&str; 6] = [
+    "Could not find an implementation for",
+    "fallback to CPU EP has been explicitly disabled",
+    "Provider type for",
+    "The Indices output is not supported yet",
+    "is under development",
+    "Unsupported model IR version",
+];
+/// The optimiser gives this too, when it has made a node that has no kernel. That is a bug.
+const NO_KERNEL: &str = "Failed to find kernel for";
+
+/// The C library, or the Python package.
+pub trait Engine: Adapter {
+    fn optimise(&mut self, level: Level);
+}
+
+impl Engine for Interpreter {
+    fn optimise(&mut self, level: Level) {
+        self.settings["level"] = level.constant().into();
+    }
+}
+
+struct Ort {
+    engine: Box<dyn Engine>,
+    level: Level,
+    /// By operator, opset and type: the error, if the plainest such node has no kernel. `None` if nothing but the
+    /// cases may run.
+    kernels: Option<HashMap<(Op, i64, DType), Option<String>>>,
+}
+
+pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
+    let (level, mut engine) =
+        (Level::of(spec), if emulator::is_wanted(spec) { emulated(spec)? } else { loaded(spec)? });
+    engine.optimise(level);
+    let kernels = spec.option(webgpu::SHADERS.key).is_none().then(HashMap::new);
+    Ok(Box::new(Ort { engine, level, kernels }))
+}
+
+fn emulated(spec: &Spec) -> Result<Box<dyn Engine>> {
+    let mut interpreter = emulator::start(spec)?;
+    interpreter.description.pack = 32;
+    interpreter.settings = json!({"threads": spec.threads().unwrap_or(0), "config": config(spec)});
+    Ok(Box::new(interpreter))
+}
+
+/// A provider or a setting that fails must not pass for a refusal of every case.
+fn loaded(spec: &Spec) -> Result<Box<dyn Engine>> {
+    let (native, plain) = (native::open(spec)?, Case { opset: 12, ..Case::plain(Op::MaxPool, 2) });
+    if !config(spec).is_empty()
+        && let Err(error) = native.session(&[&plain])
+        && !is_not_run(error.message())
+    {
+        bail!("{}: {error}", webgpu::advice(spec));
+    }
+    Ok(Box::new(native))
+}
+
+fn is_not_run(error: &str) -> bool {
+    NOT_RUN.iter().any(|words| error.contains(words))
+}
+
+impl Ort {
+    fn has_no_kernel_unoptimised(&mut self, jobs: &[Job]) -> bool {
+        self.engine.optimise(Level::Off);
+        let result = self.engine.run(jobs);
+        self.engine.optimise(self.level);
+        matches!(result, Err(Failure::Refused(text) | Failure::Unsupported(text)) if text.contains(NO_KERNEL) || is_not_run(&text))
+    }
+
+    fn lacks(&mut self, op: Op, opset: i64, dtype: DType) -> Option<String> {
+        match self.run(&[Job::new(Case { opset, dtype, ..Case::plain(op, 2) }, None).ok()?]) {
+            Err(Failure::Unsupported(why)) => Some(why),
+            _ => None,
+        }
+    }
+}
+
+impl Adapter for Ort {
+    fn describe(&self) -> Description {
+        self.engine.describe()
+    }
+
+    fn renew(&mut self) {
+        self.engine.renew();
+    }
+
+    fn limit(&mut self, seconds: Option<f64>, bytes: Option<u64>) {
+        self.engine.limit(seconds, bytes);
+    }
+
+    /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
+    fn declines(&mut self, case: &Case) -> Option<String> {
+        let key = (case.op(), case.opset, case.dtype);
+        if let Some(why) = self.engine.declines(case) {
+            return Some(why);
+        }
+        case.plan().ok()?;
+        let why = self.kernels.as_ref()?.get(&key).cloned().unwrap_or_else(|| self.lacks(key.0, key.1, key.2));
+        self.kernels.as_mut()?.insert(key, why.clone());
+        why
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        self.engine.run(jobs).map_err(|failure| match failure {
+            Failure::Refused(text) | Failure::Unsupported(text) if text.contains(NO_KERNEL) => {
+                if self.has_no_kernel_unoptimised(jobs) { Failure::Unsupported(text) } else { Failure::Refused(text) }
+            }
+            Failure::Refused(text) if is_not_run(&text) => Failure::Unsupported(text),
+            other => other,
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! ONNX Runtime's C library, through the `ort` crate.
+
+use super::provider::Provider;
+use super::{Engine, Level, config, provider_options, webgpu};
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+use crate::protocol::Description;
+use crate::runtimes::{cuda, load, nvidia};
+use crate::setup;
+use crate::spec::Spec;
+use anyhow::{Result, anyhow};
+use convict_core::tensor::Role;
+use convict_core::{Answer, Case, DType, onnx, volume};
+use ort::environment::Environment;
+use ort::logging::LogLevel;
+use ort::memory::MemoryInfo;
+use ort::session::builder::GraphOptimizationLevel;
+use ort::session::{Session, SessionInputValue, SessionOutputs};
+use ort::value::{DynTensorValueType, PrimitiveTensorElementType, Shape, TensorRefMut};
+use std::ffi::CStr;
+
+pub struct Native {
+    provider: Provider,
+    environment: Environment,
+    description: Description,
+    level: Level,
+    threads: usize,
+    config: Vec<(String, String)>,
+    /// The provider's options for a model that does not prefer NCHW, and for one that does.
+    options: [Vec<(String, String)>; 2],
+}
+
+pub fn open(spec: &Spec) -> Result<Native> {
+    if spec.on_cuda() {
+        cuda::gpu_present()?;
+        nvidia::preload(spec)?;
+    }
+    let path = setup::library(spec)?;
+    // SAFETY: these are the signatures in onnxruntime_c_api.h. The table and the version are static.
+    let (base, version) = unsafe {
+        let base = load(&path)?.get::<unsafe extern "system" fn() -> *const ort::sys::OrtApiBase>(b"OrtGetApiBase");
+        let base = &*base.map_err(|_| anyhow!("{} is not ONNX Runtime: it has no OrtGetApiBase", path.display()))?();
+        (base, CStr::from_ptr((base.GetVersionString)()).to_string_lossy().into_owned())
+    };
+    let mut description = Description { version, pack: 32, ..Description::default() };
+    let environment = ort::init_from(&path)?.with_telemetry(false).build()?;
+    environment.set_log_level(LogLevel::Fatal);
+    webgpu::prepare(spec);
+    let provider = Provider::of(spec, base, &environment)?;
+    if provider.name() == webgpu::NAME {
+        description = webgpu::load_driver(spec, description)?;
+    } else if !matches!(provider, Provider::Cpu) {
+        (description.device, description.transforms) = (Some(provider.name()), true);
+    }
+    let (level, threads) = (Level::of(spec), spec.threads().unwrap_or(0));
+    let options = [false, true].map(|prefers_nchw| provider_options(spec, prefers_nchw));
+    Ok(Native { provider, environment, description, level, threads, config: config(spec), options })
+}
+
+impl Native {
+    pub fn session(&self, cases: &[&Case]) -> ort::Result<Session> {
+        let level = match self.level {
+            Level::Off => GraphOptimizationLevel::Disable,
+            Level::Basic => GraphOptimizationLevel::Level1,
+            Level::Extended => GraphOptimizationLevel::Level2,
+            // `Level3` is a number that older releases refuse.
+            Level::All => GraphOptimizationLevel::All,
+        };
+        let mut builder = Session::builder(&self.environment)?
+            .with_intra_threads(self.threads)?
+            .with_log_level(LogLevel::Fatal)?
+            .with_optimization_level(level)?;
+        for (key, value) in &self.config {
+            builder = builder.with_config_entry(key, value)?;
+        }
+        self.provider.append(&mut builder, &self.options[usize::from(cases[0].prefers_nchw)])?;
+        builder.commit_from_memory(&onnx::model(cases))
+    }
+}
+
+impl Engine for Native {
+    fn optimise(&mut self, level: Level) {
+        self.level = level;
+    }
+}
+
+impl Adapter for Native {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn declines(&mut self, _: &Case) -> Option<String> {
+        None
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
+        let mut session = self.session(&cases)?;
+        let mut buffers = Vec::new();
+        for (nth, job) in jobs.iter().enumerate() {
+            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
+                buffers.push((
+                    onnx::prefix(nth, jobs.len()) + tensor.name,
+                    (tensor.role != Role::Indices).then_some(job.case.dtype),
+                    tensor.shape,
+                    job.input(slot)?,
+                ));
+            }
+        }
+        let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
+        let inputs = inputs.collect::<ort::Result<Vec<_>>>()?;
+        let outputs = poisoning(true, || session.run(inputs))?;
+        let answer = |(nth, job): (usize, &Job)| {
+            let prefix = onnx::prefix(nth, jobs.len());
+            let y = output(&outputs, &format!("{prefix}y"), job.case.dtype.bytes())?;
+            let indices =
+                job.case.node.indices.then(|| output(&outputs, &format!("{prefix}indices"), 8)).transpose()?;
+            Ok(vec![job.answer(y, indices)])
+        };
+        jobs.iter().enumerate().map(answer).collect()
+    }
+}
+
+/// `buffer` as a tensor of `dtype`, or else of int64, without a copy.
+fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
+    fn typed<'a, T: PrimitiveTensorElementType + std::fmt::Debug + 'static>(
+        shape: &[i64],
+        buffer: &'a mut Buffer,
+    ) -> ort::Result<SessionInputValue<'a>> {
+        let (data, shape) = (buffer.as_mut_ptr().cast(), Shape::new(shape.iter().copied()));
+        // SAFETY: the buffer is aligned, holds exactly this shape of `T`, and is borrowed for as long as the tensor.
+        Ok(unsafe { TensorRefMut::<T>::from_raw(MemoryInfo::default(), data, shape) }?.into())
+    }
+    let Some(dtype) = dtype else { return typed::<i64>(shape, buffer) };
+    match dtype {
+        DType::F32 => typed::<f32>(shape, buffer),
+        DType::F64 => typed::<f64>(shape, buffer),
+        DType::F16 => typed::<half::f16>(shape, buffer),
+        DType::BF16 => typed::<half::bf16>(shape, buffer),
+        DType::U8 => typed::<u8>(shape, buffer),
+        DType::I8 => typed::<i8>(shape, buffer),
+    }
+}
+
+fn output<'a>(outputs: &'a SessionOutputs, name: &str, width: usize) -> Result<Output<'a>, Failure> {
+    let value = outputs.get(name).ok_or_else(|| Failure::Refused(format!("there is no output {name}")))?;
+    let shape: &[i64] = value.shape();
+    let len = volume(shape) as usize * width;
+    let data = value.view().downcast::<DynTensorValueType>()?.data_ptr();
+    // SAFETY: a session checks that an output has its declared type, so it holds `len` bytes, which `outputs` owns.
+    let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } };
+    Ok(Output { shape, bytes })
+}
+
+impl From<ort::Error> for Failure {
+    fn from(error: ort::Error) -> Self {
+        Self::Refused(error.message().into())
+    }
+}

@@ -1,0 +1,175 @@
+//! A Python process that runs `serve.py`. The worker builds the model and the inputs as for any other runtime.
+
+use crate::adapter::{Adapter, Failure, Job, Output, POISON};
+use crate::cost;
+use crate::protocol::{self, Description, Greeting};
+use crate::setup;
+use crate::spec::{Release, Spec};
+use anyhow::{Context, Result, anyhow, ensure};
+use convict_core::{Answer, Case, onnx, volume};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::io::Write;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+const SERVE: &str = include_str!("../../../python/serve.py");
+/// Tensors reach the interpreter through a pipe, so holes save nothing.
+const MOST_BYTES: u64 = 256 << 20;
+
+pub struct Interpreter {
+    child: Child,
+    pub description: Description,
+    /// The keyword arguments of `prepare`.
+    pub settings: Value,
+    /// Why a case is not to be run, besides its size.
+    pub also_declines: fn(&Case) -> Option<String>,
+    /// The next case gets a new fork of the interpreter.
+    fresh: bool,
+    /// The seconds and the bytes after which a fork is given up.
+    limits: (Option<f64>, Option<u64>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reply {
+    Answered { shapes: Vec<Vec<i64>>, inferred: Option<Vec<i64>> },
+    Refused(String),
+    Unsupported(String),
+    Crashed { how: String, log: Option<String>, site: Option<String> },
+    Hung(u64),
+}
+
+impl Interpreter {
+    /// Starts `spec`'s module in the Python that `command` runs.
+    pub fn start(spec: &Spec, mut command: Command) -> Result<Self> {
+        let program = PathBuf::from(command.get_program());
+        let (module, distribution) = match spec.wrapper().zip(spec.distribution()) {
+            Some(wrapped) => wrapped,
+            None => {
+                let module = spec.option("module").context("name the module, as in python:module=pkg.backend")?;
+                (module, module.split('.').next().unwrap_or(module))
+            }
+        };
+        if spec.runtime.package.is_some() && !matches!(spec.release, Release::Path(_)) {
+            let root =
+                Some(setup::root(spec)?).filter(|root| root.is_dir()).ok_or_else(|| setup::not_installed(spec))?;
+            // The second keeps the working folder's files from passing for these packages.
+            command.env("PYTHONPATH", root).env("PYTHONSAFEPATH", "1").env_remove("PYTHONDONTWRITEBYTECODE");
+        }
+        command.args(["-c", SERVE, module, distribution, if spec.on_cuda() { "CUDA" } else { "CPU" }]);
+        command.env("OPENBLAS_NUM_THREADS", "1").env("PYTHONWARNINGS", "ignore");
+        command.env("MALLOC_PERTURB_", (!POISON).to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // SAFETY: between fork and exec the closure makes one async-signal-safe system call.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                Ok(())
+            })
+        };
+        let child = command.spawn().with_context(|| format!("cannot start the interpreter {}", program.display()))?;
+        let (description, settings) = (Description::default(), json!({}));
+        let mut interpreter =
+            Self { child, description, settings, also_declines: |_| None, fresh: true, limits: (None, None) };
+        let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
+        let greeting: Greeting = protocol::parse(&frame)?.0;
+        let description = greeting.description().map_err(|why| anyhow!("{why} (in {})", program.display()))?;
+        interpreter.description = Description { renews: true, ..description };
+        Ok(interpreter)
+    }
+
+    fn receive(&mut self) -> Result<Vec<u8>> {
+        let mut frame = Vec::new();
+        ensure!(protocol::read(self.child.stdout.as_mut().context("no pipe")?, &mut frame)?, "it sent nothing");
+        Ok(frame)
+    }
+
+    /// Ends this worker the way that the interpreter ended, so that the supervisor sees the runtime's own crash.
+    fn die_likewise(&mut self) -> ! {
+        drop(self.child.stdin.take());
+        let status = self.child.wait().unwrap_or_default();
+        if let Some(signal) = status.signal() {
+            // SAFETY: it only signals this process.
+            unsafe { libc::raise(signal) };
+        }
+        std::process::exit(status.code().unwrap_or(1))
+    }
+
+    fn request(&mut self, jobs: &[Job]) -> Result<Vec<u8>> {
+        let mut blob = onnx::model(&jobs.iter().map(|job| &job.case).collect::<Vec<_>>());
+        let (model, mut inputs) = (blob.len(), Vec::new());
+        for job in jobs {
+            for (slot, tensor) in job.case.tensors().iter().enumerate().filter(|(_, tensor)| tensor.fed) {
+                let (buffer, kind) = (job.input(slot)?, tensor.onnx_type(job.case.dtype));
+                inputs.push(json!({"type": kind, "shape": *tensor.shape, "bytes": buffer.len()}));
+                blob.extend_from_slice(&buffer);
+            }
+        }
+        let (fresh, (seconds, memory), settings) = (std::mem::take(&mut self.fresh), self.limits, &self.settings);
+        let request = json!({"model": model, "inputs": inputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
+        Ok(protocol::frame(&request, &blob))
+    }
+}
+
+impl Adapter for Interpreter {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn renew(&mut self) {
+        self.fresh = true;
+    }
+
+    fn limit(&mut self, seconds: Option<f64>, bytes: Option<u64>) {
+        self.limits = (seconds, bytes);
+    }
+
+    fn declines(&mut self, case: &Case) -> Option<String> {
+        let outputs = case.plan().map_or(0, |plan| cost::output_bytes(case, &plan));
+        let inputs =
+            case.tensors().iter().map(|tensor| tensor.elements() as u64 * case.dtype.bytes() as u64).sum::<u64>();
+        (inputs.max(outputs) > MOST_BYTES)
+            .then(|| "a Python backend takes tensors of up to 256 MiB".into())
+            .or_else(|| (self.also_declines)(case))
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        let request = self.request(jobs)?;
+        let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
+        let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
+        let (shapes, inferred, blob) = match protocol::parse(&frame)? {
+            (Reply::Answered { shapes, inferred }, blob) => (shapes, inferred, blob),
+            (Reply::Crashed { how, log, site }, _) => {
+                return Err(Failure::Crashed { how, log: log.unwrap_or_default(), site });
+            }
+            (Reply::Hung(seconds), _) => return Err(Failure::Hung(seconds)),
+            (Reply::Refused(text), _) => return Err(Failure::Refused(text)),
+            (Reply::Unsupported(text), _) => return Err(Failure::Unsupported(text)),
+        };
+        let mut answers = answers(jobs, &shapes, blob).context("its outputs do not fit the model")?;
+        // A second answer that is a shape alone.
+        answers[0].extend(inferred.filter(|shape| *shape != shapes[0]).map(|shape| Answer {
+            indices_shape: jobs[0].case.node.indices.then(|| shape.clone()),
+            shape,
+            positions: Some(vec![]),
+            kernel: Some("shape inference".into()),
+            ..Answer::default()
+        }));
+        Ok(answers)
+    }
+}
+
+/// Shares out the model's outputs, which follow each other in `blob`.
+fn answers(jobs: &[Job], shapes: &[Vec<i64>], mut blob: &[u8]) -> Option<Vec<Vec<Answer>>> {
+    let mut shapes = shapes.iter();
+    let mut next = |width: usize| {
+        let shape = shapes.next()?;
+        Some(Output { shape, bytes: blob.split_off(..volume(shape) as usize * width)? })
+    };
+    let answer = |job: &Job| {
+        let y = next(job.case.dtype.bytes())?;
+        Some(vec![job.answer(y, if job.case.node.indices { Some(next(8)?) } else { None })])
+    };
+    jobs.iter().map(answer).collect()
+}
