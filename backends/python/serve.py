@@ -1,6 +1,7 @@
 """Runs models on a module with the `onnx.backend` interface, for the worker that started it.
 
-Arguments: the module's name or its source, the distribution whose version counts, and CPU or CUDA.
+Arguments: the module's name or its source, the distribution whose version counts, CPU or CUDA, and the words that mark
+a bug of this file in the log, so that no runtime is blamed for it.
 Frames are those of docs/architecture.md. A request's blob is the model and then each input; a reply's is each output.
 """
 
@@ -17,7 +18,9 @@ import re
 import signal
 import struct
 import sys
+import tempfile
 import time
+import traceback
 import types
 from collections.abc import Callable
 from typing import Any, BinaryIO
@@ -44,11 +47,11 @@ class Fork:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
-        self.log = os.memfd_create("log")
+        self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.used, self.id = False, os.fork()
         if self.id == 0:
             try:
-                os.dup2(self.log, 2)
+                os.dup2(self.log.fileno(), 2)
                 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
                 self.pipe.close()
                 while True:
@@ -60,8 +63,7 @@ class Fork:
     def call(self, *arguments: Any, seconds: float = math.inf, memory: float = math.inf) -> Any:
         """The function's result, or the exit code of a copy that died: negative for a signal."""
         self.used, deadline, most = True, time.monotonic() + seconds, self.resident() + memory
-        os.ftruncate(self.log, 0)
-        os.lseek(self.log, 0, os.SEEK_SET)
+        self.log.truncate(self.log.seek(0))
         try:
             self.pipe.send(arguments)
             while not self.pipe.poll(TICK):
@@ -83,11 +85,11 @@ class Fork:
 
     def panic(self) -> dict[str, str]:
         """Where and why it panicked in its last call, if the runtime is written in Rust and did."""
-        found = re.search(r"panicked at (\S+?:\d+).*\n(.*)", os.pread(self.log, 1 << 16, 0).decode(errors="replace"))
-        return {"site": "/".join(found[1].split("/")[-4:]), "log": found[2]} if found else {}
+        log = os.pread(self.log.fileno(), 1 << 16, 0).decode(errors="replace")
+        found = re.search(r"panicked at (\S+?:\d+).*\n(.*)", log)
+        return {"site": "/".join(found[1].split("/")[-3:]), "log": found[2]} if found else {}
 
     def __del__(self) -> None:
-        os.close(self.log)
         if self.id:
             os.kill(self.id, signal.SIGKILL)
             os.waitpid(self.id, 0)
@@ -168,7 +170,8 @@ def main() -> None:
     # Backends print to standard output, so frames go out through a private copy of it.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    name, distribution, device = sys.argv[1:]
+    name, distribution, device, own_bug = sys.argv[1:]
+    sys.excepthook = lambda _, error, __: print(own_bug, *traceback.format_exception(error)[-2:], file=sys.stderr)
     try:
         backend, version = load(name, distribution, device)
     except Exception as error:

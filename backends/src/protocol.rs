@@ -14,6 +14,9 @@ const HEADER: usize = 12;
 /// More than any reply holds, so that a garbled length is refused before it is waited for.
 const MAX_PART: usize = 1 << 29;
 
+/// Marks a worker's own bug in its log, so that no runtime is blamed for it.
+pub(crate) const PANIC: &str = "convict worker panicked";
+
 /// A worker's first frame.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -214,7 +214,7 @@ fn outcome_of(trouble: Trouble, log: &str, watch: &Watch, case: &Case) -> Result
         Trouble::Cancelled => bail!("interrupted"),
         // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
         Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
-        Trouble::Died(_) if log.contains(crate::worker::PANIC) => {
+        Trouble::Died(_) if log.contains(protocol::PANIC) => {
             eprintln!("warning: a bug in convict's own worker, on {case}: {log}");
             Outcome::Unsupported("convict's own worker panicked".into())
         }

@@ -3,7 +3,7 @@
 pub(crate) mod site;
 
 use crate::adapter::{Adapter, Failure, Job};
-use crate::protocol::{self, Greeting, Item, NoGpu, Reply, Request};
+use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
 use crate::runtimes::cuda;
 use crate::spec::Spec;
 use anyhow::{Context, Result};
@@ -34,9 +34,6 @@ pub fn use_fast_heap() {
     let system = std::env::var("CONVICT_MALLOC").is_ok_and(|choice| choice.trim().eq_ignore_ascii_case("system"));
     FAST_HEAP.store(!system, Ordering::Relaxed);
 }
-
-/// Marks a worker's own bug in its log, so that no runtime is blamed for it.
-pub(crate) const PANIC: &str = "convict worker panicked";
 
 /// Serves `spec` on standard input and output.
 pub fn serve(spec: &Spec) -> Result<()> {

@@ -58,7 +58,7 @@ impl Interpreter {
             // The second keeps the working folder's files from passing for these packages.
             command.env("PYTHONPATH", root).env("PYTHONSAFEPATH", "1").env_remove("PYTHONDONTWRITEBYTECODE");
         }
-        command.args(["-c", SERVE, module, distribution, if spec.on_cuda() { "CUDA" } else { "CPU" }]);
+        command.args(["-c", SERVE, module, distribution, if spec.on_cuda() { "CUDA" } else { "CPU" }, protocol::PANIC]);
         command.env("OPENBLAS_NUM_THREADS", "1").env("PYTHONWARNINGS", "ignore");
         command.env("MALLOC_PERTURB_", (!POISON).to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());
         // SAFETY: between fork and exec the closure makes one async-signal-safe system call.
