@@ -71,12 +71,14 @@ pub fn normalise(gist: &str) -> String {
 
 /// A [`normalise`]d text without what it quotes from the model: names, shapes, types and the kinds of neighbours.
 pub fn essence(text: &str) -> String {
-    static QUOTED: LazyLock<[(Regex, &str); 9]> = LazyLock::new(|| {
+    static QUOTED: LazyLock<[(Regex, &str); 10]> = LazyLock::new(|| {
         patterns([
             (r"name '[^']*'|node: \S+", "_"),
             // The names that a case's model uses, with whatever a runtime has made of them.
             (r"\b(\w+_)?(x|y|w|b|i|c\d|indices|node|neighbour\d|scale|shift|mean|variance)([_/][\w/]+)?\b", "_"),
             (r"(\w+::)+\w+ _", "_"),
+            // An expression in its symbolic extents.
+            (r"[N(*+]*\bd\d[-+*/()dN\d]*", "_"),
             (r"\b(Pad|Mul|Add|BatchNormalization|Relu|Clip|(Global)?(Max|Average|Lp)Pool|MaxUnpool)\b", "_"),
             (r"\b(b?f(loat)?(16|32|64)?|u?i(nt)?(8|32|64)|u8|double|Half|BFloat16|Float|Double|Byte|Char)\b", "_"),
             (r"[\[{(][N?.,x -]*[\]})]", "_"),
