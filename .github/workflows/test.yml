@@ -31,5 +31,7 @@ jobs:
             target
           key: test-${{ hashFiles('Cargo.lock', 'backends/torch/**') }}
       - run: GOBIN=$HOME/.cargo/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
+      - name: Put conda on PATH, for the software driver and the emulator
+        run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
       - run: scripts/lint
       - run: scripts/test

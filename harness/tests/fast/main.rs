@@ -13,3 +13,4 @@ mod oracle;
 mod released;
 mod runs;
 mod same_bug;
+mod targets;

@@ -1,7 +1,7 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
+use crate::support::{DEFAULTS, ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
 use convict::run::Cpu;
 use convict::store::Known;
 use serde_json::Value;
@@ -14,6 +14,13 @@ pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
 
 pub fn repro_command(folder: &Path, backend: &str, version: &str) -> Command {
     let mut command = match backend.split(':').next().unwrap() {
+        // Its script starts the emulator.
+        _ if backend.contains("aarch64") => python(&[]),
+        _ if backend.contains("webgpu") => {
+            python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}"), "onnxruntime-ep-webgpu==0.4.0"]])
+        }
+        "opencv" => python(&[ONNX, &["--no-deps", &format!("opencv-python-headless=={version}")]]),
+        "tract" => python(&[ONNX, &["--no-deps", &format!("tract=={version}")]]),
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
         "torch" => python_with_torch(),
@@ -52,6 +59,7 @@ pub fn reproduces(folder: &Path, finding: &Value) {
 #[test]
 fn every_wrong_result_and_crash_of_the_known_list_reproduces_without_convict() {
     let (sandbox, cpu, mut entries) = (Sandbox::new(), Cpu::of_this_machine(), Known::load(None).unwrap().entries);
+    entries.retain(|entry| DEFAULTS.contains(&&*entry.backend));
     entries.retain(|entry| ["wrong", "crashes"].contains(&entry.verdict.name()) && !entry.case.is_large());
     entries.retain(|entry| entry.symptom.as_ref().is_some_and(|symptom| !symptom.unrepeatable));
     // On a new kind of CPU, only those that all three of the others have are asked for.

@@ -22,4 +22,5 @@ mod scan;
 mod setup;
 mod store;
 mod support;
+mod targets;
 mod workers;
