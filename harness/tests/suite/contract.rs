@@ -3,11 +3,12 @@
 use crate::support::{DEFAULTS, Sandbox, checkout, run, say, text};
 use std::process::Command;
 
-fn holds_for(spec: &str) {
+/// `spec` may decline so many of the cases.
+fn holds_for(spec: &str, declined: usize) {
     let cases = checkout("corpus/contract.cases");
-    let lines = Sandbox::new().convict_with("run --json -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
+    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
     let agreeing = lines.iter().filter(|line| line["verdict"] == "agrees").count();
-    assert!(agreeing + 2 >= lines.len() && agreeing >= 16, "{spec} declines too much: {lines:#?}");
+    assert!(agreeing + declined >= lines.len() && lines.len() > 20, "{spec} declines too much: {lines:#?}");
     for line in &lines {
         assert_eq!(line["backend"], spec);
         assert!(
@@ -20,14 +21,21 @@ fn holds_for(spec: &str) {
 
 #[test]
 fn every_default_backend_keeps_the_contract() {
-    DEFAULTS.into_iter().for_each(holds_for);
+    DEFAULTS.into_iter().for_each(|spec| holds_for(spec, 2));
+}
+
+#[test]
+fn the_other_targets_keep_the_contract() {
+    ["opencv", "tract", "ort:arch=aarch64", "openvino:arch=aarch64"].into_iter().for_each(|spec| holds_for(spec, 2));
+    // It has no Indices, no MaxPool at opset 22, and only float32 and float16.
+    holds_for("ort:ep=webgpu", 9);
 }
 
 #[test]
 fn the_gpu_backends_keep_the_contract_or_say_that_there_is_no_gpu() {
     let sandbox = Sandbox::new();
     if sandbox.convict("backends -b cuda").status == 0 {
-        return holds_for("cuda");
+        return holds_for("cuda", 2);
     }
     say("the contract on a GPU, because there is none");
     for spec in ["cuda", "ort:device=cuda", "torch:device=cuda"] {
