@@ -73,7 +73,7 @@ fn indices_that_only_arm_loses_are_confirmed_under_the_emulator() {
 #[test]
 fn opencv_and_tract_each_have_a_confirmed_wrong_result() {
     for (spec, case, heading) in [
-        ("opencv", "MaxPool x=1x1x1 kernel_shape=1 indices data=negative", "### System Information"),
+        ("opencv", "MaxPool x=1x1x1x1 kernel_shape=1,1 indices data=negative", "### System Information"),
         ("tract", "GlobalLpPool x=1x1x2", "### What happens"),
     ] {
         let sandbox = Sandbox::new();
