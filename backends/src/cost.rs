@@ -9,14 +9,14 @@ pub fn input_bytes(case: &Case) -> u64 {
 }
 
 pub fn output_bytes(case: &Case, plan: &Plan) -> u64 {
-    plan.outputs() as u64 * (case.dtype.bytes() as u64 + if case.node.indices { 8 } else { 0 })
+    plan.outputs() as u64 * (case.output_type().bytes() as u64 + if case.node.indices { 8 } else { 0 })
 }
 
 /// The bytes of the case's own tensors that are resident. A sparse input is nearly all holes.
 pub fn resident_inputs(case: &Case) -> u64 {
     let sparse = matches!(case.data, Data::Recipe(Recipe::Sparse, _));
     let dense = case.tensors().into_iter().skip(usize::from(sparse));
-    dense.map(|tensor| tensor.elements() as u64 * case.dtype.bytes() as u64).sum()
+    dense.map(|tensor| tensor.bytes()).sum()
 }
 
 /// One core's time for a runtime that takes its slow path: a scalar loop over every term, at a nanosecond each,

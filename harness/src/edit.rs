@@ -1,10 +1,11 @@
 //! Structural edits of a case that keep its parts in step. They also work on invalid nodes.
 
-use convict_core::case::Value;
-use convict_core::neighbour::Broadcast;
+use convict_core::case::{FAR, Value};
+use convict_core::neighbour::{Extent, Other};
 use convict_core::oracle::{Axis, Padding};
+use convict_core::quantisation::Bias;
 use convict_core::schema::Form;
-use convict_core::{Attr, AutoPad, Case, Neighbour, Op};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Neighbour, Op, Recipe};
 
 /// One spatial axis as the node states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl AxisParams {
     }
 
     pub fn span(&self) -> i64 {
-        (self.kernel - 1) * self.dilation + 1
+        (self.kernel - 1).saturating_mul(self.dilation).clamp(-FAR, FAR) + 1
     }
 
     /// How far its numbers are from those of `other`, in all.
@@ -65,19 +66,23 @@ pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
 pub trait Edit {
     /// The number of spatial axes.
     fn rank(&self) -> usize;
+    /// A hostile number is cut down to one that can be computed with. Setting it again leaves it as it was.
     fn axis_params(&self, axis: usize) -> AxisParams;
     /// An attribute that this turns into its default is left out, and one that it needs is added.
     fn set_axis_params(&mut self, axis: usize, params: AxisParams);
     fn remove_axis(&mut self, axis: usize);
     /// Adds a last axis of extent 2, which the node leaves as it is.
     fn add_axis(&mut self);
-    fn filters(&self) -> i64;
+    /// A quantised case stays so in an 8-bit type. In a float type it becomes its node alone, if there is such a node.
+    fn set_type(&mut self, dtype: DType);
+    /// Literal data has a list for each constant and fits one type, so it cannot outlive a change of those.
+    fn forget_literal(&mut self);
     /// Channels and filters are counted for one group. A pool takes the channels only.
     fn set_channels(&mut self, groups: i64, channels: i64, filters: i64);
     fn drop_redundant_attrs(&mut self);
     /// Takes a Pad just before the node for the node's own pads.
     fn fold_pad(&mut self);
-    /// A copy with one change.
+    /// A copy with one change, and without the settings that this leaves with nothing to set.
     fn with(&self, change: impl FnOnce(&mut Case)) -> Case;
 }
 
@@ -87,8 +92,9 @@ impl Edit for Case {
     }
 
     fn axis_params(&self, axis: usize) -> AxisParams {
-        let get =
-            |list: Option<&[i64]>, at: usize, default| list.and_then(|list| list.get(at).copied()).unwrap_or(default);
+        let get = |list: Option<&[i64]>, at: usize, default| {
+            list.and_then(|list| list.get(at).copied()).unwrap_or(default).clamp(-FAR, FAR)
+        };
         let node = &self.node;
         AxisParams {
             size: self.x[2 + axis],
@@ -151,7 +157,7 @@ impl Edit for Case {
             match neighbour {
                 Neighbour::Pad { pads, .. } => [rank + axis, axis].into_iter().for_each(|at| remove(pads, at)),
                 Neighbour::MaxPool { dilations } => remove(dilations, axis),
-                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) if axes.len() + axis >= rank => {
+                Neighbour::Binary(_, Other { axes, .. }) if axes.len() + axis >= rank => {
                     axes.remove(axes.len() + axis - rank);
                 }
                 _ => {}
@@ -182,9 +188,7 @@ impl Edit for Case {
             match neighbour {
                 Neighbour::Pad { pads, .. } => add_pads(pads),
                 Neighbour::MaxPool { dilations } => dilations.push(1),
-                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) if !axes.is_empty() => {
-                    axes.push(false)
-                }
+                Neighbour::Binary(_, Other { axes, .. }) if !axes.is_empty() => axes.push(Extent::One),
                 _ => {}
             }
         }
@@ -196,15 +200,6 @@ impl Edit for Case {
                 (_, Value::Ints(list)) => list.push(1),
                 _ => {}
             }
-        }
-    }
-
-    fn filters(&self) -> i64 {
-        let extent = |shape: &[i64], axis: usize| shape.get(axis).copied().unwrap_or(1);
-        match (&self.node.weights, self.op().schema().form) {
-            (Some(weights), Form::Transposed) => extent(&weights.shape, 1).saturating_mul(self.node.group().max(1)),
-            (Some(weights), _) => extent(&weights.shape, 0),
-            (None, _) => extent(&self.x, 1),
         }
     }
 
@@ -222,6 +217,31 @@ impl Edit for Case {
             _ if groups == self.node.group() => {}
             1 => drop(self.node.attrs.remove(&Attr::Group)),
             _ => self.node.set(Attr::Group, groups),
+        }
+    }
+
+    fn set_type(&mut self, dtype: DType) {
+        let old = std::mem::replace(&mut self.dtype, dtype);
+        self.quantisation.take_if(|_| !dtype.is_8_bit());
+        let Some(quantisation) = &mut self.quantisation else { return };
+        for quantiser in
+            [Some(&mut quantisation.x), quantisation.y.as_mut()].into_iter().flatten().filter(|one| one.dtype == old)
+        {
+            let moved = |zero: i64| {
+                if dtype.round(zero as f64) == zero as f64 {
+                    zero
+                } else {
+                    zero + (dtype.lowest() - old.lowest()) as i64
+                }
+            };
+            quantiser.dtype = dtype;
+            quantiser.zero_points.iter_mut().for_each(|zero| *zero = moved(*zero));
+        }
+    }
+
+    fn forget_literal(&mut self) {
+        if matches!(self.data, Data::Literal(_)) {
+            self.data = Data::Recipe(Recipe::Ints, 1);
         }
     }
 
@@ -244,6 +264,9 @@ impl Edit for Case {
     fn with(&self, change: impl FnOnce(&mut Case)) -> Case {
         let mut copy = self.clone();
         change(&mut copy);
+        let has_constants = copy.neighbours().any(Neighbour::has_constants_to_feed);
+        copy.feeds_constants &= has_constants;
+        copy.quantisation.iter_mut().filter(|_| copy.node.bias.is_none()).for_each(|own| own.b = Bias::Product);
         copy
     }
 }

@@ -27,7 +27,7 @@ pub enum Stored {
     Absent,
     /// They are there, but the case is not one that convict can judge.
     Unread,
-    Answer(Answer),
+    Answers(Vec<Answer>),
 }
 
 impl Input {
@@ -218,7 +218,10 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
         let stored = match &case {
             _ if outputs.is_empty() => Stored::Absent,
             Ok(case) => {
-                Stored::Answer(stored_answer(case, &outputs).with_context(|| format!("in the outputs of {source}"))?)
+                let order = model.graph.as_ref().map(onnx::output_order).unwrap_or_default();
+                Stored::Answers(
+                    stored_answers(case, &outputs, &order).with_context(|| format!("in the outputs of {source}"))?,
+                )
             }
             Err(_) => Stored::Unread,
         };
@@ -234,12 +237,24 @@ fn numbered_tensors(set: &Path, kind: &str) -> Result<Vec<proto::Tensor>> {
         .collect()
 }
 
-fn stored_answer(case: &Case, outputs: &[proto::Tensor]) -> Result<Answer> {
-    let mut answer =
-        Answer { shape: outputs[0].dims.clone(), values: outputs[0].values(case.dtype)?, ..Answer::default() };
-    if case.node.indices {
-        let indices = outputs.get(1).context("output_1.pb, for Indices, is missing")?;
-        (answer.indices_shape, answer.indices) = (Some(indices.dims.clone()), indices.integers()?);
+/// `order` says where each of the case's outputs is among `outputs`.
+fn stored_answers(case: &Case, outputs: &[proto::Tensor], order: &[usize]) -> Result<Vec<Answer>> {
+    let mut answers: Vec<Answer> = Vec::new();
+    for (nth, (name, dtype)) in case.outputs().into_iter().enumerate() {
+        let place = order.get(nth).copied().unwrap_or(nth);
+        let tensor = outputs.get(place).with_context(|| format!("output_{place}.pb, for {name}, is missing"))?;
+        let shape = tensor.dims.clone();
+        match answers.first_mut() {
+            Some(y) if nth == 1 && case.node.indices => {
+                (y.indices_shape, y.indices) = (Some(shape), tensor.integers()?)
+            }
+            _ => answers.push(Answer {
+                shape,
+                values: tensor.values(dtype)?,
+                intermediate: nth > 0,
+                ..Answer::default()
+            }),
+        }
     }
-    Ok(answer)
+    Ok(answers)
 }

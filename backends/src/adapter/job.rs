@@ -3,7 +3,7 @@
 use super::{Buffer, sample};
 use anyhow::{Result, ensure};
 use convict_core::data::Source;
-use convict_core::tensor::Role;
+use convict_core::tensor::Tensor;
 use convict_core::{Answer, Case, volume};
 use rayon::prelude::*;
 
@@ -35,29 +35,40 @@ impl Job {
 
     /// Tensor `slot` of [`Case::tensors`], in row-major order.
     pub fn input(&self, slot: usize) -> Result<Buffer> {
-        self.build(slot, |offset| offset, |place| place)
+        self.build(slot, &self.case.tensors()[slot], |offset| offset, |place| place)
     }
 
-    /// The input, with the channel as its fastest axis.
-    pub fn input_channels_last(&self) -> Result<Buffer> {
-        let (channels, plane) = (self.case.x[1], volume(&self.case.x[2..]));
+    /// The model's graph inputs, in order.
+    pub fn graph_inputs(&self) -> Result<Vec<(Tensor<'_>, Buffer)>> {
+        let fed = self.case.model_tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed);
+        fed.map(|(slot, tensor)| {
+            self.build(slot, &tensor, |offset| offset, |place| place).map(|buffer| (tensor, buffer))
+        })
+        .collect()
+    }
+
+    /// Tensor `slot`, with its second axis as the fastest.
+    pub fn input_channels_last(&self, slot: usize) -> Result<Buffer> {
+        let tensor = &self.case.tensors()[slot];
+        let (channels, plane) = (tensor.shape[1], volume(&tensor.shape[2..]));
         let transpose = |rows: i64, columns: i64| {
             move |at: i64| {
                 let within = at % (rows * columns);
                 at - within + within % columns * rows + within / columns
             }
         };
-        self.build(0, transpose(channels, plane), transpose(plane, channels))
+        self.build(slot, tensor, transpose(channels, plane), transpose(plane, channels))
     }
 
-    fn build(&self, slot: usize, place: impl Fn(i64) -> i64, offset: impl Fn(i64) -> i64 + Sync) -> Result<Buffer> {
-        let (dtype, source) = (self.case.dtype, &Source::of(&self.case, slot));
-        let tensor = &self.case.tensors()[slot];
-        let mut buffer = Buffer::zeroed(tensor.elements() as usize * tensor.value_type(dtype).bytes())?;
-        if tensor.role == Role::Indices {
-            buffer.copy_from_slice(&tensor.encode(dtype, source));
-            return Ok(buffer);
-        }
+    fn build(
+        &self,
+        slot: usize,
+        tensor: &Tensor,
+        place: impl Fn(i64) -> i64,
+        offset: impl Fn(i64) -> i64 + Sync,
+    ) -> Result<Buffer> {
+        let (dtype, source) = (tensor.dtype, &Source::of_tensor(&self.case, slot, tensor));
+        let mut buffer = Buffer::zeroed(tensor.bytes() as usize)?;
         if let Source::Sparse(marks) = source {
             marks.iter().for_each(|(&at, &value)| dtype.write(&mut buffer, place(at) as usize, value));
             buffer.use_huge_pages();
@@ -77,9 +88,21 @@ impl Job {
         Ok(buffer)
     }
 
+    /// The answers that the model's `outputs` give, which are those of [`Case::outputs`].
+    pub fn answers(&self, outputs: &[Output]) -> Vec<Answer> {
+        let intermediate = outputs.last().filter(|_| self.case.has_intermediate_output()).map(|output| Answer {
+            shape: output.shape.into(),
+            values: self.case.node_type().decode(&output.bytes[..output.bytes.len().min(8 * WHOLE)]),
+            intermediate: true,
+            ..Answer::default()
+        });
+        let indices = outputs.get(1).filter(|_| self.case.node.indices).copied();
+        [self.answer(outputs[0], indices)].into_iter().chain(intermediate).collect()
+    }
+
     /// The answer that these outputs give: all of it, or for a large one the probes and whatever stands out.
     pub fn answer(&self, y: Output, indices: Option<Output>) -> Answer {
-        let width = self.case.dtype.bytes();
+        let width = self.case.output_type().bytes();
         let positions = (self.probes.is_some() || y.bytes.len() / width > WHOLE).then(|| {
             let mut positions = self.probes.clone().unwrap_or_default();
             positions.extend(sample::extremes(y.bytes, width));
@@ -92,7 +115,7 @@ impl Job {
 
     /// The answer at `positions` only, or everywhere.
     pub fn answer_at(&self, y: Output, indices: Option<Output>, mut positions: Option<Vec<i64>>) -> Answer {
-        let dtype = self.case.dtype;
+        let dtype = self.case.output_type();
         let len = y.bytes.len() / dtype.bytes();
         if let Some(positions) = &mut positions {
             positions.retain(|&position| (position as usize) < len);

@@ -36,7 +36,8 @@ fn limits_this_cpu(isa: Isa) -> bool {
     #[cfg(target_arch = "x86_64")]
     return match isa {
         Isa::Native => false,
-        Isa::Avx2 => is_x86_feature_detected!("avx512f"),
+        Isa::Avx512 => is_x86_feature_detected!("avx512vnni"),
+        Isa::Avx2 => is_x86_feature_detected!("avx512f") || is_x86_feature_detected!("avxvnni"),
         Isa::Sse41 => is_x86_feature_detected!("avx"),
     };
     #[cfg(not(target_arch = "x86_64"))]
@@ -45,6 +46,10 @@ fn limits_this_cpu(isa: Isa) -> bool {
 
 /// oneDNN's limit, which OpenVINO and libtorch both obey.
 fn onednn_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
-    let limit = if isa == Isa::Avx2 { "AVX2" } else { "SSE41" };
+    let limit = match isa {
+        Isa::Sse41 => "SSE41",
+        Isa::Avx2 => "AVX2",
+        _ => "AVX512_CORE",
+    };
     limits_this_cpu(isa).then_some(("ONEDNN_MAX_CPU_ISA", limit)).into_iter().collect()
 }

@@ -38,6 +38,9 @@ pub struct Answer {
     pub kernel: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// It is the intermediate output of a case that has one, and follows the answer that it belongs to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intermediate: bool,
     #[serde(skip)]
     pub values: Vec<f64>,
     #[serde(skip)]

@@ -1,17 +1,22 @@
 //! A case: a node, its neighbours, how its model is presented, and its data. Invalid nodes are representable.
 
+use crate::quantisation::{self, Quantisation};
 use crate::schema::{Form, LATEST};
-use crate::{Attr, DType, Data, Neighbour, Op};
-use std::collections::BTreeMap;
+use crate::{Attr, DType, Data, Dynamic, Neighbour, Op};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 8;
-/// The most elements that a tensor may have, and the largest attribute value.
+/// The most elements that a tensor may have, and the largest kernel or pad of a valid node.
 pub const MAX_ELEMENTS: i64 = 1 << 40;
+
+/// More than a tensor and its pads together, and small enough to compute with.
+pub const FAR: i64 = 4 * MAX_ELEMENTS;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Case {
     pub opset: i64,
+    /// The element type of the model's input.
     pub dtype: DType,
     /// The shape of the node's own input: batch, channels, then the spatial axes.
     pub x: Vec<i64>,
@@ -19,11 +24,15 @@ pub struct Case {
     /// The nodes between the model's input and this one, and between this one and the model's output.
     pub before: Vec<Neighbour>,
     pub after: Vec<Neighbour>,
+    /// The constants of Pad, Clip and BatchNormalization are graph inputs, not initializers.
+    pub feeds_constants: bool,
+    pub quantisation: Option<Box<Quantisation>>,
     pub dynamic: Dynamic,
     /// The input's memory layout, for the backends that take one.
     pub channels_last: bool,
     /// The provider is asked for NCHW, where it would choose another layout for itself.
     pub prefers_nchw: bool,
+    pub hints: BTreeSet<Hint>,
     pub isa: Isa,
     pub data: Data,
 }
@@ -51,15 +60,20 @@ pub struct Operand {
     pub shape: Vec<i64>,
     /// Fed as a graph input, rather than stored as an initializer.
     pub fed: bool,
+    pub dynamic: Dynamic,
 }
 
 crate::named_enum! {
-    /// Which extents of the input the model leaves symbolic.
-    pub enum Dynamic {
-        None = "none",
-        Batch = "batch",
-        /// The batch and every spatial axis.
-        All = "all",
+    /// What makes libtorch choose another kernel for the same call.
+    pub enum Hint {
+        NoOneDnn = "no_onednn",
+        /// Every other element of its memory is skipped.
+        InputGaps = "x_gaps",
+        WeightGaps = "w_gaps",
+        WeightsChannelsLast = "w_channels_last",
+        /// Its axes of extent 1 have strides that no dense layout would give them.
+        InputFreeStrides = "x_free_strides",
+        WeightFreeStrides = "w_free_strides",
     }
 }
 
@@ -67,6 +81,8 @@ crate::named_enum! {
     /// A limit on the instruction set, which makes some runtimes choose other kernels.
     pub enum Isa {
         Native = "native",
+        /// AVX-512 without VNNI.
+        Avx512 = "avx512",
         Avx2 = "avx2",
         Sse41 = "sse41",
     }
@@ -95,7 +111,7 @@ impl From<AutoPad> for Value {
 
 impl Operand {
     pub fn stored(shape: Vec<i64>) -> Self {
-        Self { shape, fed: false }
+        Self { shape, fed: false, dynamic: Dynamic::None }
     }
 }
 
@@ -170,8 +186,11 @@ impl Case {
             node,
             before: vec![],
             after: vec![],
+            feeds_constants: false,
+            quantisation: None,
             dynamic: Dynamic::None,
             channels_last: false,
+            hints: BTreeSet::new(),
             prefers_nchw: false,
             isa: Isa::Native,
             data: Data::CANONICAL,
@@ -186,7 +205,43 @@ impl Case {
         } else if op.schema().form != Form::Global {
             node.set(Attr::KernelShape, vec![1; rank]);
         }
-        Self::new(node, vec![1; rank + 2])
+        let mut case = Self::new(node, vec![1; rank + 2]);
+        if op.schema().integer {
+            case.quantise(DType::U8);
+        }
+        case
+    }
+
+    /// Gives it an input of this 8-bit type, and the plainest scales and zero points.
+    pub fn quantise(&mut self, dtype: DType) {
+        let mut plain = Quantisation::plain(dtype, self.op().schema().weighted());
+        plain.y.take_if(|_| self.op() == Op::ConvInteger);
+        (self.dtype, self.quantisation) = (dtype, Some(plain.into()));
+    }
+
+    /// Whether DequantizeLinear nodes feed a float node.
+    pub fn is_qdq(&self) -> bool {
+        self.quantisation.is_some() && !self.op().schema().integer
+    }
+
+    /// The element type that the node itself and its neighbours read.
+    pub fn node_type(&self) -> DType {
+        if self.is_qdq() { DType::F32 } else { self.dtype }
+    }
+
+    /// The element type of the model's first output.
+    pub fn output_type(&self) -> DType {
+        match self.quantisation.as_ref().and_then(|quantisation| quantisation.y.as_ref()) {
+            Some(quantiser) => quantiser.dtype,
+            None if self.op() == Op::ConvInteger => DType::I32,
+            None => self.node_type(),
+        }
+    }
+
+    /// The opsets in which its node, or the nodes that quantise it, changed. Oldest first.
+    pub fn versions(&self) -> BTreeSet<i64> {
+        let around = if self.is_qdq() { quantisation::VERSIONS } else { &[] };
+        self.op().schema().versions.iter().chain(around).chain(&[LATEST]).copied().collect()
     }
 
     pub fn op(&self) -> Op {

@@ -3,10 +3,12 @@
 //! Stored cases name recipes: the values that a recipe gives must never change.
 
 use crate::geometry::Plan;
+use crate::quantisation::{Bias, Quantiser};
 use crate::random::mix;
+use crate::recipe::Literal;
 use crate::schema::{Form, Reduce};
 use crate::tensor::{Role, Tensor};
-use crate::{Case, DType, Data, Recipe, probes, unravel, volume};
+use crate::{Case, DType, Data, Op, Recipe, probes, unravel, volume};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -25,18 +27,24 @@ const STORED: i64 = 1 << 20;
 impl Source {
     /// A source for each of [`Case::tensors`].
     pub fn all(case: &Case) -> Vec<Self> {
-        (0..case.tensors().len()).map(|slot| Self::of(case, slot)).collect()
+        case.tensors().iter().enumerate().map(|(slot, tensor)| Self::of_tensor(case, slot, tensor)).collect()
     }
 
-    /// The source of tensor `slot` of [`Case::tensors`].
+    /// The source of tensor `slot` of [`Case::model_tensors`].
     pub fn of(case: &Case, slot: usize) -> Self {
-        let (recipe, seed) = match &case.data {
-            Data::Literal(literal) => return Self::Stored(literal.0[slot].clone()),
-            Data::Recipe(recipe, seed) => (*recipe, *seed),
+        let tensor = &case.tensors().into_iter().nth(slot).unwrap_or_else(|| case.model_tensors().swap_remove(slot));
+        Self::of_tensor(case, slot, tensor)
+    }
+
+    /// As [`Self::of`], for a caller that has the `tensor` at hand.
+    pub fn of_tensor(case: &Case, slot: usize, tensor: &Tensor) -> Self {
+        let (recipe, seed) = match (&tensor.role, &case.data) {
+            (Role::Setting(elements), _) => return Self::Stored(elements[..].into()),
+            (_, Data::Literal(literal)) => return Self::Stored(literal.0[slot].clone()),
+            (_, Data::Recipe(recipe, seed)) => (*recipe, *seed),
         };
-        let tensor = &case.tensors()[slot];
         let choices: &[f64] = match tensor.role {
-            Role::Operand => &[],
+            Role::Operand | Role::Setting(_) => &[],
             Role::Indices => return Self::Stored(made_up_indices(case, seed).into()),
             Role::Factor => &[2.0, -3.0, 3.0, -2.0, -1.0],
             Role::Offset => &[5.0, -7.0, 3.0, 9.0, -4.0, 1.0],
@@ -48,7 +56,7 @@ impl Source {
                 (0..tensor.elements() as u64).map(|at| choices[choice(at) as usize % choices.len()]).collect(),
             );
         }
-        let formula = Formula::new(case, recipe, seed, slot, tensor.elements());
+        let formula = Formula::new(case, recipe, seed, slot, tensor);
         if recipe == Recipe::Sparse && slot == 0 {
             let marks = Plan::new(case).map(|plan| probes::marks(case, &plan)).unwrap_or_default();
             // The marks are placed in the node's input, and a Pad before it makes the model's input shorter.
@@ -115,6 +123,45 @@ pub struct Formula {
     pub bound: u64,
     pub len: i64,
     dtype: DType,
+    placement: Option<Placement>,
+}
+
+/// Where the ordinary elements of a quantised operand lie.
+///
+/// Without VNNI, x86 kernels add pairs of products in 16 bits and saturate. So the signed factor stays within ±64. With
+/// an int8 input oneDNN halves the weights instead, so those are even.
+#[derive(Clone, Copy)]
+struct Placement {
+    centre: f64,
+    step: f64,
+}
+
+impl Placement {
+    fn of(case: &Case, tensor: &Tensor) -> Option<Self> {
+        let quantisation = case.quantisation.as_ref()?;
+        let (quantiser, is_signed_factor, step) = match &*tensor.name {
+            "x" => (&quantisation.x, case.op() == Op::ConvInteger, 1.0),
+            "w" => (quantisation.w.as_ref()?, true, if case.dtype == DType::I8 { 2.0 } else { 1.0 }),
+            // A runtime may round a float bias to the scale of the sum, which must lose nothing.
+            _ if quantisation.b == Bias::Float => {
+                let largest = |one: &Quantiser| one.scales.iter().fold(0.0, |most, scale| scale.get().abs().max(most));
+                return Some(Self {
+                    centre: 0.0,
+                    step: (largest(&quantisation.x) * largest(quantisation.w.as_ref()?)).max(1.0),
+                });
+            }
+            _ => return None,
+        };
+        let reach = if is_signed_factor && tensor.dtype == DType::I8 { 20.0 } else { f64::MAX };
+        Some(Self { centre: (quantiser.zero_point(0).clamp(-reach, reach) / step).floor() * step, step })
+    }
+
+    /// The element that lies `steps` from the centre, or as far on its other side if `dtype` ends first.
+    fn place(self, steps: f64, dtype: DType) -> f64 {
+        let element = self.centre + steps * self.step;
+        let fits = (dtype.lowest()..=dtype.highest()).contains(&element);
+        dtype.round(if fits { element } else { self.centre - steps * self.step })
+    }
 }
 
 impl Formula {
@@ -122,16 +169,20 @@ impl Formula {
     pub fn of(case: &Case, slot: usize) -> Option<Self> {
         let Data::Recipe(recipe, seed) = case.data else { return None };
         let tensor = &case.tensors()[slot];
-        (tensor.role == Role::Operand).then(|| Self::new(case, recipe, seed, slot, tensor.elements()))
+        (tensor.role == Role::Operand).then(|| Self::new(case, recipe, seed, slot, tensor))
     }
 
-    fn new(case: &Case, recipe: Recipe, seed: u32, slot: usize, len: i64) -> Self {
+    fn new(case: &Case, recipe: Recipe, seed: u32, slot: usize, tensor: &Tensor) -> Self {
         use Recipe::*;
+        let placement = Placement::of(case, tensor);
         // One seed in four puts the non-finite values in the weights.
         let special_slot = usize::from(case.node.weights.is_some() && seed % 4 == 3);
         let recipe = match recipe {
             NegInf | PosInf | Nan if slot == special_slot && case.dtype.is_float() => recipe,
             NegInf | PosInf | Nan => Ints,
+            Real if case.quantisation.is_some() => Ints,
+            // This alone leaves the range in which integer kernels cannot saturate.
+            Highest if slot == 1 && placement.is_some() => recipe,
             Sparse => Positive,
             Ramp | Positive | Real => recipe,
             _ if slot == 0 => recipe,
@@ -141,15 +192,30 @@ impl Formula {
         };
         let (input, weight) = bounds(case);
         let bound = if slot == 1 && case.node.weights.is_some() { weight } else { input };
-        Self { recipe, seed, key: mix(seed.into(), slot as u64), bound, len, dtype: case.dtype }
+        Self {
+            recipe,
+            seed,
+            key: mix(seed.into(), slot as u64),
+            bound,
+            len: tensor.elements(),
+            dtype: tensor.dtype,
+            placement,
+        }
     }
 
     #[inline(always)]
     pub fn at(&self, offset: i64) -> f64 {
+        let value = self.unplaced(offset);
+        let is_ordinary = value != self.dtype.lowest() && value != self.dtype.highest();
+        self.placement.filter(|_| is_ordinary).map_or(value, |placement| placement.place(value, self.dtype))
+    }
+
+    #[inline(always)]
+    fn unplaced(&self, offset: i64) -> f64 {
         let random = mix(self.key, offset as u64);
         let positive = f64::from(1 + (((random >> 32) * self.bound) >> 32) as u32);
         let ramp = |offset: i64| (1 + offset as u64 % self.bound) as f64;
-        let signed = |value: f64| if self.dtype == DType::U8 { value.abs() } else { value };
+        let signed = |value: f64| if self.dtype == DType::U8 && self.placement.is_none() { value.abs() } else { value };
         // The sign is a random bit, which a branch would mispredict half the time.
         let ints = signed(f64::from_bits(positive.to_bits() | random << 63));
         let special = |value: f64| {
@@ -185,6 +251,9 @@ impl Formula {
 
 /// The largest magnitudes of inputs and of weights for which every partial sum is an exact integer.
 fn bounds(case: &Case) -> (u64, u64) {
+    if case.quantisation.is_some() {
+        return (40, 7);
+    }
     // float64 gets float32's range, so that changing between the two leaves the data as it is.
     let exact = 1u64 << case.dtype.precision().min(24);
     // Each Mul or Add may triple the magnitudes.
@@ -226,10 +295,16 @@ fn made_up_indices(case: &Case, seed: u32) -> Vec<f64> {
 }
 
 impl Tensor<'_> {
-    pub fn encode(&self, dtype: DType, source: &Source) -> Vec<u8> {
-        match self.role {
-            Role::Indices => (0..self.elements()).flat_map(|at| (source.at(at) as i64).to_le_bytes()).collect(),
-            _ => source.encode(dtype, self.elements()),
-        }
+    pub fn encode(&self, source: &Source) -> Vec<u8> {
+        source.encode(self.dtype, self.elements())
+    }
+}
+
+impl Case {
+    /// The same case with every element written out, so that a change to its node leaves its data as it is.
+    pub fn spelt_out(&self) -> Self {
+        let elements = |(source, tensor): (Source, Tensor)| (0..tensor.elements()).map(|at| source.at(at)).collect();
+        let lists = Source::all(self).into_iter().zip(self.tensors()).map(elements).collect();
+        Self { data: Data::Literal(Literal::new(lists)), ..self.clone() }
     }
 }

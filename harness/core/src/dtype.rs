@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-/// The number of int64 in `TensorProto.DataType`. Indices have that type, and no case does.
+/// The number of int64 in `TensorProto.DataType`.
 pub const INT64: i32 = 7;
 
 crate::named_enum! {
@@ -13,14 +13,18 @@ crate::named_enum! {
         BF16 = "bfloat16",
         U8 = "uint8",
         I8 = "int8",
+        /// A quantised bias, and ConvInteger's output.
+        I32 = "int32",
+        /// Indices and pads, which stay below 2⁵³.
+        I64 = "int64",
     }
 }
 
 impl DType {
     pub fn bytes(self) -> usize {
         match self {
-            Self::F64 => 8,
-            Self::F32 => 4,
+            Self::F64 | Self::I64 => 8,
+            Self::F32 | Self::I32 => 4,
             Self::F16 | Self::BF16 => 2,
             Self::U8 | Self::I8 => 1,
         }
@@ -32,6 +36,8 @@ impl DType {
             Self::F32 => 1,
             Self::U8 => 2,
             Self::I8 => 3,
+            Self::I32 => 6,
+            Self::I64 => INT64,
             Self::F16 => 10,
             Self::F64 => 11,
             Self::BF16 => 16,
@@ -43,13 +49,19 @@ impl DType {
     }
 
     pub fn is_float(self) -> bool {
-        !matches!(self, Self::U8 | Self::I8)
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+    }
+
+    /// Whether quantised activations and weights can have it.
+    pub fn is_8_bit(self) -> bool {
+        self.bytes() == 1
     }
 
     /// Bits of the significand: integers up to `2^precision` are exact.
     pub fn precision(self) -> i32 {
         match self {
-            Self::F64 => 53,
+            Self::F64 | Self::I64 => 53,
+            Self::I32 => 31,
             Self::F32 => 24,
             Self::F16 => 11,
             Self::BF16 | Self::U8 => 8,
@@ -71,6 +83,8 @@ impl DType {
             Self::BF16 => bf16::MAX.into(),
             Self::U8 => 255.0,
             Self::I8 => 127.0,
+            Self::I32 => i32::MAX.into(),
+            Self::I64 => i64::MAX as f64,
         }
     }
 
@@ -78,7 +92,7 @@ impl DType {
     pub fn lowest(self) -> f64 {
         match self {
             Self::U8 => 0.0,
-            Self::I8 => -128.0,
+            Self::I8 | Self::I32 | Self::I64 => -self.highest() - 1.0,
             _ => -self.highest(),
         }
     }
@@ -88,7 +102,7 @@ impl DType {
             Self::F64 => f64::MIN_POSITIVE,
             Self::F32 | Self::BF16 => f32::MIN_POSITIVE.into(),
             Self::F16 => f16::MIN_POSITIVE.into(),
-            Self::U8 | Self::I8 => 1.0,
+            Self::U8 | Self::I8 | Self::I32 | Self::I64 => 1.0,
         }
     }
 
@@ -111,6 +125,8 @@ impl DType {
             Self::BF16 => bf16::from_f64(value).into(),
             Self::U8 => (value as u8).into(),
             Self::I8 => (value as i8).into(),
+            Self::I32 => (value as i32).into(),
+            Self::I64 => value as i64 as f64,
         }
     }
 
@@ -124,6 +140,8 @@ impl DType {
             Self::BF16 => buffer.as_chunks_mut().0[index] = bf16::from_f64(value).to_le_bytes(),
             Self::U8 => buffer[index] = value as u8,
             Self::I8 => buffer[index] = value as i8 as u8,
+            Self::I32 => buffer.as_chunks_mut().0[index] = (value as i32).to_le_bytes(),
+            Self::I64 => buffer.as_chunks_mut().0[index] = (value as i64).to_le_bytes(),
         }
     }
 
@@ -137,6 +155,8 @@ impl DType {
             Self::BF16 => bf16::from_le_bytes(buffer.as_chunks().0[index]).into(),
             Self::U8 => buffer[index].into(),
             Self::I8 => (buffer[index] as i8).into(),
+            Self::I32 => i32::from_le_bytes(buffer.as_chunks().0[index]).into(),
+            Self::I64 => i64::from_le_bytes(buffer.as_chunks().0[index]) as f64,
         }
     }
 
@@ -152,7 +172,11 @@ impl DType {
 
     /// Short text that reads back as `value` in this type.
     pub fn show(self, value: f64) -> String {
-        let text = if self == Self::F64 { format!("{value:?}") } else { format!("{:?}", value as f32) };
+        let text = if matches!(self, Self::F64 | Self::I32 | Self::I64) {
+            format!("{value:?}")
+        } else {
+            format!("{:?}", value as f32)
+        };
         text.strip_suffix(".0").unwrap_or(&text).to_ascii_lowercase()
     }
 }

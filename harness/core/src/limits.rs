@@ -2,10 +2,11 @@
 
 use crate::case::{MAX_ELEMENTS, MAX_RANK, Value};
 use crate::geometry::Plan;
-use crate::neighbour::{FIRST_OPSET, Fill, Kind, MOST, Number};
+use crate::neighbour::{Extent, FIRST_OPSET, Fill, Kind, MOST, Number};
+use crate::quantisation::{self, Bias, PER_CHANNEL_OPSET, Quantiser};
 use crate::schema::{Form, NEWEST_KNOWN, Reduce};
 use crate::tensor::Tensor;
-use crate::{Attr, Case, Data, Neighbour, volume};
+use crate::{Attr, Case, DType, Data, Neighbour, Op, volume};
 use anyhow::{Result, bail, ensure};
 
 impl Case {
@@ -20,6 +21,7 @@ impl Case {
         );
         if op.schema().weighted() {
             ensure!(node.weights.is_some(), "{op} needs weights, such as w=1x1x3");
+            ensure!(node.bias.is_none() || op.has_bias(), "{op} takes no bias");
         } else {
             ensure!(node.weights.is_none() && node.bias.is_none(), "{op} takes no weights or bias");
         }
@@ -30,30 +32,17 @@ impl Case {
             ensure!(volume(&extents) <= MAX_ELEMENTS, "{name} is too large: the limit is 2^40 elements");
         }
         for (attr, value) in &node.attrs {
-            let numbers = match value {
-                Value::Int(number) => std::slice::from_ref(number),
-                Value::Ints(numbers) => numbers,
-                Value::Text(_) => &[],
-            };
-            ensure!(numbers.len() <= 2 * MAX_RANK, "{attr} has more than {} values", 2 * MAX_RANK);
-            let limit = -MAX_ELEMENTS..=MAX_ELEMENTS;
-            ensure!(numbers.iter().all(|number| limit.contains(number)), "{attr} is too large: the limit is 2^40");
-        }
-        let kernel = node.kernel().unwrap_or(&[]);
-        ensure!(volume(kernel) <= MAX_ELEMENTS, "the kernel is too large: the limit is 2^40 elements");
-        for (&extent, &dilation) in kernel.iter().zip(node.ints(Attr::Dilations).unwrap_or(&[])) {
-            let span = volume(&[extent.abs(), dilation.abs()]);
-            ensure!(span <= MAX_ELEMENTS, "the dilated kernel is too large: the limit is 2^40");
+            let fits = !matches!(value, Value::Ints(numbers) if numbers.len() > 2 * MAX_RANK);
+            ensure!(fits, "{attr} has more than {} values", 2 * MAX_RANK);
         }
         ensure!((1..=64).contains(&node.p()), "p is outside 1 to 64");
-        if op.schema().form == Form::Transposed {
-            let mut steps =
-                [Attr::Strides, Attr::Dilations].into_iter().flat_map(|attr| node.ints(attr).unwrap_or(&[]));
-            ensure!(steps.all(|step| step.abs() <= 4096), "a step of {op} is too large: the limit is 4096");
+        if self.plan().is_ok() {
+            self.check_numbers()?;
         }
         let small = volume(&self.x) <= 1 << 20 && !self.is_large();
         ensure!(small || op.schema().reduce != Reduce::Scatter, "{op} is too large: the limit is 2^20 elements");
         self.check_neighbours()?;
+        self.check_quantisation()?;
         if let Data::Literal(literal) = &self.data {
             let tensors = self.tensors();
             let (given, wanted) = (literal.0.len(), tensors.len());
@@ -70,47 +59,150 @@ impl Case {
         Ok(())
     }
 
+    /// An invalid node may have any numbers. A valid one may have any step that it takes at most once.
+    fn check_numbers(&self) -> Result<()> {
+        let (op, node) = (self.op(), &self.node);
+        for attr in [Attr::Pads, Attr::OutputPadding, Attr::OutputShape] {
+            let fits = node.ints(attr).unwrap_or(&[]).iter().all(|&number| number <= MAX_ELEMENTS);
+            ensure!(fits, "{attr} is too large: the limit is 2^40");
+        }
+        let kernel = node.kernel().unwrap_or(&[]);
+        ensure!(volume(kernel) <= MAX_ELEMENTS, "the kernel is too large: the limit is 2^40 elements");
+        let steps = |attr, extents: &[i64]| -> Vec<(i64, i64)> {
+            let pairs = extents.iter().copied().zip(node.ints(attr).unwrap_or(&[]).iter().copied());
+            pairs.filter(|&(extent, _)| extent != 1 || attr == Attr::Strides && node.has_same_pads()).collect()
+        };
+        let dilations = steps(Attr::Dilations, kernel);
+        let fits = dilations.iter().all(|&(extent, dilation)| volume(&[extent, dilation]) <= MAX_ELEMENTS);
+        ensure!(fits, "the dilated kernel is too large: the limit is 2^40");
+        if op.schema().form == Form::Transposed {
+            let fits = steps(Attr::Strides, &self.x[2..]).iter().chain(&dilations).all(|&(_, step)| step <= 4096);
+            ensure!(fits, "a step of {op} is too large: the limit is 4096");
+        }
+        Ok(())
+    }
+
     /// A neighbour is always valid: only the node is ever tested for what it refuses.
     fn check_neighbours(&self) -> Result<()> {
-        if !self.has_neighbours() {
-            return Ok(());
+        if self.has_neighbours() {
+            let is_small = |plan: Plan| !plan.is_large() && !plan.is_empty();
+            ensure!(
+                self.plan().map_or(self.x.len() >= 3 && volume(&self.x) <= 1 << 20, is_small),
+                "only a small and non-empty node with a spatial axis can have neighbours"
+            );
+            ensure!(
+                self.opset >= FIRST_OPSET && self.node_type().is_float(),
+                "neighbours need a float type, and opset {FIRST_OPSET} or later"
+            );
+            ensure!(self.before.len().max(self.after.len()) <= MOST, "there can be {MOST} neighbours on each side");
+            for kind in [Kind::BatchNormalization, Kind::Output] {
+                ensure!(self.neighbours().filter(|one| one.kind() == kind).count() <= 1, "there can be one {kind}");
+            }
+            self.check_before()?;
+            self.check_after()?;
         }
-        let plan = self.plan().ok().filter(|plan| !plan.is_large() && !plan.is_empty());
-        let Some(Plan { shape, axes, .. }) = plan else {
-            bail!("only a valid, small and non-empty node can have neighbours")
-        };
-        ensure!(
-            self.opset >= FIRST_OPSET && self.dtype.is_float(),
-            "neighbours need a float type, and opset {FIRST_OPSET} or later"
-        );
-        ensure!(self.before.len().max(self.after.len()) <= MOST, "there can be {MOST} neighbours on each side");
-        let unpools = self.op().schema().reduce == Reduce::Scatter;
+        let feeds_some = !self.feeds_constants || self.neighbours().any(Neighbour::has_constants_to_feed);
+        ensure!(feeds_some, "fed names `constants`, but no Pad, Clip or BatchNormalization has any");
+        Ok(())
+    }
+
+    fn check_before(&self) -> Result<()> {
+        let (unpools, rank) = (self.op().schema().reduce == Reduce::Scatter, self.x.len() - 2);
+        let follows_a_node = self.is_qdq() || self.before.first() != Some(&Neighbour::Output);
+        ensure!(follows_a_node, "Output must follow a node");
         for neighbour in &self.before {
             let (numbers, each) = match neighbour {
                 Neighbour::Pad { pads, .. } if !unpools => (pads, 2),
                 Neighbour::MaxPool { dilations } if unpools && self.before.len() == 1 => (dilations, 1),
-                Neighbour::Mul(_) | Neighbour::Add(_) if !unpools => continue,
-                _ => bail!("{} cannot come before {} here", neighbour.kind(), self.op()),
+                _ if unpools || neighbour.kind() == Kind::MaxPool => {
+                    bail!("{} cannot come before {} here", neighbour.kind(), self.op())
+                }
+                _ => continue,
             };
-            let fits =
-                numbers.len() == each * axes.len() && numbers.iter().all(|number| (-4096..=4096).contains(number));
-            ensure!(fits, "{} needs {} numbers of at most 4096", neighbour.kind(), each * axes.len());
+            let fits = numbers.len() == each * rank && numbers.iter().all(|number| (-4096..=4096).contains(number));
+            ensure!(fits, "{} needs {} numbers of at most 4096", neighbour.kind(), each * rank);
         }
         for (nth, neighbour) in self.before.iter().enumerate() {
             neighbour.check(&self.shape_before(nth))?;
             ensure!(volume(&self.shape_before(nth)) <= 1 << 20, "the input of {} is too large", neighbour.kind());
+            let mut extents = neighbour.other().into_iter().flat_map(|other| &other.axes);
+            ensure!(!extents.any(|one| matches!(one, Extent::WidensTo(_))), "before the node, W widens an axis");
         }
-        for neighbour in &self.after {
-            ensure!(!matches!(neighbour.kind(), Kind::Pad | Kind::MaxPool), "{} cannot come after", neighbour.kind());
-            neighbour.check(&shape)?;
-        }
-        let normalisations = self.after.iter().filter(|neighbour| neighbour.kind() == Kind::BatchNormalization);
-        ensure!(normalisations.count() <= 1, "there can be one BatchNormalization");
         let gives_x = |plan: Plan| plan.shape == self.x && !plan.axes.iter().any(|axis| axis.has_empty_window());
+        let is_fed = |pool: Self| self.plan().is_ok() && pool.check_limits().is_ok() && pool.plan().is_ok_and(gives_x);
+        ensure!(self.feeder().is_none_or(is_fed), "a MaxPool of the output's shape does not give x");
+        Ok(())
+    }
+
+    fn check_after(&self) -> Result<()> {
+        let (own, ends_in_a_node) = (self.node_output(), self.after.last() != Some(&Neighbour::Output));
+        ensure!(ends_in_a_node || self.output_type() != self.node_type(), "a node must follow Output");
+        for (nth, neighbour) in self.after.iter().enumerate() {
+            let (kind, input) = (neighbour.kind(), self.shape_after(nth, &own));
+            ensure!(!matches!(kind, Kind::Pad | Kind::MaxPool), "{kind} cannot come after");
+            neighbour.check(&input)?;
+            let may_widen = !self.node.indices && self.op().schema().reduce != Reduce::Scatter;
+            let fits = |(axis, extent)| match extent {
+                Extent::WidensTo(extent) => may_widen && input[axis] == 1 && extent > 1,
+                _ => extent != Extent::Widens,
+            };
+            ensure!(
+                neighbour.other().is_none_or(|other| other.lined_up(input.len()).all(fits)),
+                "after the node, a number widens an axis of extent 1, and only where there are no indices"
+            );
+            ensure!(volume(&self.shape_after(nth + 1, &own)) <= 1 << 20, "the output of {kind} is too large");
+        }
+        Ok(())
+    }
+
+    /// As with neighbours, the scales and zero points are always valid.
+    fn check_quantisation(&self) -> Result<()> {
+        let (op, schema) = (self.op(), self.op().schema());
+        let Some(own) = &self.quantisation else {
+            ensure!(!schema.integer, "{op} needs its zero points, as in qx=1:0");
+            return Ok(());
+        };
+        ensure!(self.dtype.is_8_bit() && own.x.dtype == self.dtype, "a quantised input is uint8 or int8");
+        ensure!(self.opset >= quantisation::VERSIONS[0], "quantisation needs opset 10 or later");
+        ensure!(own.w.is_some() == schema.weighted(), "qw goes with weights, and only with them");
+        ensure!(own.b == Bias::Product || self.node.bias.is_some(), "qb needs a bias");
+        ensure!(self.feeder().is_none(), "a MaxUnpool behind its MaxPool cannot be quantised");
+        let has_one_scale = !own.x.per_channel || own.b != Bias::Product || self.node.bias.is_none();
+        ensure!(has_one_scale, "with an input scale for each channel, the bias needs its own, as in qb=1");
+        let is_small = self.tensors().iter().all(|tensor| tensor.elements() <= 1 << 24 && !tensor.shape.contains(&0));
+        ensure!(is_small && self.filters() <= 1 << 24, "a quantised operand has from 1 to 2^24 elements");
+        for (name, quantiser) in own.quantisers() {
+            quantiser.check(name)?;
+            let may_have_several = if schema.integer { name == "w" } else { self.opset >= PER_CHANNEL_OPSET };
+            ensure!(!quantiser.per_channel || may_have_several, "{name} of {op} has one scale at opset {}", self.opset);
+        }
+        let is_whole = |(_, one): (&str, &Quantiser)| match op {
+            Op::QLinearConv => !one.zero_points.is_empty() && own.y.is_some() && own.b == Bias::Product,
+            Op::ConvInteger => one.scales == [Number::new(1.0)] && own.y.is_none(),
+            _ => true,
+        };
         ensure!(
-            self.feeder().is_none_or(|pool| pool.plan().is_ok_and(gives_x)),
-            "a MaxPool of the output's shape does not give x"
+            own.quantisers().all(is_whole),
+            "QLinearConv takes qx, qw and qy with zero points, and ConvInteger qx and qw with scales of 1"
         );
+        Ok(())
+    }
+}
+
+impl Quantiser {
+    fn check(&self, name: &str) -> Result<()> {
+        let (scales, zero_points) = (&self.scales, &self.zero_points);
+        ensure!(
+            if name == "b" { self.dtype == DType::I32 } else { self.dtype.is_8_bit() },
+            "{name} cannot be {}",
+            self.dtype
+        );
+        let is_usual = |scale: &Number| (1e-15..=1e15).contains(&scale.get().abs());
+        ensure!(!scales.is_empty() && scales.iter().all(is_usual), "a scale of {name} is outside 1e-15 to 1e15");
+        let fits = |&zero: &i64| self.dtype.round(zero as f64) == zero as f64 && (name != "b" || zero == 0);
+        ensure!(zero_points.iter().all(fits), "a zero point of {name} does not fit it");
+        ensure!(self.per_channel || scales.len().max(zero_points.len()) == 1, "several numbers need brackets");
+        ensure!(name != "y" || !zero_points.is_empty() || self.dtype == DType::U8, "an int8 output needs a zero point");
         Ok(())
     }
 }
@@ -129,12 +221,13 @@ impl Neighbour {
                 let most = |nth: usize| if *fill == Fill::Reflect { input[2 + nth % rank] } else { i64::MAX };
                 pads.iter().enumerate().all(|(nth, pad)| (0..most(nth)).contains(pad))
             }
-            Self::Mul(broadcast) | Self::Add(broadcast) => broadcast.0.len() <= input.len(),
+            Self::Binary(_, other) => other.axes.len() <= input.len() && !(other.first && kind == Kind::Div),
+            Self::LeakyRelu { alpha } => alpha.get().abs() <= 1.0,
             Self::BatchNormalization { epsilon } => finite(&[Some(*epsilon)]) && epsilon.get() >= 0.0,
             Self::Clip { min, max } => {
                 finite(&[*min, *max]) && min.zip(*max).is_none_or(|(min, max)| min.get() <= max.get())
             }
-            Self::Relu | Self::MaxPool { .. } => true,
+            Self::Unary(_) | Self::Output | Self::MaxPool { .. } => true,
         };
         ensure!(sound, "the numbers of {kind} do not fit its input");
         Ok(())

@@ -1,5 +1,7 @@
 //! The nodes that optimisers fuse into a pool or a convolution.
 
+use crate::Dynamic;
+
 /// From here on Pad and Clip take their numbers as inputs, which is the only form that a case has.
 pub const FIRST_OPSET: i64 = 11;
 /// The most neighbours on each side of the node.
@@ -14,6 +16,13 @@ crate::named_enum! {
         Relu = "Relu",
         Clip = "Clip",
         MaxPool = "MaxPool",
+        Sub = "Sub",
+        Div = "Div",
+        LeakyRelu = "LeakyRelu",
+        Abs = "Abs",
+        Neg = "Neg",
+        /// No node: see [`Neighbour::Output`].
+        Output = "Output",
     }
 }
 
@@ -24,12 +33,18 @@ pub enum Neighbour {
         pads: Vec<i64>,
         fill: Fill,
     },
-    Mul(Broadcast),
-    Add(Broadcast),
+    /// Add, Mul, Sub or Div.
+    Binary(Kind, Other),
     BatchNormalization {
         epsilon: Number,
     },
-    Relu,
+    /// Relu, Abs or Neg.
+    Unary(Kind),
+    LeakyRelu {
+        alpha: Number,
+    },
+    /// The tensor that flows past here is a graph output too.
+    Output,
     Clip {
         min: Option<Number>,
         max: Option<Number>,
@@ -48,9 +63,28 @@ pub enum Fill {
     Reflect,
 }
 
-/// The shape of a constant: for each of the last axes of the other operand, whether it has that extent or 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Broadcast(pub Vec<bool>);
+/// The other operand of a binary node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Other {
+    /// Lined up from the last axis of the tensor that flows through the node.
+    pub axes: Vec<Extent>,
+    /// How the model declares it, if it is a graph input.
+    pub input: Option<Dynamic>,
+    /// It is the node's first input.
+    pub first: bool,
+}
+
+/// One extent of the [`Other`] operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    One,
+    /// That of the flowing tensor.
+    Full,
+    /// Before the node: the flowing tensor comes in with 1, and is widened to what the next node reads.
+    Widens,
+    /// After the node: the flowing tensor comes in with 1, and is widened to this.
+    WidensTo(i64),
+}
 
 /// A finite float32 that can be compared and hashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,46 +100,61 @@ impl Number {
     }
 }
 
-impl Broadcast {
-    pub fn shape(&self, other: &[i64]) -> Vec<i64> {
-        let extents = self.0.iter().rev().zip(other.iter().rev()).map(|(&full, &extent)| if full { extent } else { 1 });
-        let mut shape: Vec<i64> = extents.collect();
-        shape.reverse();
-        shape
+impl Other {
+    pub fn constant(axes: Vec<Extent>) -> Self {
+        Self { axes, ..Self::default() }
     }
 
-    /// The offset in the constant of what meets the element at `offset` of the other operand.
-    pub fn offset(&self, other: &[i64], mut offset: i64) -> i64 {
-        let (mut own, mut step) = (0, 1);
-        for (&full, &extent) in self.0.iter().rev().zip(other.iter().rev()) {
-            if full {
-                (own, step) = (own + offset % extent * step, step * extent);
-            }
-            offset /= extent;
-        }
-        own
+    /// Its extents, each with the axis that it meets in a tensor of `rank` axes.
+    pub fn lined_up(&self, rank: usize) -> impl DoubleEndedIterator<Item = (usize, Extent)> {
+        (0..rank).rev().zip(self.axes.iter().copied().rev()).rev()
+    }
+
+    /// Its shape, where the node's result has the shape `result`.
+    pub fn shape(&self, result: &[i64]) -> Vec<i64> {
+        self.lined_up(result.len()).map(|(axis, own)| if own == Extent::One { 1 } else { result[axis] }).collect()
     }
 }
 
+impl Kind {
+    pub const BINARY: [Self; 4] = [Self::Add, Self::Mul, Self::Sub, Self::Div];
+    pub const UNARY: [Self; 3] = [Self::Relu, Self::Abs, Self::Neg];
+}
+
 impl Neighbour {
+    pub const RELU: Self = Self::Unary(Kind::Relu);
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Pad { .. } => Kind::Pad,
-            Self::Mul(_) => Kind::Mul,
-            Self::Add(_) => Kind::Add,
+            Self::Binary(kind, _) | Self::Unary(kind) => *kind,
             Self::BatchNormalization { .. } => Kind::BatchNormalization,
-            Self::Relu => Kind::Relu,
+            Self::LeakyRelu { .. } => Kind::LeakyRelu,
             Self::Clip { .. } => Kind::Clip,
             Self::MaxPool { .. } => Kind::MaxPool,
+            Self::Output => Kind::Output,
         }
     }
 
+    pub fn other(&self) -> Option<&Other> {
+        if let Self::Binary(_, other) = self { Some(other) } else { None }
+    }
+
     pub fn is_mul_or_add(&self) -> bool {
-        matches!(self, Self::Mul(_) | Self::Add(_))
+        matches!(self.kind(), Kind::Mul | Kind::Add)
+    }
+
+    /// Whether a case's `feeds_constants` changes it.
+    pub fn has_constants_to_feed(&self) -> bool {
+        match self {
+            Self::Pad { .. } | Self::BatchNormalization { .. } => true,
+            Self::Clip { min, max } => min.or(*max).is_some(),
+            _ => false,
+        }
     }
 
     /// Whether it can round.
     pub fn is_arithmetic(&self) -> bool {
-        matches!(self, Self::Mul(_) | Self::Add(_) | Self::BatchNormalization { .. })
+        matches!(self, Self::Binary(..) | Self::BatchNormalization { .. } | Self::LeakyRelu { .. })
     }
 }

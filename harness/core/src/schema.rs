@@ -18,6 +18,8 @@ crate::named_enum! {
         GlobalMaxPool = "GlobalMaxPool",
         GlobalLpPool = "GlobalLpPool",
         MaxUnpool = "MaxUnpool",
+QLinearConv = "QLinearConv",
+ConvInteger = "ConvInteger",
     }
 }
 
@@ -94,6 +96,8 @@ pub struct Schema {
     /// Types besides float16, float32 and float64.
     pub later_types: &'static [(DType, i64)],
     pub indices: Option<i64>,
+    /// It takes uint8 and int8 only, with their zero points as inputs.
+    pub integer: bool,
 }
 
 impl Schema {
@@ -104,6 +108,7 @@ impl Schema {
         attrs: &[],
         later_types: &[(DType::BF16, 22)],
         indices: None,
+        integer: false,
     };
 
     /// Whether it takes weights and an optional bias.
@@ -144,6 +149,13 @@ impl Op {
                 reduce: Dot,
                 versions: &[1, 11, 22],
                 attrs: &[(KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1), (Dilations, 1), (Group, 1)],
+                ..Schema::PLAIN
+            },
+            Self::QLinearConv | Self::ConvInteger => &Schema {
+                reduce: Dot,
+                versions: &[10],
+                attrs: &[(KernelShape, 10), (Strides, 10), (Pads, 10), (AutoPad, 10), (Dilations, 10), (Group, 10)],
+                integer: true,
                 ..Schema::PLAIN
             },
             Self::ConvTranspose => &Schema {
@@ -190,8 +202,16 @@ impl Op {
     }
 
     pub fn has_type(self, dtype: DType, opset: i64) -> bool {
+        if self.schema().integer {
+            return dtype.is_8_bit();
+        }
         matches!(dtype, DType::F16 | DType::F32 | DType::F64)
             || self.schema().later_types.iter().any(|&(known, since)| known == dtype && since <= opset)
+    }
+
+    /// Whether it can have a bias.
+    pub fn has_bias(self) -> bool {
+        self.schema().weighted() && self != Self::ConvInteger
     }
 
     pub fn has_indices(self, opset: i64) -> bool {

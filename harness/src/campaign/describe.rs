@@ -118,7 +118,7 @@ fn variant(form: &Form, target: &Target) -> Variant {
         then: form.repro.then_case().cloned(),
         symptom: Some(form.signature.symptom.clone()),
         operators: form.seen_on.iter().copied().collect(),
-        cpus: vec![target.cpu],
+        cpus: vec![target.cpu_for(form.repro.case())],
         version: Some(target.version().into()),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::gaps::Gaps;
 use super::signals;
+use crate::features::Features;
 use crate::generate::{Generator, Narrowing};
 use crate::judge::{Subject, Verdict};
 use crate::run::{Observed, Odds, Repro};
@@ -32,8 +33,8 @@ pub struct Guide {
     parents: VecDeque<Case>,
     /// How often cases fail. What does so nearly every time is on record already.
     spent: Odds,
-    /// How often each rule has been broken.
-    broken: HashMap<(Op, Rule), u64>,
+    /// How often each rule has been broken, in each of the surroundings that may make a runtime skip its checks.
+    broken: HashMap<(Op, Rule, Features), u64>,
     gaps: Gaps,
     /// The run's generator without the cells that the backend lacks. It is made again after each batch.
     narrowed: OnceLock<Option<Generator>>,
@@ -65,7 +66,7 @@ impl Guide {
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
         let subject = Subject::new(match roll(4) % SPOILT_SHARE {
             0 if !generator.narrowing.valid_only => {
-                Generator::spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5))
+                generator.spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5))
             }
             _ => case,
         });
@@ -74,18 +75,22 @@ impl Guide {
         }
         let sure = match subject.oracle {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
-            Err(rule) => self.breaches(subject.case.op(), rule) >= BREACHES,
+            Err(rule) => self.breaches(subject.case.op(), rule, subject.profile.all.surroundings()) >= BREACHES,
         };
         (!sure || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
     }
 
-    fn breaches(&self, op: Op, rule: Rule) -> u64 {
-        self.broken.get(&(op, rule)).copied().unwrap_or(0)
+    fn breaches(&self, op: Op, rule: Rule, surroundings: Features) -> u64 {
+        self.broken.get(&(op, rule, surroundings)).copied().unwrap_or(0)
     }
 
     /// The rules that have been broken less often than a random bar, so that the least tried are due most often.
     fn due(&self, op: Op, roll: u64) -> Vec<Rule> {
-        Rule::ALL.iter().copied().filter(|&rule| self.breaches(op, rule) <= roll % BREACHES).collect()
+        Rule::ALL
+            .iter()
+            .copied()
+            .filter(|&rule| self.breaches(op, rule, Features::default()) <= roll % BREACHES)
+            .collect()
     }
 
     pub fn learn(&mut self, batch: &[Observed]) {
@@ -94,7 +99,7 @@ impl Guide {
             let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
             self.gaps.learn(subject, judgement.verdict);
             if let Err(rule) = subject.oracle {
-                *self.broken.entry((subject.case.op(), rule)).or_default() += 1;
+                *self.broken.entry((subject.case.op(), rule, subject.profile.all.surroundings())).or_default() += 1;
                 continue;
             }
             self.spent.learn(subject, judgement.verdict.is_failure());

@@ -1,9 +1,10 @@
 //! `convict generate`
 
 use super::{Found, print_if_read, values};
-use crate::generate::{Generator, Narrowing, Tier};
+use crate::generate::{Generator, Narrowing, Qdq, Tier};
 use anyhow::{Context, Result, bail, ensure};
 use convict_core::neighbour::Kind;
+use convict_core::quantisation::{DEQUANTIZE, QUANTIZE};
 use convict_core::schema::NEWEST_KNOWN;
 use convict_core::{DType, Op, join};
 use std::collections::BTreeSet;
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 /// Which cases are generated.
 #[derive(clap::Args)]
 pub struct Scope {
-    /// The operators to generate, with commas between, and any neighbours for them, such as Conv,Pad,Relu. Default: all
+    /// The operators to generate, with commas between, and any neighbours for them, such as Conv,Pad,Relu,QuantizeLinear. Default: all
     #[arg(long, value_delimiter = ',', value_parser = values::parse::<Name>)]
     ops: Vec<Name>,
     /// small, or large for sizes around 2^24, 2^31 and 2^32
@@ -33,32 +34,51 @@ pub struct Scope {
     valid_only: bool,
 }
 
-/// What `--ops` can name. MaxPool is both.
-#[derive(Clone, Copy)]
-struct Name(Option<Op>, Option<Kind>);
+/// What `--ops` can name.
+#[derive(Clone, Copy, PartialEq)]
+enum Name {
+    Op(Op),
+    Neighbour(Kind),
+    Qdq,
+}
 
 impl std::str::FromStr for Name {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let neighbours = join(Kind::ALL.iter().filter(|kind| **kind != Kind::MaxPool), ", ");
-        match (text.parse(), text.parse().ok()) {
-            (Err(error), None) => bail!("{error}, or of the neighbours {neighbours}"),
-            (op, kind) => Ok(Self(op.ok(), kind)),
+        match (text.parse(), text.parse()) {
+            (Ok(op), _) => Ok(Self::Op(op)),
+            (_, Ok(kind)) => Ok(Self::Neighbour(kind)),
+            _ if [QUANTIZE, DEQUANTIZE].iter().any(|name| name.eq_ignore_ascii_case(text.trim())) => Ok(Self::Qdq),
+            (Err(error), _) => bail!("{error}, of the neighbours {neighbours}, or {QUANTIZE} or {DEQUANTIZE}"),
         }
     }
 }
 
 impl Scope {
+    fn names(&self, name: Name) -> bool {
+        self.ops.is_empty() || self.ops.contains(&name)
+    }
+
+    /// With no operator beside it, QuantizeLinear stands for every float node that it can follow.
+    fn qdq(&self) -> Qdq {
+        match self.names(Name::Qdq) && self.tier == Tier::Small {
+            true if self.ops.is_empty() || self.ops.iter().any(|name| matches!(name, Name::Op(_))) => Qdq::Sometimes,
+            true => Qdq::Always,
+            false => Qdq::Never,
+        }
+    }
+
     pub fn generator(&self) -> Result<Generator> {
-        let wanted = |op: &Op| self.ops.is_empty() || self.ops.iter().any(|name| name.0 == Some(*op));
+        let wanted = |op: &Op| self.names(Name::Op(*op)) || self.qdq() == Qdq::Always && !op.schema().integer;
         let mut generator =
             Generator::new(&Op::ALL.iter().copied().filter(wanted).collect::<Vec<_>>(), self.tier).with_neighbours();
         // A MaxPool is only ever the neighbour of a MaxUnpool.
-        let usable = |kind: &Kind| *kind != Kind::MaxPool || wanted(&Op::MaxUnpool);
-        generator
-            .neighbours
-            .retain(|kind| usable(kind) && (self.ops.is_empty() || self.ops.iter().any(|name| name.1 == Some(*kind))));
+        generator.neighbours.retain(|&kind| match kind {
+            Kind::MaxPool => wanted(&Op::MaxPool) && wanted(&Op::MaxUnpool),
+            _ => self.names(Name::Neighbour(kind)),
+        });
         let all = Generator::new(Op::ALL, self.tier).ops;
         ensure!(
             !generator.ops.is_empty(),
@@ -79,6 +99,7 @@ impl Scope {
             opsets: sorted(&self.opsets).collect(),
             ranks: sorted(&self.ranks).map(|rank| rank as usize).collect(),
             valid_only: self.valid_only,
+            qdq: self.qdq(),
             lacking: BTreeSet::new(),
         }
     }

@@ -90,8 +90,8 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
     }
     match (&input.stored, &input.case) {
         (Stored::Absent, _) => {}
-        (Stored::Answer(answer), Ok(case)) => {
-            let outcome = Outcome::Answered(vec![answer.clone()]);
+        (Stored::Answers(answers), Ok(case)) => {
+            let outcome = Outcome::Answered(answers.clone());
             let judgement = Subject::new(case.clone()).judge(&outcome, Tolerance::Suite);
             lines.push(line("stored".into(), "", Some(Observed::new(case.clone().into(), outcome, judgement))));
         }

@@ -4,9 +4,11 @@
 use crate::edit::{AxisParams, Edit};
 use crate::judge::Subject;
 use convict_backends::POISON;
+use convict_core::neighbour::{FIRST_OPSET, Fill, Number};
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
+use convict_core::quantisation::{Bias, Quantisation};
 use convict_core::schema::Reduce;
-use convict_core::{Answer, Attr, Case, Op, unravel, volume};
+use convict_core::{Answer, Attr, Case, Neighbour, Op, unravel, volume};
 
 enum Variation {
     /// The backend computed another node.
@@ -64,12 +66,32 @@ fn of_maximum(oracle: &Oracle, right: f64, value: f64) -> f64 {
 fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
     let (p, mut sum) = (case.node.p() as i32, 0.0);
     oracle.plan.window(position).for_each(|offset, _| sum += oracle.sources[0].at(offset).powi(p));
-    if oracle.reduce == Reduce::Norm { case.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
+    if oracle.reduce == Reduce::Norm { oracle.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
+}
+
+/// Changes the scales and zero points of a case that has some.
+fn requantised(case: &mut Case, change: fn(&mut Quantisation)) {
+    case.quantisation.iter_mut().for_each(|quantisation| change(quantisation));
+}
+
+/// With a Pad of the integer 0 in place of the node's own pads.
+fn padded_with_zeros(case: &mut Case) {
+    let (Some(quantisation), Ok(plan)) = (&case.quantisation, case.plan()) else { return };
+    let value = Number::new(quantisation.x.dequantise(0, 0.0) as f32);
+    if plan.axes[0].transposed || value.get() == 0.0 || !case.before.is_empty() {
+        return;
+    }
+    let pads = plan.axes.iter().map(|axis| axis.pad_begin).chain(plan.axes.iter().map(|axis| axis.pad_end)).collect();
+    case.x.iter_mut().skip(2).zip(&plan.axes).for_each(|(size, axis)| *size += axis.pad_begin + axis.pad_end);
+    case.node.attrs.retain(|attr, _| ![Attr::Pads, Attr::AutoPad].contains(attr));
+    case.before.push(Neighbour::Pad { pads, fill: Fill::Constant(Some(value)) });
+    case.opset = case.opset.max(FIRST_OPSET);
 }
 
 /// This tells what happened and not why, and shows only where the memory was fresh.
 pub const UNWRITTEN: &str = "part of the output is never written";
 pub const SWALLOWED: &str = "an error is swallowed, and the output is left empty";
+pub const SATURATED: &str = "pairs of products saturate in 16 bits, as documented for a CPU without VNNI";
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
 
 /// Known lists store these names.
@@ -111,6 +133,44 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("the powers are taken of the values, not of their magnitudes", Variation::Value(without_magnitudes)),
     ("the Pad is folded into the node's own pads", Variation::Node(Case::fold_pad)),
     ("storage_order is ignored", Variation::Node(|case| without(case, Attr::StorageOrder))),
+    ("padding counts as the integer 0, not as the zero point", Variation::Node(padded_with_zeros)),
+    ("the input's zero point is ignored", Variation::Node(|case| requantised(case, |q| q.x.zero_points.fill(0)))),
+    (
+        "the weights' zero point is ignored",
+        Variation::Node(|case| requantised(case, |q| q.w.iter_mut().for_each(|w| w.zero_points.fill(0)))),
+    ),
+    (
+        "the first channel's scale is used for all",
+        Variation::Node(|case| requantised(case, |q| q.quantisers_mut().for_each(|one| one.scales.truncate(1)))),
+    ),
+    (
+        "the first channel's zero point is used for all",
+        Variation::Node(|case| requantised(case, |q| q.quantisers_mut().for_each(|one| one.zero_points.truncate(1)))),
+    ),
+    (
+        "the bias's own scale is ignored",
+        Variation::Node(|case| {
+            requantised(case, |q| {
+                if q.b != Bias::Float {
+                    q.b = Bias::Product
+                }
+            })
+        }),
+    ),
+    (
+        "the scales are taken to be positive",
+        Variation::Node(|case| {
+            requantised(case, |q| {
+                q.quantisers_mut()
+                    .flat_map(|one| &mut one.scales)
+                    .for_each(|scale| *scale = Number::new(scale.get().abs() as f32))
+            })
+        }),
+    ),
+    (
+        "the activation is dropped",
+        Variation::Node(|case| case.after.retain(|one| case.quantisation.is_none() || one.is_arithmetic())),
+    ),
     (
         "the bias is dropped",
         Variation::Value(|_, o, at, right| right - o.sources.get(2).map_or(0.0, |b| b.at(o.plan.window(at).filter))),
@@ -125,12 +185,9 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("the maximum starts at 0", Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(0.0)))),
     (
         "the maximum starts at the lowest finite value",
-        Variation::Value(|case, o, _, right| of_maximum(o, right, right.max(case.dtype.lowest()))),
+        Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(o.dtype.lowest()))),
     ),
-    (
-        "+inf is clamped to the highest finite value",
-        Variation::Value(|case, _, _, right| right.min(case.dtype.highest())),
-    ),
+    ("+inf is clamped to the highest finite value", Variation::Value(|_, o, _, right| right.min(o.dtype.highest()))),
     ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Taps(clamped_start)),
     (
         "a maximum of the lowest finite value gets the first index of its plane",
@@ -175,10 +232,21 @@ fn transposed(oracle: &Oracle, position: i64, right: i64) -> i64 {
 /// The misreadings that give exactly `answer`, which must differ from the oracle's.
 pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
+    let differing = |(nth, &value): (usize, &f64)| {
+        Some((answer.position(nth), value)).filter(|&(at, _)| !is_allowed(oracle, at, value))
+    };
+    let differing = || answer.values.iter().enumerate().filter_map(differing);
+    let has_own_shape = answer.shape == oracle.plan.shape;
+    // Where only the intermediate output is off, every variation that changes nothing would pass for an explanation.
+    if case.has_intermediate_output() && has_own_shape && differing().next().is_none() {
+        return vec![];
+    }
+    // A quantised case's recipe follows its zero points.
+    let fixed = if case.quantisation.is_some() && !oracle.plan.is_large() { &case.spelt_out() } else { case };
     let reproduces = |variation: &Variation| match variation {
         Variation::Node(change) => {
-            let varied = case.with(change);
-            varied != *case
+            let varied = fixed.with(change);
+            varied != *fixed
                 && varied.check_limits().is_ok()
                 && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
         }
@@ -190,6 +258,8 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
             gives(case, &Oracle::with_plan(case, Plan { axes, shape, ..oracle.plan.clone() }), variation, answer)
         }
         Variation::Taps(_) if oracle.reduce != Reduce::Max => false,
+        // These compute on the node's own values, which a quantised output does not hold.
+        Variation::Taps(_) | Variation::Value(_) if oracle.quantiser.is_some() => false,
         _ => gives(case, oracle, variation, answer),
     };
     // If the elements are right as they stand and only the shape of Indices is off, every variation that changes
@@ -206,19 +276,31 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.plan.shape.first() {
         found.push(SWALLOWED.into());
     }
-    let poison = case.dtype.read(&[POISON; 8], 0);
+    if found.is_empty()
+        && has_own_shape
+        && differing().next().is_some()
+        && oracle.saturation_explains(case, differing())
+    {
+        found.push(SATURATED.into());
+    }
+    let poison = case.output_type().read(&[POISON; 8], 0);
     let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);
     if answer.shape == oracle.plan.shape
         && answer.values.contains(&poison)
         && answer.values.iter().enumerate().all(unwritten)
     {
-        found.extend(case.dtype.is_float().then(|| UNWRITTEN.into()));
+        found.extend(case.output_type().is_float().then(|| UNWRITTEN.into()));
     }
     found
 }
 
+/// A tie may go either way.
+fn is_allowed(oracle: &Oracle, position: i64, actual: f64) -> bool {
+    oracle.at(position).allows(actual) || oracle.other_side_of_tie(position) == Some(actual)
+}
+
 fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -> bool {
-    let right = Plan::new(case);
+    let right = case.model_plan();
     let compared = std::cell::Cell::new(!right.as_ref().is_ok_and(|right| right.shape == oracle.plan.shape));
     let matches = |(nth, &actual): (usize, &f64)| {
         let position = answer.position(nth);
@@ -227,7 +309,7 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
             let emptied = |right: &Plan| right.window(position).len() > 0 && oracle.plan.window(position).len() == 0;
             let is_empty_value = actual == 0.0 || actual.is_nan() || actual <= case.dtype.lowest();
             compared.set(compared.get() || is_empty_value && right.as_ref().is_ok_and(emptied));
-            return true;
+            return oracle.at(position).allows(actual);
         };
         compared.set(true);
         let index = answer.indices.get(nth).copied();
@@ -250,7 +332,7 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
                 let changed = |right| Some(change(oracle, position, right)) == index;
                 oracle.at(position).allows(actual) && oracle.indices_of(position).into_iter().any(changed)
             }
-            _ => oracle.at(position).allows(actual) && index.is_none_or(|index| oracle.allows_index(position, index)),
+            _ => is_allowed(oracle, position, actual) && index.is_none_or(|index| oracle.allows_index(position, index)),
         }
     };
     oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches) && compared.get()

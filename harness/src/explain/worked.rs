@@ -2,8 +2,10 @@
 
 use crate::judge::{Class, Kind, Subject, show_shape};
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
+use convict_core::quantisation::Quantiser;
 use convict_core::schema::{Form, Reduce};
-use convict_core::{Attr, Neighbour, join, unravel};
+use convict_core::tensor::Quantised;
+use convict_core::{Attr, Neighbour, abridge, join, unravel};
 
 /// How many taps of a window are spelt out: all of a 3×3×3 kernel.
 const SHOWN: usize = 27;
@@ -58,11 +60,12 @@ pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
     (0..plan.taps()).take(limit).map(tap).collect()
 }
 
-fn size_of(axis: &Axis) -> String {
-    let Axis { size, stride, pad_begin, pad_end, out, .. } = *axis;
+/// `stride` is as the node states it. The axis has a tamer one in place of a hostile number.
+fn size_of(axis: &Axis, stride: i64) -> String {
+    let Axis { size, pad_begin, pad_end, out, .. } = *axis;
     let span = axis.span();
     if axis.transposed {
-        let natural = (size - 1) * stride + span + axis.output_padding - pad_begin - pad_end;
+        let natural = (size - 1) * axis.stride + span + axis.output_padding - pad_begin - pad_end;
         let sum =
             format!("({size} - 1) x {stride} + {span} + {} - {pad_begin} - {pad_end} = {natural}", axis.output_padding);
         return if natural == out { sum } else { format!("{sum}, which output_shape makes {out}") };
@@ -77,7 +80,10 @@ fn size_of(axis: &Axis) -> String {
         _ => "floor",
     };
     let count = out + i64::from(axis.dropped);
-    let dropped = format!("; the last would start at {}, past the input, which leaves {out}", axis.start(out));
+    let dropped = format!(
+        "; the last would start at {}, past the input, which leaves {out}",
+        i128::from(out) * i128::from(stride) - i128::from(pad_begin)
+    );
     let sum = format!("{formula}(({size} + {pad_begin} + {pad_end} - {span}) / {stride}) + 1 = {count}");
     if axis.dropped { sum + &dropped } else { sum }
 }
@@ -85,14 +91,19 @@ fn size_of(axis: &Axis) -> String {
 /// The output's shape, and then the output at `position`, line by line. Nothing for an invalid node.
 pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
-    let (plan, show) = (&oracle.plan, |value| case.dtype.show(value));
-    let mut lines: Vec<String> =
-        plan.axes.iter().enumerate().map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis))).collect();
+    let (plan, show) = (&oracle.plan, |value| oracle.dtype.show(value));
+    let stride = |nth: usize| case.node.ints(Attr::Strides).map_or(1, |strides| strides[nth]);
+    let mut lines: Vec<String> = plan
+        .axes
+        .iter()
+        .enumerate()
+        .map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis, stride(nth))))
+        .collect();
     if !case.before.is_empty() {
-        let (input, kinds) =
-            (show_shape(&case.shape_before(0)), join(case.before.iter().map(Neighbour::kind), " and "));
+        let (input, kinds) = (show_shape(&case.shape_before(0)), nodes(&case.before));
         lines.insert(0, format!("x is what {kinds} makes of the model's input of {input}"));
     }
+    lines.splice(..0, case.quantised().iter().filter(|tensor| tensor.name != "y").map(real_values));
     lines.push(format!("so the output is {}", show_shape(&plan.shape)));
     let Some(position) = position.filter(|position| (0..plan.outputs()).contains(position)) else { return lines };
 
@@ -115,7 +126,9 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     }
     lines.push(match (oracle.of_the_node_at(position), oracle.reduce) {
         (Expected::Undefined, _) => "no tap lies on the input, so it has no defined value".into(),
-        (Expected::Unjudged, _) => format!("its terms are too large or too many for {}", case.dtype),
+        (Expected::Unjudged | Expected::Between { .. }, _) => {
+            format!("its terms are too large or too many for {}", oracle.dtype)
+        }
         (Expected::Value { value, .. }, Reduce::Max) => {
             let index = oracle.index_at(position).filter(|_| case.node.indices);
             format!(
@@ -145,10 +158,38 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
             format!("the products{bias} add up to {}", show(value))
         }
     });
-    if let Some(value) = oracle.at(position).value().filter(|_| !case.after.is_empty()) {
-        lines.push(format!("after {}, that is {}", join(case.after.iter().map(Neighbour::kind), " and "), show(value)));
+    let Some(value) = oracle.unquantised_at(position).value() else { return lines };
+    if !case.after.is_empty() {
+        lines.push(format!("after {}, that is {}", nodes(&case.after), show(value)));
+    }
+    if let Some(quantiser) = &oracle.quantiser {
+        let channel = oracle.channel_at(position);
+        let (scale, zero_point, integer) =
+            (quantiser.scale(channel), quantiser.zero_point(channel), quantiser.quantise(channel, value));
+        lines.push(format!(
+            "round({} / {}) + {zero_point}, within {}, is {integer}",
+            show(value),
+            show(scale),
+            quantiser.dtype
+        ));
     }
     lines
+}
+
+fn nodes(neighbours: &[Neighbour]) -> String {
+    join(neighbours.iter().filter(|one| **one != Neighbour::Output).map(Neighbour::kind), " and ")
+}
+
+/// What the integers of a tensor stand for.
+fn real_values(tensor: &Quantised) -> String {
+    let (Quantised { name, quantiser, .. }, channels) = (tensor, tensor.channels());
+    let list = |number: fn(&Quantiser, i64) -> f64| match quantiser.per_channel {
+        true => {
+            format!("[{}]", abridge(&join((0..channels).map(|channel| number(quantiser, channel) as f32), ", "), 60))
+        }
+        false => (number(quantiser, 0) as f32).to_string(),
+    };
+    format!("{name} is (its {} - {}) x {}", quantiser.dtype, list(Quantiser::zero_point), list(Quantiser::scale))
 }
 
 /// Whether a wrong value may be no more than another count of the taps past the end pad, on which the text is silent.
@@ -190,6 +231,9 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
         }
         (Some(Kind::Index), _) => {
             "Indices holds the position of each maximum in the flattened input, without padding: a number from 0 up to N x C x D1 x ... x Dn."
+        }
+        _ if subject.case.quantisation.is_some() => {
+            "Each integer stands for (integer - zero point) x scale, and padding for the real value 0. The node computes on those values. A quantised output is the result divided by its scale, rounded, plus its zero point, and saturated."
         }
         _ if subject.case.has_neighbours() => {
             "Each node is computed on the output of the one before. An optimiser that joins them must leave the result as it is."

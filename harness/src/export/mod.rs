@@ -1,5 +1,6 @@
 //! A finding as files that a maintainer can use without convict.
 
+mod model;
 mod script;
 
 use crate::judge::Verdict;
@@ -9,10 +10,9 @@ use crate::run::{Backend, RunSettings};
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
 use convict_backends::{Limits, Release, Spec};
-use convict_core::Case;
 use convict_core::data::Source;
-use convict_core::onnx::{self, proto};
 use convict_core::oracle::Oracle;
+use convict_core::{Case, DType, onnx};
 use minijinja::context;
 use std::path::{Path, PathBuf};
 
@@ -30,27 +30,29 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     let script = script::render(finding, &spec)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let report = context! {
-        finding,
-        story => Story::new(finding),
-        question => finding.verdict == Verdict::Ambiguous,
-        package => spec.distribution(),
-        own => (spec.runtime.export.context)(&spec, &finding.case)?,
-        attachment => attachment.as_ref().map(|(name, _)| name),
-        emulator => script::emulator(finding, &spec)?,
-        graph => graph(&finding.case),
-        objection => crate::explain::checker_objection(&finding.case),
-        gpu => spec.on_cuda(),
-        thread_count => match spec.threads() {
-            Some(1) => "one thread".into(),
-            count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
-        },
-        optimiser => !spec.has_optimiser_off(),
-        environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
-        cpu => run.map_or("unknown", |run| &run.cpu),
-        os => run.map_or("Linux", |run| &run.os),
-        script => script.lines().collect::<Vec<_>>(),
-        convict => env!("CARGO_PKG_VERSION"),
-    };
+            finding,
+            story => Story::new(finding),
+            question => finding.verdict == Verdict::Ambiguous,
+            package => spec.distribution(),
+            own => (spec.runtime.export.context)(&spec, &finding.case)?,
+            attachment => attachment.as_ref().map(|(name, _)| name),
+            emulator => script::emulator(finding, &spec)?,
+            graph => graph(&finding.case),
+            objection => crate::explain::checker_objection(&finding.case),
+            vnni => Story::vnni(finding),
+    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && finding.case.plan().is_err(),
+    gpu => spec.on_cuda(),
+            thread_count => match spec.threads() {
+                Some(1) => "one thread".into(),
+                count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
+            },
+            optimiser => !spec.has_optimiser_off(),
+            environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
+            cpu => run.map_or("unknown", |run| &run.cpu),
+            os => run.map_or("Linux", |run| &run.os),
+            script => script.lines().collect::<Vec<_>>(),
+            convict => env!("CARGO_PKG_VERSION"),
+        };
     let mut files = backend_test(&finding.case);
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
@@ -80,14 +82,18 @@ fn release_of(finding: &Finding, spec: &Spec) -> Spec {
 fn graph(case: &Case) -> String {
     match &onnx::graph(&[case]).node[..] {
         [node] => format!("One {} node", node.op_type),
+        nodes if case.is_qdq() && case.node.weights.is_some() => {
+            format!("A graph of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), ", "))
+        }
         nodes => format!("A chain of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), " → ")),
     }
 }
 
 pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
     // The folder may hold another case, with more tensors.
-    for stale in ["input_0", "input_1", "input_2", "output_0", "output_1"] {
-        let _ = std::fs::remove_file(folder.join(format!("test_data_set_0/{stale}.pb")));
+    for kind in ["input", "output"] {
+        let remove = |nth: &u32| std::fs::remove_file(folder.join(format!("test_data_set_0/{kind}_{nth}.pb"))).is_ok();
+        (0..).take_while(remove).for_each(drop);
     }
     for (name, bytes) in files {
         let path = folder.join(name);
@@ -101,30 +107,35 @@ pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
 /// The case in the layout of ONNX's backend tests. The outputs are there only if every one has a right value.
 pub fn backend_test(case: &Case) -> Vec<(String, Vec<u8>)> {
     let mut files = vec![("model.onnx".to_owned(), onnx::model(&[case]))];
-    let tensors = case.tensors();
+    let tensors = case.model_tensors();
     if tensors.iter().any(|tensor| tensor.elements() > LARGEST_TENSOR) {
         return files;
     }
-    let mut add = |file: String, name, data_type, shape: &[i64], bytes| {
-        files.push((format!("test_data_set_0/{file}.pb"), onnx::tensor(name, data_type, shape, bytes)));
+    let mut add = |file: String, name: &str, dtype: DType, shape: &[i64], bytes| {
+        files.push((format!("test_data_set_0/{file}.pb"), onnx::tensor(name, dtype.onnx(), shape, bytes)));
     };
-    for (nth, (tensor, source)) in tensors.iter().zip(Source::all(case)).filter(|(tensor, _)| tensor.fed).enumerate() {
-        add(
-            format!("input_{nth}"),
-            tensor.name,
-            tensor.onnx_type(case.dtype),
-            &tensor.shape,
-            tensor.encode(case.dtype, &source),
-        );
+    for (nth, (slot, tensor)) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.fed).enumerate() {
+        add(format!("input_{nth}"), &tensor.name, tensor.dtype, &tensor.shape, tensor.encode(&Source::of(case, slot)));
     }
-    if let Some(oracle) = Oracle::new(case).ok().filter(|oracle| !oracle.plan.is_large())
-        && let Some(values) = (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect::<Option<Vec<_>>>()
+    for (nth, ((name, dtype), (shape, values))) in
+        case.outputs().into_iter().zip(right_outputs(case).unwrap_or_default()).enumerate()
     {
-        add("output_0".into(), "y", case.dtype.onnx(), &oracle.plan.shape, case.dtype.encode(&values));
-        if case.node.indices {
-            let indices = (0..oracle.plan.outputs()).flat_map(|at| oracle.index_at(at).unwrap_or(-1).to_le_bytes());
-            add("output_1".into(), "indices", proto::INT64, &oracle.plan.shape, indices.collect());
-        }
+        add(format!("output_{nth}"), name, dtype, &shape, dtype.encode(&values));
     }
     files
+}
+
+/// The shape and the elements of each of [`Case::outputs`], if all of them have a right value.
+fn right_outputs(case: &Case) -> Option<Vec<(Vec<i64>, Vec<f64>)>> {
+    let oracle = Oracle::new(case).ok().filter(|oracle| !oracle.plan.is_large())?;
+    let all = |oracle: &Oracle, element: fn(&Oracle, i64) -> Option<f64>| {
+        Some((
+            oracle.plan.shape.clone(),
+            (0..oracle.plan.outputs()).map(|at| element(oracle, at)).collect::<Option<_>>()?,
+        ))
+    };
+    let value = |oracle: &Oracle, at| oracle.at(at).value();
+    let indices = case.node.indices.then(|| all(&oracle, |oracle, at| Some(oracle.index_at(at)? as f64)));
+    let intermediate = oracle.of_intermediate(case).map(|oracle| all(&oracle, value));
+    [all(&oracle, value)].into_iter().chain(indices).chain(intermediate).collect()
 }

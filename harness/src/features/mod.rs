@@ -1,5 +1,6 @@
 //! What a case has, in words that a trigger can be made of. No feature here describes any particular bug.
 
+mod graph;
 mod profile;
 mod quantity;
 mod set;
@@ -37,6 +38,7 @@ convict_core::named_enum! {
         Long = "axis longer than 1",
         Wide = "axis of 16 or more",
         Kernel = "kernel > 1",
+        LongKernel = "kernel of 40 or more",
         Stride = "stride > 1",
         Dilation = "dilated axis",
         Pad = "padding",
@@ -66,13 +68,46 @@ convict_core::named_enum! {
         ChannelConstant = "constant along the channels",
         OtherConstant = "constant along another axis",
 
+        ReluBefore = "Relu before",
+        ClipBefore = "Clip before",
+        NormalisationBefore = "BatchNormalization before",
+        UnaryBefore = "Abs, Neg or LeakyRelu before",
+        UnaryAfter = "Abs, Neg or LeakyRelu after",
+        Inverse = "Sub or Div",
+        ConstantFirst = "the constant comes first",
+        Widened = "a constant widens its input",
+        SecondInput = "a second graph input",
+        SecondInputDynamic = "a second graph input of dynamic shape",
+        FedConstants = "constants as inputs",
+        SecondOutput = "an intermediate is a graph output",
+        Quantised = "quantised",
+        Requantised = "QuantizeLinear after",
+        InputZeroPoint = "input zero point",
+        WeightZeroPoint = "weight zero point",
+        OutputZeroPoint = "output zero point",
+        ZeroPointAbsent = "zero point absent",
+        OtherScale = "scale other than 1",
+        NegativeScale = "negative scale",
+        PerFilter = "weights quantised for each filter",
+        PerChannel = "activations quantised for each channel",
+        UnsignedWeights = "uint8 weights",
+        OtherOutputType = "output of another type",
+        BiasScale = "bias with its own scale",
+        FloatBias = "float bias",
+        HugeAttribute = "attribute around 2^31 or beyond",
         ExplicitDefault = "an attribute that could be left out",
         FedWeights = "weights as an input",
         FedBias = "bias as an input",
         Dynamic = "dynamic shape",
         DynamicAxes = "dynamic spatial axes",
+        UndeclaredRank = "undeclared rank",
         ChannelsLast = "channels-last",
         PrefersNchw = "NCHW preferred",
+        NoOneDnn = "oneDNN off",
+        Gaps = "tensor with gaps",
+        WeightsChannelsLast = "channels-last weights",
+        FreeStrides = "free strides on axes of extent 1",
+        NoVnni = "no VNNI",
         Avx2 = "at most AVX2",
         Sse41 = "at most SSE4.1",
         NotF32 = "not float32",
@@ -81,8 +116,11 @@ convict_core::named_enum! {
         BF16 = "bfloat16",
         Integer = "8-bit integer",
         I8 = "int8",
+        After22 = "opset > 22",
         Before22 = "opset < 22",
+        Before21 = "opset < 21",
         Before19 = "opset < 19",
+        Before13 = "opset < 13",
         Before12 = "opset < 12",
         Before11 = "opset < 11",
         Before10 = "opset < 10",
@@ -131,14 +169,34 @@ const IMPLIES: &[(Feature, &[Feature])] = {
         (DroppedWindow, &[CeilMode, Stride, Pad, EndPad]),
         (FedBias, &[Bias]),
         (DynamicAxes, &[Dynamic]),
+        (UndeclaredRank, &[DynamicAxes]),
+        (LongKernel, &[Kernel, Wide]),
+        (SecondInputDynamic, &[SecondInput]),
+        (Quantised, &[Integer]),
+        (Requantised, &[Quantised]),
+        (InputZeroPoint, &[Quantised]),
+        (WeightZeroPoint, &[Quantised]),
+        (OutputZeroPoint, &[Quantised, Requantised]),
+        (ZeroPointAbsent, &[Quantised]),
+        (OtherScale, &[Quantised]),
+        (NegativeScale, &[OtherScale, Negative]),
+        (PerFilter, &[Quantised]),
+        (PerChannel, &[Quantised]),
+        (UnsignedWeights, &[Quantised]),
+        (OtherOutputType, &[Quantised, Requantised]),
+        (BiasScale, &[Quantised, Bias]),
+        (FloatBias, &[Quantised, Bias]),
+        (Avx2, &[NoVnni]),
         (Sse41, &[Avx2]),
         (F64, &[NotF32]),
         (Half, &[NotF32]),
         (BF16, &[Half]),
         (Integer, &[NotF32]),
         (I8, &[Integer]),
-        (Before19, &[Before22]),
-        (Before12, &[Before19]),
+        (Before21, &[Before22]),
+        (Before19, &[Before22, Before21]),
+        (Before13, &[Before19]),
+        (Before12, &[Before19, Before13]),
         (Before11, &[Before12]),
         (Before10, &[Before11]),
         (Before8, &[Before10]),
@@ -155,7 +213,7 @@ const INCIDENTAL: &[Feature] = &[Feature::Long, Feature::SeveralWindows, Feature
 
 impl Feature {
     pub fn is_opset(self) -> bool {
-        (Self::Before22..=Self::Before7).contains(&self)
+        (Self::After22..=Self::Before7).contains(&self)
     }
 
     /// Whether both are forms of one thing, as a begin pad and an end pad are of padding.
@@ -171,6 +229,12 @@ impl Features {
     pub fn widened(self) -> Self {
         let wider = IMPLIES.iter().filter(|(feature, _)| self.has(*feature)).flat_map(|(_, implied)| *implied).copied();
         Some(self | wider.collect()).filter(|wider| *wider != self).map_or(self, Self::widened)
+    }
+
+    /// Those by which a runtime may come to skip its checks of a node.
+    pub fn surroundings(self) -> Self {
+        use Feature::*;
+        self & [UndeclaredRank, PadBefore, Quantised, HugeAttribute].into_iter().collect()
     }
 
     pub fn has_special_values(self) -> bool {

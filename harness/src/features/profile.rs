@@ -1,11 +1,12 @@
 //! Reads the features off a case.
 
+use super::graph::{of_neighbours, of_quantisation};
 use super::{Feature, Features, Threshold};
-use crate::edit::{Edit, is_redundant};
+use crate::edit::is_redundant;
+use convict_core::case::Value;
 use convict_core::data::Source;
-use convict_core::neighbour::{Broadcast, Fill};
 use convict_core::oracle::{Axis, Oracle, Padding, Plan};
-use convict_core::{Attr, AutoPad, Case, DType, Data, Isa, Neighbour, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Hint, Isa, Recipe};
 
 /// A case's features, and which of them meet on one axis.
 #[derive(Clone, Copy, Default)]
@@ -18,9 +19,9 @@ pub struct Profile {
 impl Profile {
     /// `oracle` is the case's own, and absent for an invalid node.
     pub fn new(case: &Case, oracle: Option<&Oracle>) -> Self {
-        let mut whole = of_node(case);
+        let mut whole = of_node(case) | of_neighbours(case) | of_quantisation(case);
         let Some(Oracle { plan, sources, .. }) = oracle else { return Self { all: whole, axes: [whole; 3] } };
-        whole = whole | of_data(case, sources) | of_neighbours(case);
+        whole = whole | of_data(case, sources);
         if plan.is_large() {
             whole = whole | of_size(case, plan);
         }
@@ -42,7 +43,7 @@ impl Profile {
     }
 }
 
-fn when<const N: usize>(conditions: [(Feature, bool); N]) -> Features {
+pub(super) fn when<const N: usize>(conditions: [(Feature, bool); N]) -> Features {
     conditions.into_iter().filter(|(_, holds)| *holds).map(|(feature, _)| feature).collect()
 }
 
@@ -52,7 +53,14 @@ fn of_node(case: &Case) -> Features {
     let extent = |axis: usize| case.x.get(axis).copied().unwrap_or(1);
     let filters = if node.weights.is_some() { case.filters() } else { 1 };
     let before = |opset: i64| case.op().version(case.opset) < opset && case.op().schema().versions.contains(&opset);
-    let dtype = case.dtype;
+    let (dtype, has) = (case.dtype, |hint| case.hints.contains(&hint));
+    let has_weights = |hint| has(hint) && node.weights.is_some();
+    let is_huge = |number: &i64| number.unsigned_abs() >= (1 << 31) - 2;
+    let holds_huge = |value: &Value| match value {
+        Value::Int(number) => is_huge(number),
+        Value::Ints(numbers) => numbers.iter().any(is_huge),
+        Value::Text(_) => false,
+    };
     when([
         (TwoAxes, case.x.len() > 3),
         (ThreeAxes, case.x.len() > 4),
@@ -80,16 +88,24 @@ fn of_node(case: &Case) -> Features {
         (FedWeights, node.weights.as_ref().is_some_and(|weights| weights.fed)),
         (FedBias, node.bias.as_ref().is_some_and(|bias| bias.fed)),
         (Dynamic, case.dynamic != convict_core::Dynamic::None),
-        (DynamicAxes, case.dynamic == convict_core::Dynamic::All),
+        (DynamicAxes, case.dynamic >= convict_core::Dynamic::All),
+        (UndeclaredRank, case.dynamic == convict_core::Dynamic::Rank),
+        // A large case has such steps only to be cheap.
+        (HugeAttribute, node.attrs.values().any(holds_huge) && convict_core::volume(&case.x) <= 1 << 20),
+        (NoOneDnn, has_weights(Hint::NoOneDnn)),
+        (Gaps, has(Hint::InputGaps) || has_weights(Hint::WeightGaps)),
+        (WeightsChannelsLast, has_weights(Hint::WeightsChannelsLast)),
+        (FreeStrides, has(Hint::InputFreeStrides) || has_weights(Hint::WeightFreeStrides)),
         (ChannelsLast, case.channels_last),
         (PrefersNchw, case.prefers_nchw),
-        (Avx2, case.isa != Isa::Native),
+        (NoVnni, case.isa != Isa::Native && case.quantisation.is_some()),
+        (Avx2, case.isa >= Isa::Avx2),
         (Sse41, case.isa == Isa::Sse41),
         (NotF32, dtype != DType::F32),
         (F64, dtype == DType::F64),
         (Half, dtype.bytes() == 2),
         (BF16, dtype == DType::BF16),
-        (Integer, !dtype.is_float()),
+        (Integer, dtype.is_8_bit()),
         (I8, dtype == DType::I8),
         (Before22, before(22)),
         (Before19, before(19) || before(18) || before(12) || before(11)),
@@ -101,33 +117,6 @@ fn of_node(case: &Case) -> Features {
     ])
 }
 
-fn of_neighbours(case: &Case) -> Features {
-    use Feature::*;
-    let own = |(nth, neighbour): (usize, &Neighbour)| {
-        let side = |before, after| when([(if nth < case.before.len() { before } else { after }, true)]);
-        let constant = |Broadcast(axes): &Broadcast| {
-            let full =
-                || (0..case.x.len()).rev().zip(axes.iter().rev()).filter(|(_, full)| **full).map(|(axis, _)| axis);
-            when([(ChannelConstant, full().any(|axis| axis == 1)), (OtherConstant, full().any(|axis| axis != 1))])
-        };
-        match neighbour {
-            Neighbour::Pad { pads, fill } => {
-                let zeros = matches!(fill, Fill::Constant(value) if value.is_none_or(|value| value.get() == 0.0));
-                when([(PadBefore, true), (PadFill, !zeros), (PadCrop, pads.iter().any(|&pad| pad < 0))])
-            }
-            Neighbour::Mul(broadcast) => side(MulBefore, MulAfter) | constant(broadcast),
-            Neighbour::Add(broadcast) => side(AddBefore, AddAfter) | constant(broadcast),
-            Neighbour::BatchNormalization { .. } => when([(NormalisationAfter, true)]),
-            Neighbour::Relu => when([(ReluAfter, true)]),
-            Neighbour::Clip { .. } => when([(ClipAfter, true)]),
-            Neighbour::MaxPool { dilations } => {
-                when([(PoolBefore, true), (Dilation, dilations.iter().any(|&step| step > 1))])
-            }
-        }
-    };
-    case.neighbours().enumerate().map(own).fold(Features::default(), |all, own| all | own)
-}
-
 pub fn of_axis(axis: &Axis) -> Features {
     use Feature::*;
     let widest_pad = axis.pad_begin.max(axis.pad_end);
@@ -135,6 +124,7 @@ pub fn of_axis(axis: &Axis) -> Features {
         (Long, axis.size > 1),
         (Wide, axis.size >= 16),
         (Kernel, axis.kernel > 1),
+        (LongKernel, axis.kernel >= 40),
         (Stride, axis.stride > 1),
         (Dilation, axis.dilation > 1),
         (Pad, widest_pad > 0),
@@ -161,6 +151,8 @@ fn of_data(case: &Case, sources: &[Source]) -> Features {
     if recipe.is_some_and(|recipe| recipe <= Recipe::Ties && recipe != Recipe::Sparse) {
         return plain;
     }
+    // The extremes of a quantised input are those of its integers.
+    let x = if case.quantisation.is_some() { &Source::of(case, 0) } else { x };
     plain
         | when([
             (Real, x.any(|v| v.fract() != 0.0 && v.is_finite() && !dtype.is_subnormal(v))),

@@ -38,6 +38,7 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
         case.node.set(attr, list);
     };
     match rule {
+        Rule::Type if case.quantisation.is_some() => return None,
         Rule::Type => case.dtype = [DType::BF16, DType::I8, DType::U8].into_iter().find(|&t| !op.has_type(t, opset))?,
         Rule::Attribute => match op.schema().attrs.iter().find(|(_, since)| *since > opset)?.0 {
             Attr::Dilations => case.node.set(Attr::Dilations, vec![1; rank]),
@@ -113,6 +114,10 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
             // One too few, because some exporters write the batch and the channels too.
             let sizes = case.plan().ok()?.shape.split_off(3);
             (rank > 1).then(|| case.node.set(Attr::OutputShape, sizes))?;
+        }
+        Rule::OutputOverflow => {
+            explicit?;
+            case.set_axis_params(axis, AxisParams { stride: 1, pad_begin: i64::MAX, pad_end: i64::MAX, ..params });
         }
         Rule::IndexRange => {
             (op.schema().reduce == Reduce::Scatter).then_some(())?;

@@ -1,17 +1,20 @@
 //! Turns bytes into cases. The same bytes always give the same case, and any bytes give one.
 
 mod dice;
+mod hostile;
 mod invalid;
 mod large;
+mod long;
 mod mutate;
 mod narrowing;
 mod neighbours;
+mod quantised;
 mod small;
 mod target;
 mod transposed;
 mod uniform;
 
-pub use narrowing::{Cell, Narrowing, cell_of};
+pub use narrowing::{Cell, Narrowing, Qdq, cell_of};
 pub use target::FuzzTarget;
 
 use convict_core::neighbour::Kind;
@@ -40,6 +43,9 @@ convict_core::named_enum! {
 
 /// The share of small cases that ask for NCHW.
 const NCHW_PERCENT: i64 = 30;
+/// The share of blocks that are quantised, where float cases are wanted too.
+const QUANTISED_PERCENT: i64 = 30;
+
 /// How often a case that cannot be narrowed as it is built is rolled again.
 const ATTEMPTS: u64 = 1000;
 
@@ -56,13 +62,16 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// Nodes by themselves. The large tier grows sliding windows, so it leaves the other operators out.
+    /// Nodes by themselves. The large tier leaves out MaxUnpool and the integer operators, whose inputs cannot be sparse.
     pub fn new(ops: &[Op], tier: Tier) -> Self {
-        let ops = ops.iter().copied().filter(|op| tier == Tier::Small || op.schema().form == Form::Sliding).collect();
+        let can_grow = |op: &Op| op.schema().reduce != Reduce::Scatter && !op.schema().integer;
+        let ops = ops.iter().copied().filter(|op| tier == Tier::Small || can_grow(op)).collect();
         Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default() }
     }
 
-    pub fn with_neighbours(self) -> Self {
+    /// With every kind of neighbour, and with DequantizeLinear and QuantizeLinear around some nodes.
+    pub fn with_neighbours(mut self) -> Self {
+        self.narrowing.qdq = if self.tier == Tier::Small { Qdq::Sometimes } else { Qdq::Never };
         Self { neighbours: if self.tier == Tier::Small { Kind::ALL.into() } else { vec![] }, ..self }
     }
 
@@ -78,8 +87,10 @@ impl Generator {
     }
 
     /// An operator, the more often the more attributes it has to get wrong.
-    fn op(&self, dice: &mut Dice) -> Op {
+    fn op(&self, dice: &mut Dice, swarm: &small::Swarm) -> Op {
         let weight = |op: Op| match (op.schema().form, op.schema().reduce) {
+            _ if op.schema().integer && !swarm.quantised => 0,
+            _ if op == Op::ConvInteger => 2,
             (Form::Global, _) | (_, Reduce::Scatter) => 1,
             (_, Reduce::Norm) => 2,
             _ => 4,
@@ -95,14 +106,14 @@ impl Generator {
             return case;
         }
         let dice = &mut Dice::new(bytes);
-        let swarm = small::Swarm::roll(dice, &self.ops);
+        let swarm = self.swarm(dice);
         self.roll(dice, &swarm)
     }
 
     /// Case `index` of the stream `seed`.
     pub fn nth(&self, seed: u64, index: u64) -> Case {
-        let swarm = small::Swarm::roll(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))), &self.ops);
-        let attempt = |nth: u64| self.roll(&mut Dice::new(&bytes::<224>(mix(mix(seed, nth), index))), &swarm);
+        let swarm = self.swarm(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))));
+        let attempt = |nth: u64| self.roll(&mut Dice::new(&bytes::<320>(mix(mix(seed, nth), index))), &swarm);
         (0..ATTEMPTS).map(attempt).find(|case| self.allows(case)).unwrap_or_else(|| attempt(0))
     }
 
@@ -112,20 +123,42 @@ impl Generator {
         if uniform { self.uniform(seed, index) } else { self.nth(seed, index) }
     }
 
+    fn swarm(&self, dice: &mut Dice) -> small::Swarm {
+        let integer = self.ops.iter().filter(|op| op.schema().integer).count();
+        let percent = match (self.narrowing.qdq, integer) {
+            _ if integer == self.ops.len() => 100,
+            (Qdq::Always, _) => 100,
+            (Qdq::Never, 0) => 0,
+            _ => QUANTISED_PERCENT,
+        };
+        small::Swarm::roll(dice, &self.ops, percent)
+    }
+
+    /// `valid` with one of `rules` broken, and now and then presented so that a runtime may skip its checks.
+    fn break_rule(&self, dice: &mut Dice, valid: Case, rules: &[Rule]) -> Case {
+        let case = invalid::break_one_rule(dice, valid, rules);
+        let case = hostile::hide_rank(dice, case);
+        self.surround(dice, case)
+    }
+
     fn surround(&self, dice: &mut Dice, case: Case) -> Case {
         let wanted = !self.neighbours.is_empty() && dice.percent(neighbours::PERCENT);
         if wanted { neighbours::surround(dice, case, &self.neighbours) } else { case }
     }
 
     fn roll(&self, dice: &mut Dice, swarm: &small::Swarm) -> Case {
-        let op = self.op(dice);
+        let op = self.op(dice, swarm);
         if self.tier == Tier::Large {
             return large::case(dice, op, &self.narrowing);
         }
         let is_invalid = dice.percent(invalid::PERCENT) && !self.narrowing.valid_only;
         let valid = small::case(dice, op, swarm, &self.narrowing);
-        let case =
-            if is_invalid { invalid::break_one_rule(dice, valid, Rule::ALL) } else { self.surround(dice, valid) };
+        let case = match () {
+            () if is_invalid => self.break_rule(dice, valid, Rule::ALL),
+            () if dice.percent(hostile::PERCENT) => hostile::extreme(dice, valid),
+            () if dice.percent(long::PERCENT) => long::lengthen(dice, valid),
+            () => self.surround(dice, valid),
+        };
         Case { prefers_nchw: dice.percent(NCHW_PERCENT), ..case }
     }
 }

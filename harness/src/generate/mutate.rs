@@ -1,7 +1,7 @@
 //! Makes a new case out of an old one, by taking one aspect from a fresh case or nudging one number.
 
 use super::dice::Dice;
-use super::{Generator, Tier, invalid, small};
+use super::{Generator, Tier, quantised, small};
 use crate::edit::Edit;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::random::{bytes, mix};
@@ -9,14 +9,14 @@ use convict_core::{Attr, Case, Data};
 
 impl Generator {
     /// `case` with one of `rules` broken, if it is a valid, small node by itself that allows it.
-    pub fn spoil(case: Case, rules: &[Rule], seed: u64) -> Case {
+    pub fn spoil(&self, case: Case, rules: &[Rule], seed: u64) -> Case {
         let fits = !case.has_neighbours() && case.plan().is_ok_and(|plan| !plan.is_large());
-        if fits { invalid::break_one_rule(&mut Dice::new(&bytes::<64>(seed)), case, rules) } else { case }
+        if fits { self.break_rule(&mut Dice::new(&bytes::<128>(seed)), case, rules) } else { case }
     }
 
     /// A valid neighbour of `case`, or a fresh case: one time in four, and where there is no neighbour.
     pub fn mutate(&self, case: &Case, seed: u64) -> Case {
-        let random = bytes::<64>(mix(seed, 1));
+        let random = bytes::<128>(mix(seed, 1));
         let dice = &mut Dice::new(&random);
         let fresh = Self { ops: vec![case.op()], ..self.clone() }.nth(seed, 0);
         // Any change moves a large case off its boundary.
@@ -49,9 +49,13 @@ fn change(dice: &mut Dice, case: &mut Case, donor: &Case) {
     match dice.range(0..=9) {
         0 if donor.has_neighbours() => (case.before, case.after) = (donor.before.clone(), donor.after.clone()),
         0 => case.data = donor.data.clone(),
+        1 if case.quantisation.is_some() => quantised::roll(dice, case),
         1 => case.dtype = dice.pick(&small::types(case.op(), case.opset)),
         2 => case.opset = donor.opset,
-        3 => (case.dynamic, case.channels_last, case.isa) = (donor.dynamic, donor.channels_last, donor.isa),
+        3 => {
+            (case.dynamic, case.channels_last, case.isa) = (donor.dynamic, donor.channels_last, donor.isa);
+            case.hints = donor.hints.clone();
+        }
         4 => {
             let groups = donor.node.group();
             case.x[0] = donor.x[0];

@@ -1,7 +1,7 @@
 //! Keeps cases to what the user asked for, and away from what a backend lacks.
 
 use super::dice::Dice;
-use convict_core::{Case, DType, Op};
+use convict_core::{Case, DType, Op, quantisation};
 use std::collections::BTreeSet;
 
 /// What a runtime has a kernel for, or not: an operator, an opset and a type. It may have an operator at only some
@@ -12,6 +12,15 @@ pub fn cell_of(case: &Case) -> Cell {
     (case.op(), case.opset, case.dtype)
 }
 
+/// Whether float nodes get DequantizeLinear and QuantizeLinear around them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Qdq {
+    #[default]
+    Never,
+    Sometimes,
+    Always,
+}
+
 /// An empty list allows anything.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Narrowing {
@@ -20,6 +29,7 @@ pub struct Narrowing {
     /// Numbers of spatial axes.
     pub ranks: Vec<usize>,
     pub valid_only: bool,
+    pub qdq: Qdq,
     pub lacking: BTreeSet<Cell>,
 }
 
@@ -33,14 +43,20 @@ impl Narrowing {
             && allows(&self.opsets, case.opset)
             && allows(&self.ranks, case.x.len().saturating_sub(2))
             && !self.lacking.contains(&cell_of(case))
+            && (self.qdq != Qdq::Always || case.quantisation.is_some())
             && (!self.valid_only || case.plan().is_ok())
     }
 
-    /// The types that `op` may have at `opset`, float32 first.
+    pub(super) fn allows_qdq(&self, opset: i64) -> bool {
+        self.qdq != Qdq::Never && opset >= quantisation::VERSIONS[0]
+    }
+
+    /// The types that the input of `op` may have at `opset`, float32 first.
     fn types(&self, op: Op, opset: i64) -> Vec<DType> {
         let has_opset = allows(&self.opsets, opset) && opset >= op.schema().versions[0];
         let is_open = |&dtype: &DType| allows(&self.dtypes, dtype) && !self.lacking.contains(&(op, opset, dtype));
-        super::small::types(op, opset).into_iter().filter(|dtype| has_opset && is_open(dtype)).collect()
+        let exists = |dtype: &DType| op.has_type(*dtype, opset) || dtype.is_8_bit() && self.allows_qdq(opset);
+        DType::ALL.iter().copied().filter(|dtype| has_opset && exists(dtype) && is_open(dtype)).collect()
     }
 
     /// The opsets at which `op` has a type, oldest first.
@@ -67,6 +83,9 @@ impl Narrowing {
         let types = self.types(op, case.opset);
         if !types.is_empty() && !types.contains(&case.dtype) {
             case.dtype = dice.pick(&types);
+        }
+        if case.dtype.is_8_bit() && (op.schema().integer || !op.has_type(case.dtype, case.opset)) {
+            case.quantise(case.dtype);
         }
     }
 }

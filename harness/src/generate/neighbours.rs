@@ -1,29 +1,52 @@
-//! Puts the nodes that optimisers fuse around a valid node.
+//! Puts the nodes that optimisers fuse around a node.
 
 use super::dice::Dice;
 use crate::edit::Edit;
-use convict_core::neighbour::{Broadcast, Fill, Kind, Number};
+use convict_core::neighbour::{Extent, Fill, Kind, Number, Other};
 use convict_core::schema::Reduce;
-use convict_core::{Attr, Case, Data, Neighbour, Recipe};
+use convict_core::{Attr, Case, Data, Dynamic, Neighbour, Recipe};
 
 /// The share of cases that get neighbours, where their opset and type allow it. That makes a fifth of all cases.
 pub const PERCENT: i64 = 30;
 
+const ACTIVATIONS: &[(Kind, i64)] = &[(Kind::Relu, 5), (Kind::Clip, 4), (Kind::LeakyRelu, 1)];
+
+#[rustfmt::skip]
+const BEFORE: &[(Kind, i64)] = &[
+    (Kind::Pad, 20), (Kind::Relu, 12), (Kind::Mul, 6), (Kind::Add, 5), (Kind::Clip, 2), (Kind::BatchNormalization, 2),
+    (Kind::LeakyRelu, 1), (Kind::Sub, 1), (Kind::Div, 1), (Kind::Abs, 1), (Kind::Neg, 1),
+];
+
+#[rustfmt::skip]
+const AFTER: &[(Kind, i64)] = &[
+    (Kind::BatchNormalization, 9), (Kind::Add, 9), (Kind::Mul, 9), (Kind::Relu, 6), (Kind::Clip, 6),
+    (Kind::LeakyRelu, 2), (Kind::Sub, 2), (Kind::Div, 2), (Kind::Abs, 1), (Kind::Neg, 1),
+];
+
 /// `case` with some neighbours of these `kinds`, or as it is if they do not fit.
 pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
     let mut chain = case.clone();
+    if case.x.len() < 3 {
+        return case;
+    }
     let side = |dice: &mut Dice, choices: &[(Kind, i64)], counts: &[i64]| {
         let kinds = (0..dice.pick(counts)).map(|_| dice.weighted(choices)).filter(|kind| kinds.contains(kind));
         let kinds: Vec<Kind> = kinds.collect();
         kinds.into_iter().map(|kind| neighbour(dice, kind, &case)).collect::<Vec<_>>()
     };
-    chain.before = match case.op().schema().reduce {
-        Reduce::Scatter => side(dice, &[(Kind::MaxPool, 1)], &[1]),
-        _ => side(dice, &[(Kind::Pad, 4), (Kind::Mul, 1), (Kind::Add, 1)], &[0, 0, 1, 1, 1, 2]),
+    (chain.before, chain.after) = match case.op().schema().reduce {
+        _ if case.quantisation.is_some() => (vec![], side(dice, ACTIVATIONS, &[1])),
+        Reduce::Scatter => (side(dice, &[(Kind::MaxPool, 1)], &[1]), side(dice, AFTER, &[0, 0, 0, 1, 2])),
+        _ if kinds.contains(&Kind::Add) && dice.percent(15) => {
+            (vec![], [vec![residual(dice, &case)], side(dice, ACTIVATIONS, &[0, 0, 1])].concat())
+        }
+        _ => {
+            let before = side(dice, BEFORE, &[0, 0, 1, 1, 1, 1, 2]);
+            let after = side(dice, AFTER, if before.is_empty() { &[1, 1, 2, 3] } else { &[0, 0, 0, 1, 2] });
+            (before, after)
+        }
     };
-    let after = [(Kind::BatchNormalization, 3), (Kind::Add, 3), (Kind::Mul, 3), (Kind::Relu, 2), (Kind::Clip, 2)];
-    chain.after = side(dice, &after, if chain.before.is_empty() { &[1, 1, 2, 3] } else { &[0, 0, 0, 1, 2] });
-    if let [Neighbour::MaxPool { dilations }] = &chain.before[..] {
+    if let ([Neighbour::MaxPool { dilations }], Ok(_)) = (&chain.before[..], case.plan()) {
         // The size that the pool started from, which may have had a remainder that no window covered.
         let size = |(axis, dilation): (usize, &i64)| {
             let params = case.axis_params(axis);
@@ -37,7 +60,50 @@ pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
     if matches!(chain.data, Data::Recipe(recipe, _) if recipe > Recipe::Real) {
         chain.data = Data::Recipe(Recipe::Ints, dice.range(1..=255) as u32);
     }
-    if chain.has_neighbours() && chain.check_limits().is_ok() { chain } else { case }
+    if !chain.has_neighbours() || chain.check_limits().is_err() {
+        return case;
+    }
+    let branches: [(fn(&mut Dice, &mut Case), i64); 3] = [
+        (widen, 25),
+        (|_, chain| chain.feeds_constants = true, 8),
+        (expose, if kinds.contains(&Kind::Output) { 12 } else { 0 }),
+    ];
+    for (branch, percent) in branches {
+        let branched = dice.percent(percent).then(|| chain.with(|chain| branch(dice, chain)));
+        chain = branched.filter(|branched| branched.check_limits().is_ok()).unwrap_or(chain);
+    }
+    chain
+}
+
+/// Makes some tensor between two nodes a graph output too.
+fn expose(dice: &mut Dice, chain: &mut Case) {
+    match dice.range(0..=chain.neighbours().count() as i64 - 1) as usize {
+        nth if nth < chain.before.len() => chain.before.insert(nth + 1, Neighbour::Output),
+        nth => chain.after.insert(nth - chain.before.len(), Neighbour::Output),
+    }
+}
+
+/// Lets the first binary node widen the flowing tensor along one axis.
+fn widen(dice: &mut Dice, chain: &mut Case) {
+    let (output, before) = (chain.node_output(), chain.before.len());
+    let mut all = chain.before.iter_mut().chain(&mut chain.after).enumerate();
+    let Some((nth, Neighbour::Binary(_, other))) = all.find(|(_, neighbour)| neighbour.other().is_some()) else {
+        return;
+    };
+    let can_widen = |axis: &usize| if nth < before { chain.x[*axis] > 1 } else { output[*axis] == 1 };
+    let axes: Vec<usize> = (0..output.len()).chain([1]).filter(can_widen).collect();
+    if !axes.is_empty() {
+        other.axes.splice(..0, vec![Extent::One; output.len() - other.axes.len()]);
+        other.axes[dice.pick(&axes)] = if nth < before { Extent::Widens } else { Extent::WidensTo(dice.range(2..=3)) };
+    }
+}
+
+/// An Add of a second graph input, which has the output's shape or is broadcast along some axes.
+fn residual(dice: &mut Dice, case: &Case) -> Neighbour {
+    let percent = dice.pick(&[0, 30, 30]);
+    let axes = case.x.iter().map(|_| if dice.percent(percent) { Extent::One } else { Extent::Full }).collect();
+    let input = Some(dice.pick(&[Dynamic::None, Dynamic::Batch, Dynamic::All]));
+    Neighbour::Binary(Kind::Add, Other { axes, input, first: dice.percent(30) })
 }
 
 fn neighbour(dice: &mut Dice, kind: Kind, case: &Case) -> Neighbour {
@@ -56,10 +122,15 @@ fn neighbour(dice: &mut Dice, kind: Kind, case: &Case) -> Neighbour {
             }
             Neighbour::Pad { pads, fill }
         }
-        Kind::Mul => Neighbour::Mul(broadcast(dice, rank)),
-        Kind::Add => Neighbour::Add(broadcast(dice, rank)),
+        Kind::Mul | Kind::Add | Kind::Sub | Kind::Div => {
+            let (input, first) =
+                (dice.percent(12).then(|| dice.pick(&Dynamic::USUAL)), kind != Kind::Div && dice.percent(15));
+            Neighbour::Binary(kind, Other { axes: broadcast(dice, rank), input, first })
+        }
         Kind::BatchNormalization => Neighbour::BatchNormalization { epsilon: Number::new(dice.pick(&[1e-5, 0.5])) },
-        Kind::Relu => Neighbour::Relu,
+        Kind::Relu | Kind::Abs | Kind::Neg => Neighbour::Unary(kind),
+        Kind::LeakyRelu => Neighbour::LeakyRelu { alpha: Number::new(dice.pick(&[0.5, 0.125])) },
+        Kind::Output => Neighbour::Output,
         Kind::Clip => Neighbour::Clip {
             min: number(dice, &[Some(0.0), Some(0.0), Some(-20.0), Some(2.0), None]),
             max: number(dice, &[Some(6.0), Some(6.0), Some(50.0), None]),
@@ -69,14 +140,15 @@ fn neighbour(dice: &mut Dice, kind: Kind, case: &Case) -> Neighbour {
 }
 
 /// The shapes that can be folded into weights, and those that only look as if they could.
-fn broadcast(dice: &mut Dice, rank: usize) -> Broadcast {
+fn broadcast(dice: &mut Dice, rank: usize) -> Vec<Extent> {
     let only = |len: usize, full: usize| (0..len).map(|axis| axis == full).collect();
-    Broadcast(match dice.range(0..=7) {
+    let spanned: Vec<bool> = match dice.range(0..=7) {
         0 => vec![],
         1 => vec![false; dice.range(1..=rank as i64 + 2) as usize],
         2 | 3 => only(rank + 1, 0),
         4 => only(rank + 2, 1),
         5 => only(dice.range(1..=rank as i64 + 2) as usize, 0),
         _ => (0..dice.range(1..=rank as i64 + 2)).map(|_| dice.percent(50)).collect(),
-    })
+    };
+    spanned.into_iter().map(|full| if full { Extent::Full } else { Extent::One }).collect()
 }

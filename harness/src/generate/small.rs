@@ -1,11 +1,11 @@
 //! Small nodes that are valid by construction, aimed at the edges of each axis.
 
 use super::dice::Dice;
-use super::{Narrowing, transposed};
+use super::{Narrowing, quantised, transposed};
 use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::{Axis, Plan};
 use convict_core::schema::{Form, LATEST};
-use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Hint, Isa, Op, Operand, Recipe};
 
 /// Around the widths of vectors and tiles.
 pub const WIDTHS: &[i64] = &[3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65];
@@ -30,14 +30,23 @@ pub struct Swarm {
     ones: bool,
     /// Most pads of a convolution reach past its kernel, and some of a pool's do.
     wide_pads: bool,
+    pub quantised: bool,
 }
 
 impl Swarm {
-    pub fn roll(dice: &mut Dice, ops: &[Op]) -> Self {
-        let op = dice.pick(ops);
+    pub fn roll(dice: &mut Dice, ops: &[Op], quantised_percent: i64) -> Self {
+        let (op, quantised) = (dice.pick(ops), quantised_percent == 100 || dice.percent(quantised_percent));
         Self {
-            opset: if dice.percent(45) { dice.pick(op.schema().versions) } else { LATEST },
-            isa: dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, 1), (Isa::Sse41, 2)]),
+            quantised,
+            opset: match () {
+                () if quantised => dice.pick(quantised::OPSETS),
+                () if dice.percent(45) => dice.pick(op.schema().versions),
+                () => LATEST,
+            },
+            isa: match quantised {
+                true => dice.weighted(&[(Isa::Native, 9), (Isa::Avx512, 2), (Isa::Avx2, 3), (Isa::Sse41, 1)]),
+                false => dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, 1), (Isa::Sse41, 2)]),
+            },
             dilations: !dice.percent(25),
             pads: !dice.percent(15),
             auto_pad: !dice.percent(35),
@@ -63,10 +72,16 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     let rank = narrowing.rank(dice, rank);
     let mut case = Case::plain(op, rank);
     (case.opset, case.isa) = (swarm.opset.max(op.schema().versions[0]), swarm.isa);
-    if swarm.other_types && dice.percent(45) {
+    let is_quantised = op.schema().integer || swarm.quantised && narrowing.allows_qdq(case.opset);
+    if is_quantised {
+        case.dtype = dice.weighted(&[(DType::U8, 3), (DType::I8, 2)]);
+    } else if swarm.other_types && dice.percent(45) {
         case.dtype = dice.pick(&types(op, case.opset)[1..]);
     }
     narrowing.settle(dice, &mut case, swarm.key());
+    if is_quantised && case.dtype.is_8_bit() {
+        case.quantise(case.dtype);
+    }
     flags(dice, &mut case, swarm);
     channels(dice, &mut case, swarm.ones);
     // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
@@ -79,7 +94,7 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     if op.schema().form == Form::Transposed {
         transposed::lengthen(dice, &mut case);
     }
-    if dice.percent(1) && dice.percent(50) {
+    if dice.percent(1) && dice.percent(50) && case.quantisation.is_none() {
         let emptied = case.with(|case| case.x[dice.pick(&[0, 0, 2])] = 0);
         case = if Plan::new(&emptied).is_ok() { emptied } else { case };
     }
@@ -87,6 +102,7 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     spell_out_defaults(dice, &mut case);
     present(dice, &mut case, swarm.dynamic);
     case.data = data(dice, swarm.special_values);
+    quantised::roll(dice, &mut case);
     case
 }
 
@@ -125,7 +141,7 @@ fn count(dice: &mut Dice, ones: bool) -> i64 {
 fn channels(dice: &mut Dice, case: &mut Case, ones: bool) {
     let count = |dice: &mut Dice| count(dice, ones);
     case.x[0] = if dice.percent(3) { dice.pick(&WIDTHS[..9]) } else { dice.weighted(&[(1, 7), (2, 2), (3, 1)]) };
-    if case.node.weights.is_some() && dice.percent(50) {
+    if case.op().has_bias() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));
     }
     let (groups, channels, filters) = match dice.weighted(&[(0, 11), (1, 4), (2, 5)]) {
@@ -267,12 +283,20 @@ fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
 
 fn present(dice: &mut Dice, case: &mut Case, dynamic: bool) {
     if dynamic {
-        case.dynamic = dice.weighted(&[(Dynamic::None, 1), (Dynamic::Batch, 1), (Dynamic::All, 2)]);
+        let some = Dynamic::Axes(dice.range(2..=(1 << case.x.len()) - 1) as u8).declared(&case.x);
+        let rare = [(Dynamic::of(some.as_deref()), 2), (Dynamic::Rank, 1)];
+        case.dynamic =
+            dice.weighted(&[&[(Dynamic::None, 6), (Dynamic::Batch, 6), (Dynamic::All, 11)][..], &rare].concat());
     }
     for operand in [&mut case.node.weights, &mut case.node.bias].into_iter().flatten() {
         operand.fed = dice.percent(25);
     }
     case.channels_last = dice.percent(25);
+    if case.quantisation.is_none() && dice.percent(30) {
+        let applies =
+            |hint: &Hint| case.node.weights.is_some() || matches!(hint, Hint::InputGaps | Hint::InputFreeStrides);
+        case.hints = Hint::ALL.iter().copied().filter(applies).filter(|_| dice.percent(35)).collect();
+    }
 }
 
 pub fn data(dice: &mut Dice, special_values: bool) -> Data {

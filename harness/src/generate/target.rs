@@ -1,6 +1,6 @@
 //! The cargo-fuzz targets, each of which reads bytes as cases of its own kind.
 
-use super::{Generator, Tier};
+use super::{Generator, Qdq, Tier};
 use convict_core::Op;
 
 convict_core::named_enum! {
@@ -11,19 +11,25 @@ convict_core::named_enum! {
         LargeConv = "large_conv",
         /// ConvTranspose, LpPool, the global pools and MaxUnpool.
         Siblings = "siblings",
+        /// QLinearConv, ConvInteger, and every other operator between DequantizeLinear and QuantizeLinear.
+        Quantised = "quantised",
     }
 }
 
 impl FuzzTarget {
     pub fn generator(self) -> Generator {
-        let siblings: Vec<Op> = Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op)).collect();
+        let siblings: Vec<Op> =
+            Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op) && !op.schema().integer).collect();
         let (ops, tier): (&[Op], _) = match self {
             Self::MaxPool => (&[Op::MaxPool], Tier::Small),
             Self::AvgPool => (&[Op::AveragePool], Tier::Small),
             Self::Conv => (&[Op::Conv], Tier::Small),
             Self::LargeConv => (&[Op::Conv], Tier::Large),
             Self::Siblings => (&siblings, Tier::Small),
+            Self::Quantised => (Op::ALL, Tier::Small),
         };
-        Generator::new(ops, tier).with_neighbours()
+        let mut generator = Generator::new(ops, tier).with_neighbours();
+        generator.narrowing.qdq = if self == Self::Quantised { Qdq::Always } else { Qdq::Never };
+        generator
     }
 }

@@ -2,25 +2,26 @@
 
 use super::dice::Dice;
 use super::small::{fit, types};
-use super::{Generator, Narrowing, invalid};
+use super::{Generator, Narrowing, invalid, quantised};
 use crate::edit::{AxisParams, Edit};
 use convict_core::oracle::Plan;
 use convict_core::oracle::Rule;
 use convict_core::random::{bytes, mix};
-use convict_core::{Attr, AutoPad, Case, Data, Dynamic, Op, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Op, Operand, Recipe};
 
 impl Generator {
     /// Case `index` of a stream in which every choice is uniform. It has the same share of invalid nodes.
     pub fn uniform(&self, seed: u64, index: u64) -> Case {
         let attempt = |nth| {
-            let random = bytes::<192>(mix(mix(seed, index), nth));
+            let random = bytes::<256>(mix(mix(seed, index), nth));
             let dice = &mut Dice::new(&random);
             let op = dice.pick(&self.ops);
             let mut case = node(dice, op, &self.narrowing);
             Plan::new(&case).ok()?;
             fit(&mut case);
+            quantised::roll(dice, &mut case);
             Some(if dice.percent(invalid::PERCENT) {
-                invalid::break_one_rule(dice, case, Rule::ALL)
+                self.break_rule(dice, case, Rule::ALL)
             } else {
                 self.surround(dice, case)
             })
@@ -32,11 +33,12 @@ impl Generator {
 fn node(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
     let mut case = Case::plain(op, dice.range(1..=3) as usize);
     case.opset = dice.pick(op.schema().versions);
-    case.dtype = dice.pick(&types(op, case.opset));
+    case.dtype =
+        if narrowing.allows_qdq(case.opset) { dice.pick(&DType::ALL[..6]) } else { dice.pick(&types(op, case.opset)) };
     let key = case.opset as usize;
     narrowing.settle(dice, &mut case, key);
     case.x[0] = dice.range(1..=3);
-    if op.schema().weighted() && dice.percent(50) {
+    if op.has_bias() && dice.percent(50) {
         case.node.bias = Some(Operand::stored(vec![1]));
     }
     case.set_channels(dice.range(1..=3), dice.range(1..=16), dice.range(1..=16));
@@ -62,7 +64,7 @@ fn node(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
         };
         case.set_axis_params(axis, params);
     }
-    (case.dynamic, case.channels_last) = (dice.pick(Dynamic::ALL), dice.percent(50));
+    (case.dynamic, case.channels_last) = (dice.pick(&Dynamic::USUAL), dice.percent(50));
     case.data = Data::Recipe(dice.pick(Recipe::ALL), dice.range(0..=255) as u32);
     case
 }

@@ -2,6 +2,7 @@
 
 use super::{Class, Judgement, KEPT_POSITIONS, Kind, Subject, Tolerance, Verdict, unclear};
 use convict_core::oracle::{Expected, Oracle, Reading};
+use convict_core::tensor::INTERMEDIATE;
 use convict_core::{Answer, join, unravel};
 use rayon::prelude::*;
 use std::borrow::Cow;
@@ -52,6 +53,13 @@ impl Subject {
         if differences.iter().any(|one| one.excuse.is_none()) {
             differences.retain(|one| one.excuse.is_none());
         }
+        // No bound holds for such a sum, so one that no usual order explains is not judged.
+        let mut long_sums = differences.iter().filter(|one| one.excuse == Some(Reading::NarrowSum));
+        if !long_sums.all(|one| {
+            oracle.is_alternative(Reading::NarrowSum, answer.position(one.nth), answer.values[one.nth], None)
+        }) {
+            return Judgement::passed(Verdict::Unsupported, "a sum is too long to be judged in this type");
+        }
         match () {
             () if !differences.is_empty() => self.report(oracle, answer, &differences),
             () if expected.contains(&Expected::Unjudged) && expected.iter().all(|one| one.value().is_none()) => {
@@ -71,7 +79,9 @@ impl Subject {
                 () if index.is_some_and(|index| !oracle.allows_index(position, index)) => Kind::Index,
                 () => return None,
             };
-            let excuse = expected.reading().filter(|&reading| oracle.is_alternative(reading, position, actual, index));
+            let excuse = expected.reading().filter(|&reading| {
+                reading == Reading::NarrowSum || oracle.is_alternative(reading, position, actual, index)
+            });
             Some(Difference { nth, kind, expected: value, excuse })
         };
         answer.values.iter().zip(all).enumerate().filter_map(differs).collect()
@@ -79,16 +89,25 @@ impl Subject {
 
     fn report(&self, oracle: &Oracle, answer: &Answer, differences: &[Difference]) -> Judgement {
         let Difference { nth, kind, expected, excuse } = differences[0];
-        let (position, dtype) = (answer.position(nth), self.case.dtype);
+        let (position, dtype) = (answer.position(nth), oracle.output_type);
         let (name, actual, expected) = match kind {
-            Kind::Value => ("y", dtype.show(answer.values[nth]), dtype.show(expected)),
+            Kind::Value => (
+                if answer.intermediate { INTERMEDIATE } else { "y" },
+                dtype.show(answer.values[nth]),
+                dtype.show(expected),
+            ),
             _ => ("indices", answer.indices[nth].to_string(), oracle.index_at(position).unwrap_or(-1).to_string()),
         };
         let at = join(unravel(position, &oracle.plan.shape), ",");
         let (count, total) = (differences.len(), answer.values.len());
+        let why = match excuse {
+            Some(Reading::NarrowSum) => format!(", as the sum gives if it is kept in {}", oracle.dtype),
+            Some(Reading::Tie) => ", at an exact tie".into(),
+            _ => String::new(),
+        };
         let probed = if answer.positions.is_some() { " probed" } else { "" };
         let message =
-            format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ)");
+            format!("{name}[{at}] is {actual}, expected {expected} ({count} of {total}{probed} outputs differ){why}");
         let positions = differences.iter().take(KEPT_POSITIONS).map(|one| answer.position(one.nth)).collect();
         Judgement { positions, ..Judgement::failed(excuse.map_or(Class::Wrong, unclear), Some(kind), message) }
     }

@@ -9,7 +9,8 @@ pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
 use convict_core::oracle::{Axis, Expected, Oracle, Reading, Rule};
-use convict_core::{Answer, Case, DType, Dynamic, Outcome, abridge, join, volume};
+use convict_core::tensor::INTERMEDIATE;
+use convict_core::{Answer, Case, DType, Outcome, abridge, join, volume};
 use std::sync::OnceLock;
 
 /// A case with everything that judging it needs.
@@ -133,24 +134,42 @@ impl Subject {
                 format!("no answer in {seconds} s"),
             ),
             Outcome::Refused(text) => self.judge_refusal(text),
-            Outcome::Answered(answers) => {
-                let judge = |(answer, one): (usize, &Answer)| {
-                    let mut judgement = self.judge_answer(one, tolerance);
-                    if let Some(kernel) = one.kernel.as_ref().filter(|_| answers.len() > 1 && judgement.class.is_some())
-                    {
-                        judgement.message += &format!(", by {kernel}");
-                    }
-                    let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty()
-                        || volume(&one.shape) == 0 && judgement.class.is_some();
-                    let swallowed_error = one.shape.first() == Some(&0)
-                        && judgement.class.is_some()
-                        && self.case.dynamic != Dynamic::None;
-                    Judgement { answer, spoils_worker: misshapen || swallowed_error, swallowed_error, ..judgement }
-                };
-                let worst = answers.iter().enumerate().map(judge).min_by_key(|judgement| judgement.verdict);
-                worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"))
-            }
+            Outcome::Answered(answers) => self.judge_answers(answers, tolerance),
         }
+    }
+
+    /// The worst of one answer for each algorithm, and then the intermediate output.
+    fn judge_answers(&self, answers: &[Answer], tolerance: Tolerance) -> Judgement {
+        let own: Vec<(usize, &Answer)> = answers.iter().enumerate().filter(|(_, one)| !one.intermediate).collect();
+        let judge = |&(answer, one): &(usize, &Answer)| {
+            let mut judgement = self.judge_answer(one, tolerance);
+            if let Some(kernel) = one.kernel.as_ref().filter(|_| own.len() > 1 && judgement.class.is_some()) {
+                judgement.message += &format!(", by {kernel}");
+            }
+            let misshapen = judgement.verdict == Verdict::Wrong && judgement.positions.is_empty()
+                || volume(&one.shape) == 0 && judgement.class.is_some();
+            let swallowed_error = one.shape.first() == Some(&0) && judgement.class.is_some() && self.case.is_dynamic();
+            Judgement { answer, spoils_worker: misshapen || swallowed_error, swallowed_error, ..judgement }
+        };
+        let worst = own.iter().map(judge).min_by_key(|judgement| judgement.verdict);
+        let worst = worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"));
+        let intermediate = answers.iter().find(|one| one.intermediate).filter(|_| worst.verdict == Verdict::Agrees);
+        intermediate.and_then(|answer| self.judge_intermediate(answer, tolerance)).unwrap_or(worst)
+    }
+
+    /// `None` unless it is wrong. A judgement's positions are those of the first output, so this has none.
+    fn judge_intermediate(&self, answer: &Answer, tolerance: Tolerance) -> Option<Judgement> {
+        let oracle = self.oracle.as_ref().ok()?.of_intermediate(&self.case)?;
+        if answer.shape != oracle.plan.shape {
+            let (shape, right) = (show_shape(&answer.shape), show_shape(&oracle.plan.shape));
+            return Some(Judgement::failed(
+                Class::Wrong,
+                Some(Kind::Shape),
+                format!("{INTERMEDIATE} has shape {shape}, expected {right}"),
+            ));
+        }
+        let judgement = self.judge_elements(&oracle, answer, tolerance);
+        (judgement.verdict == Verdict::Wrong).then(|| Judgement { positions: vec![], ..judgement })
     }
 
     fn judge_refusal(&self, text: &str) -> Judgement {

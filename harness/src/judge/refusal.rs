@@ -75,11 +75,17 @@ pub fn essence(text: &str) -> String {
         patterns([
             (r"name '[^']*'|node: \S+", "_"),
             // The names that a case's model uses, with whatever a runtime has made of them.
-            (r"\b(\w+_)?(x|y|w|b|i|c\d|indices|node|neighbour\d|scale|shift|mean|variance)([_/][\w/]+)?\b", "_"),
+            (
+                r"\b(\w+_)?(x|y|w|b|i|c\d|indices|node|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",
+                "_",
+            ),
             (r"(\w+::)+\w+ _", "_"),
             // An expression in its symbolic extents.
             (r"[N(*+]*\bd\d[-+*/()dN\d]*", "_"),
-            (r"\b(Pad|Mul|Add|BatchNormalization|Relu|Clip|(Global)?(Max|Average|Lp)Pool|MaxUnpool)\b", "_"),
+            (
+                r"\b(Pad|Mul|Add|Sub|Div|Abs|Neg|BatchNormalization|(Leaky)?Relu|Clip|(Global)?(Max|Average|Lp)Pool|MaxUnpool)\b",
+                "_",
+            ),
             (r"\b(b?f(loat)?(16|32|64)?|u?i(nt)?(8|32|64)|u8|double|Half|BFloat16|Float|Double|Byte|Char)\b", "_"),
             (r"[\[{(][N?.,x -]*[\]})]", "_"),
             (r"N([.,x ]+N)+", "N"),

@@ -97,7 +97,7 @@ fn input(finding: &Finding, oracle: &Oracle, position: i64) -> Grid {
     let centre = [&[window.image, window.channels().start], &through[..]].concat();
     let caption = format!("input, and the window of y[{}]", convict_core::join(unravel(position, &plan.shape), ","));
     grid(caption, &centre, &rulers.collect::<Vec<_>>(), |at| {
-        let value = offset(at, &case.x).map(|offset| case.dtype.show(oracle.sources[0].at(offset)));
+        let value = offset(at, &case.x).map(|offset| oracle.dtype.show(oracle.sources[0].at(offset)));
         let overhang = plan.axes.iter().zip(&at[2..]).any(|(axis, &at)| at >= axis.size + axis.pad_end.max(0));
         let tap = taps.iter().any(|tap| tap.at == at[2..]);
         let styles = [("tap", tap), ("pad", value.is_none() && !overhang), ("overhang", overhang)];
@@ -115,7 +115,7 @@ fn outputs(finding: &Finding, oracle: &Oracle, position: i64) -> Vec<Grid> {
     let expected = grid(format!("expected {name}"), &centre, &rulers, |at| match offset(at, right) {
         None => cell("", &[("gap", true)]),
         Some(offset) => {
-            let value = || oracle.at(offset).value().map(|value| finding.case.dtype.show(value));
+            let value = || oracle.at(offset).value().map(|value| oracle.output_type.show(value));
             let text = if indices { oracle.index_at(offset).map(|index| index.to_string()) } else { value() };
             cell(text.unwrap_or("?".into()), &[("tap", offset == position)])
         }

@@ -4,7 +4,7 @@ use crate::explain;
 use crate::judge::{Kind, Subject, Verdict, show_shape};
 use crate::store::{Behaviour, Finding};
 use convict_core::oracle::Oracle;
-use convict_core::{DType, abridge, join, unravel};
+use convict_core::{DType, Isa, abridge, join, unravel};
 use serde::Serialize;
 
 /// How many outputs are listed on one line: what fits a terminal.
@@ -62,7 +62,7 @@ impl Story {
 
         let subject = Subject::new(finding.then.as_ref().unwrap_or(case).clone());
         let expected = match &subject.oracle {
-            Ok(oracle) => expected(oracle, finding, subject.case.dtype, subject.case.node.indices),
+            Ok(oracle) => expected(oracle, finding, oracle.output_type, subject.case.node.indices),
             Err(rule) => format!("an error: {rule}"),
         };
         let mut results = vec![Line { who: "expected".into(), verdict: String::new(), what: expected }];
@@ -93,6 +93,22 @@ impl Story {
         finding.position.filter(|at| (0..oracle.plan.outputs()).contains(at)).or_else(undefined)
     }
 
+    /// What is known of the instructions that a quantised convolution's wrong output needs.
+    pub fn vnni(finding: &Finding) -> Option<&'static str> {
+        let case = &finding.case;
+        let seen: Vec<bool> = finding.cpus.iter().filter_map(|cpu| cpu.has_vnni()).collect();
+        match (seen.contains(&true), seen.contains(&false)) {
+            _ if case.quantisation.is_none() || case.node.weights.is_none() || finding.kind != Some(Kind::Value) => {
+                None
+            }
+            _ if case.isa != Isa::Native => Some("needs the kernels of a CPU without VNNI"),
+            (true, true) => Some("seen on CPUs with and without VNNI"),
+            (true, false) => Some("seen on a CPU with VNNI"),
+            (false, true) => Some("seen on a CPU without VNNI"),
+            (false, false) => None,
+        }
+    }
+
     /// Short things that a reader should know even from a list.
     pub fn remarks(finding: &Finding) -> Vec<String> {
         let flags = [
@@ -105,6 +121,7 @@ impl Story {
         remarks.extend(
             finding.also_on_cpu.map(|also| if also { "the CPU has it too" } else { "only on this target" }.into()),
         );
+        remarks.extend(Self::vnni(finding).map(String::from));
         remarks.extend(finding.boundary.iter().map(ToString::to_string));
         if (finding.verdict, finding.kind) == (Verdict::Ambiguous, Some(Kind::Validation)) {
             for (did, answered) in [("refused", false), ("run", true)] {

@@ -91,6 +91,7 @@ fn fenced(lines: &[String], language: &str) -> String {
 /// Strings, numbers and lists of them, as Python reads them.
 fn literal(value: &Value) -> String {
     match (value.as_str(), value.try_iter()) {
+        _ if value.is_none() => "None".into(),
         (Some(text), _) => serde_json::Value::from(text).to_string(),
         (None, Ok(items)) => format!("[{}]", convict_core::join(items.map(|item| literal(&item)), ", ")),
         (None, Err(_)) => value.to_string().replace("true", "True").replace("false", "False"),

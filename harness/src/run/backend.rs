@@ -6,6 +6,7 @@ use crate::lock;
 use anyhow::{Context, Result, ensure};
 use convict_backends::protocol::Description;
 use convict_backends::{Limits, Spec, Supervisor};
+use convict_core::Case;
 use convict_core::oracle::Rule;
 use std::sync::Mutex;
 
@@ -29,6 +30,7 @@ pub struct Target {
     pub accused: String,
     pub description: Description,
     pub cpu: Cpu,
+    pub has_vnni: bool,
     is_baseline: bool,
 }
 
@@ -36,7 +38,12 @@ impl Target {
     /// `cpu` is this machine's.
     pub fn new(spec: Spec, description: Description, cpu: Cpu) -> Self {
         let cpu = description.processor.as_ref().and_then(|kind| kind.parse().ok()).unwrap_or(cpu);
-        Self { accused: spec.accused(), spec, description, cpu, is_baseline: false }
+        Self { accused: spec.accused(), spec, description, cpu, has_vnni: false, is_baseline: false }
+    }
+
+    /// Its kind of CPU, as far as that matters to `case`.
+    pub fn cpu_for(&self, case: &Case) -> Cpu {
+        if self.has_vnni && case.quantisation.is_some() { self.cpu.with_vnni() } else { self.cpu }
     }
 
     /// Its name in reports.
@@ -92,10 +99,8 @@ impl Backend {
     /// Starts a worker process. The error says why the backend is unavailable.
     pub fn start(spec: &Spec, limits: &Limits) -> Result<Self> {
         let supervisor = Supervisor::start(spec, limits)?;
-        Ok(Self::new(
-            Target::new(spec.clone(), supervisor.description.clone(), Cpu::of_this_machine()),
-            Box::new(supervisor),
-        ))
+        let target = Target::new(spec.clone(), supervisor.description.clone(), Cpu::of_this_machine());
+        Ok(Self::new(Target { has_vnni: Cpu::this_machine_has_vnni(), ..target }, Box::new(supervisor)))
     }
 
     /// Starts `spec` under this backend's limits, if it is available.

@@ -9,8 +9,8 @@ use crate::judge::Class;
 use crate::lock;
 use anyhow::Result;
 use convict_backends::protocol::Reply;
+use convict_core::Outcome;
 use convict_core::oracle::Rule;
-use convict_core::{Dynamic, Outcome};
 use std::collections::BTreeMap;
 
 /// Cases in one request to a backend that runs them one by one anyway. More save no time on the pipe.
@@ -39,7 +39,7 @@ pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> 
         let environment = backend.target.spec.isa_environment(case.isa);
         let layout = case.prefers_nchw && backend.target.description.has_layouts;
         // One dynamic node changes how a runtime treats the whole model.
-        let model = (pack > 0).then_some((case.opset, case.dynamic != Dynamic::None, layout));
+        let model = (pack > 0).then_some((case.opset, case.is_dynamic(), layout));
         queues.entry((environment, model)).or_default().push(nth);
     }
     // Each batch learns on a copy, and hands that back.
@@ -82,6 +82,10 @@ impl Packer<'_, '_> {
         let widened = self.pack < SLOW_COMPILER_PACK
             && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
         let ordinary = match &subject.oracle {
+            // Without a rank, or with a hostile number, an error comes late and may name no node.
+            _ if [Feature::UndeclaredRank, Feature::HugeAttribute].iter().any(|&one| subject.profile.all.has(one)) => {
+                false
+            }
             Ok(oracle) => !oracle.plan.is_empty(),
             // A bad index is met only while the model runs, and an error that is swallowed there skips later nodes.
             Err(rule) => *rule != Rule::IndexRange && self.refusals.are_proven_low(subject),

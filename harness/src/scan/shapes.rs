@@ -135,6 +135,9 @@ impl<'a> Shapes<'a> {
     pub fn case_of(&self, node: &Node) -> Result<Case, Unknown> {
         let because = |why: &str| Unknown::Because(why.into());
         let own = node.to_node().map_err(Unknown::Because)?;
+        if own.op.schema().integer {
+            return Err(because("scan does not follow scales and zero points"));
+        }
         let input =
             |nth: usize| node.input.get(nth).filter(|name| !name.is_empty()).map(|name| self.get(name)).transpose();
         let x = input(0)?.ok_or(because("it has no input"))?;
@@ -144,7 +147,7 @@ impl<'a> Shapes<'a> {
         }
         let mut case = Case { opset: self.opset, dtype, ..Case::new(own, x.shape.clone()) };
         if case.op().schema().weighted() {
-            let operand = |value: &Value| Operand { shape: value.shape.clone(), fed: !value.constant };
+            let operand = |value: &Value| Operand { fed: !value.constant, ..Operand::stored(value.shape.clone()) };
             (case.node.weights, case.node.bias) = (input(1)?.map(operand), input(2)?.map(operand));
         } else if let Some(shape) = input(2)?.filter(|_| case.op().schema().reduce == Reduce::Scatter) {
             let sizes = shape.integers().ok_or(because("its output_shape is only known when the model runs"))?;
@@ -162,7 +165,7 @@ impl<'a> Shapes<'a> {
         };
         let inputs = node.input.iter().map(|name| (!name.is_empty()).then(|| self.get(name)).transpose());
         let outputs = inputs.collect::<Result<Vec<_>, _>>().and_then(|inputs| {
-            if node.op().is_none() {
+            if node.op().is_none_or(|op| op.schema().integer) {
                 return rules::outputs(node, &inputs, self.opset).ok_or_else(lost);
             }
             let case = self.case_of(node).map_err(|_| lost())?;

@@ -2,18 +2,29 @@
 
 use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, of_axis};
+use convict_core::case::Value;
 use convict_core::data::Source;
 use convict_core::oracle::Plan;
 use convict_core::recipe::Literal;
 use convict_core::schema::Form;
-use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
 
 /// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
 pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
 
 /// Each pass is repeated for as long as one of its candidates fails.
-pub const PASSES: [fn(&Case) -> Vec<Case>; 9] =
-    [super::neighbours::candidates, data, axes, counts, presentation, flags, dtype, opset, numbers];
+pub const PASSES: [fn(&Case) -> Vec<Case>; 10] = [
+    super::neighbours::candidates,
+    super::quantisation::candidates,
+    data,
+    axes,
+    counts,
+    presentation,
+    flags,
+    dtype,
+    opset,
+    numbers,
+];
 
 /// From here up, a number is left to the search for a boundary. It is three times the widest of the generator's `WIDTHS`.
 pub const HUGE: i64 = 200;
@@ -25,7 +36,12 @@ pub fn leaps(case: &Case, opset: i64) -> Vec<Case> {
         plain_presentation(case);
         case.x[0] = 1;
         case.set_channels(1, 1, 1);
-        (case.node.bias, case.dtype, case.opset) = (None, DType::F32, opset);
+        (case.node.bias, case.opset) = (None, opset);
+        if case.op().schema().integer {
+            case.quantise(DType::U8)
+        } else {
+            case.set_type(DType::F32)
+        }
         (case.data, case.before, case.after) = (Data::CANONICAL, vec![], vec![]);
     });
     if plan.is_large() {
@@ -41,7 +57,7 @@ pub fn leaps(case: &Case, opset: i64) -> Vec<Case> {
         .into_iter()
         .map(alone)
         .chain([plain.clone()])
-        .chain(one_product(case))
+        .chain(one_product(case).filter(|_| case.quantisation.is_none()))
         .chain([case.with(plain_presentation)])
         .collect()
 }
@@ -59,7 +75,13 @@ fn one_product(case: &Case) -> Option<Case> {
 fn plain_presentation(case: &mut Case) {
     case.drop_redundant_attrs();
     (case.dynamic, case.channels_last, case.prefers_nchw, case.isa) = (Dynamic::None, false, false, Isa::Native);
-    [&mut case.node.weights, &mut case.node.bias].into_iter().flatten().for_each(|operand| operand.fed = false);
+    [&mut case.node.weights, &mut case.node.bias].into_iter().flatten().for_each(store);
+    case.hints.clear();
+    case.feeds_constants = false;
+}
+
+fn store(operand: &mut Operand) {
+    (operand.fed, operand.dynamic) = (false, Dynamic::None);
 }
 
 fn data(case: &Case) -> Vec<Case> {
@@ -97,7 +119,7 @@ fn below(count: i64, least: i64) -> Vec<i64> {
 
 fn counts(case: &Case) -> Vec<Case> {
     let [batch, all_channels, ..] = case.x[..] else { return vec![] };
-    let groups = case.node.group().max(1);
+    let groups = case.node.group().clamp(1, all_channels.max(1));
     let (channels, filters) = (all_channels / groups, case.filters() / groups);
     let set = |groups, channels, filters| case.with(|case| case.set_channels(groups, channels, filters));
     let mut candidates = vec![set(1, 1, 1), set(1, channels, filters), set(1, all_channels, case.filters())];
@@ -124,21 +146,25 @@ fn counts(case: &Case) -> Vec<Case> {
 }
 
 fn presentation(case: &Case) -> Vec<Case> {
-    let edits: [fn(&mut Case); 10] = [
+    let edits: [fn(&mut Case); 13] = [
         plain_presentation,
         Case::drop_redundant_attrs,
         |case| case.channels_last = false,
         |case| case.prefers_nchw = false,
         |case| case.isa = Isa::Native,
+        |case| case.isa = case.isa.min(Isa::Avx512),
         |case| case.isa = case.isa.min(Isa::Avx2),
+        |case| case.feeds_constants = false,
         |case| case.dynamic = Dynamic::None,
         |case| case.dynamic = case.dynamic.min(Dynamic::Batch),
-        |case| case.node.weights.iter_mut().for_each(|weights| weights.fed = false),
-        |case| case.node.bias.iter_mut().for_each(|bias| bias.fed = false),
+        |case| case.dynamic = case.dynamic.min(Dynamic::All),
+        |case| case.node.weights.iter_mut().for_each(store),
+        |case| case.node.bias.iter_mut().for_each(store),
     ];
     // A runtime may copy an input of static shape, which would put a large case over the memory cap.
     let least = if case.is_large() { case.dynamic.min(Dynamic::Batch) } else { Dynamic::None };
-    edits.into_iter().map(|edit| case.with(edit).with(|case| case.dynamic = case.dynamic.max(least))).collect()
+    let edited = edits.into_iter().map(|edit| case.with(edit).with(|case| case.dynamic = case.dynamic.max(least)));
+    edited.chain(case.hints.iter().map(|hint| case.with(|case| case.hints.retain(|other| other != hint)))).collect()
 }
 
 pub fn flags(case: &Case) -> Vec<Case> {
@@ -158,11 +184,12 @@ pub fn flags(case: &Case) -> Vec<Case> {
         }));
     }
     candidates.extend(case.node.attrs.keys().copied().map(without));
+    candidates.extend(tamer(case));
     candidates
         .extend([1, 3].into_iter().filter(|&p| p < case.node.p()).map(|p| case.with(|case| case.node.set(Attr::P, p))));
     for attr in [Attr::OutputPadding, Attr::OutputShape] {
         let numbers = case.node.ints(attr).unwrap_or(&[]);
-        for nth in (0..numbers.len()).filter(|&nth| numbers[nth] > 0) {
+        for nth in (0..numbers.len()).filter(|&nth| (1..1 << 20).contains(&numbers[nth])) {
             let less = [&numbers[..nth], &[numbers[nth] - 1], &numbers[nth + 1..]].concat();
             candidates.push(case.with(|case| case.node.set(attr, less)));
         }
@@ -173,13 +200,26 @@ pub fn flags(case: &Case) -> Vec<Case> {
     candidates
 }
 
+/// With each hostile number in turn made the plainest that is as far out of range.
+fn tamer(case: &Case) -> Vec<Case> {
+    let tame = |number: i64| if number < 0 { -1 } else { number.min(1 << 31) };
+    let one = |(&attr, value): (&Attr, &Value)| match value {
+        Value::Int(number) => Some(case.with(|case| case.node.set(attr, tame(*number)))),
+        Value::Ints(numbers) => {
+            Some(case.with(|case| case.node.set(attr, Vec::from_iter(numbers.iter().copied().map(tame)))))
+        }
+        Value::Text(_) => None,
+    };
+    case.node.attrs.iter().filter(|_| !case.is_large()).filter_map(one).collect()
+}
+
 fn dtype(case: &Case) -> Vec<Case> {
-    [DType::F32, DType::F16, DType::U8].map(|dtype| case.with(|case| case.dtype = dtype)).into()
+    [DType::F32, DType::F16, DType::U8].map(|dtype| case.with(|case| case.set_type(dtype))).into()
 }
 
 /// The newest version that still fails.
 fn opset(case: &Case) -> Vec<Case> {
-    case.op().schema().versions.iter().rev().map(|&opset| case.with(|case| case.opset = opset)).collect()
+    case.versions().into_iter().rev().map(|opset| case.with(|case| case.opset = opset)).collect()
 }
 
 fn numbers(case: &Case) -> Vec<Case> {
@@ -198,13 +238,14 @@ fn numbers(case: &Case) -> Vec<Case> {
         all_params.extend([AxisParams { pad_begin: 0, pad_end: 0, ..params }]);
         // A smaller reach, with the input cut by as much, so that the windows end where they did.
         let refit = |new: AxisParams| {
-            let [old, reach] =
-                [params, new].map(|s| ((windows - 1) * s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
+            let [old, reach] = [params, new]
+                .map(|s| (windows - 1).saturating_mul(s.stride).saturating_add(s.span()) - s.pad_begin - s.pad_end);
             if sliding { AxisParams { size: (size - old + reach).max(1), ..new } } else { new }
         };
+        let shorter = [kernel / 2, kernel - kernel / 8].into_iter().filter(|_| kernel >= HUGE && !case.is_large());
         let smaller = (below(dilation, 1).into_iter().map(|dilation| AxisParams { dilation, ..params }))
             .chain(below(stride, 1).into_iter().map(|stride| AxisParams { stride, ..params }))
-            .chain(below(kernel, 1).into_iter().map(|kernel| AxisParams { kernel, ..params }))
+            .chain(below(kernel, 1).into_iter().chain(shorter).map(|kernel| AxisParams { kernel, ..params }))
             .chain(below(pad_begin, 0).into_iter().map(|pad_begin| AxisParams { pad_begin, ..params }))
             .chain(below(pad_end, 0).into_iter().map(|pad_end| AxisParams { pad_end, ..params }));
         all_params.extend(smaller.map(refit));

@@ -7,6 +7,7 @@ mod boundary;
 mod candidates;
 mod geometry;
 mod neighbours;
+mod quantisation;
 mod variations;
 
 pub use boundary::Boundary;
@@ -16,6 +17,7 @@ use crate::edit::{AxisParams, Edit};
 use crate::explain::is_shortened;
 use crate::features::{Feature, Features, Profile};
 use anyhow::Result;
+use convict_core::case::FAR;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::schema::LATEST;
 use convict_core::{Attr, Case, Data, Neighbour, Recipe};
@@ -69,8 +71,13 @@ impl Complexity {
         let extents = case.operands().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
         let others =
             [Attr::OutputPadding, Attr::OutputShape].into_iter().flat_map(|attr| case.node.ints(attr).unwrap_or(&[]));
-        let others = others.map(|number| number.abs()).chain(case.neighbours().map(neighbours::weight)).sum::<i64>()
-            + case.node.p();
+        let others = others
+            .map(|number| number.saturating_abs().min(FAR))
+            .chain(case.neighbours().map(neighbours::weight))
+            .sum::<i64>()
+            + case.node.p()
+            + quantisation::weight(case)
+            + case.hints.len() as i64;
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
             shortened: is_shortened(case),
@@ -183,7 +190,8 @@ impl<'a> Shrinker<'a> {
     /// Whether `candidate` may have these `features`.
     fn may_have(&self, candidate: &Case, features: Features) -> bool {
         // A neighbour changes what the node sees, so with fewer or plainer ones the features may differ.
-        let barer = !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
+        let barer = self.case.quantisation.is_some() && candidate.quantisation.is_none()
+            || !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
         let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
         let free = candidates::FREE.iter().copied().chain(spelt_out).collect();
         let lengthened = is_shortened(&self.case) && !is_shortened(candidate);

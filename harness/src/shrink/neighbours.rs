@@ -1,17 +1,12 @@
 //! Drops the neighbours that a failure does not need, and simplifies the others.
 
 use crate::edit::Edit;
-use convict_core::neighbour::{Broadcast, Fill, Number};
+use convict_core::neighbour::{Extent, Fill, Kind, Number, Other};
 use convict_core::schema::Form;
-use convict_core::{Case, Data, Neighbour, Recipe};
+use convict_core::{Case, Dynamic, Neighbour};
 
 pub fn candidates(case: &Case) -> Vec<Case> {
-    // Literal data has a list for each constant, so it cannot outlive a neighbour.
-    let base = case.with(|case| {
-        if matches!(case.data, Data::Literal(_)) && case.has_neighbours() {
-            case.data = Data::Recipe(Recipe::Ints, 1);
-        }
-    });
+    let base = if case.has_neighbours() { case.with(Case::forget_literal) } else { return vec![] };
     let mut candidates = vec![base.with(|case| (case.before, case.after) = (vec![], vec![]))];
     // An optimiser does the same, and the bug may be in the node that it gets.
     if base.op().schema().form == Form::Sliding {
@@ -35,11 +30,6 @@ fn simpler(neighbour: &Neighbour) -> Vec<Neighbour> {
             .flat_map(|nth| [set(nth, plain), set(nth, plain + (numbers[nth] - plain).signum())])
             .collect()
     };
-    let smaller = |Broadcast(axes): &Broadcast| {
-        let without = |nth: usize| axes.iter().enumerate().map(|(other, &full)| full && other != nth).collect();
-        let shorter = [vec![], axes.iter().skip(1).copied().collect()];
-        shorter.into_iter().chain((0..axes.len()).map(without)).map(Broadcast).collect::<Vec<_>>()
-    };
     match neighbour {
         Neighbour::Pad { pads, fill } => {
             let fills = [Fill::Constant(None), Fill::Edge].map(|fill| Neighbour::Pad { pads: pads.clone(), fill });
@@ -49,19 +39,36 @@ fn simpler(neighbour: &Neighbour) -> Vec<Neighbour> {
                 .collect()
         }
         // Many rewrites take any elementwise neighbour, and Add stands for them all.
-        Neighbour::Mul(broadcast) => [Broadcast(vec![]), broadcast.clone()]
-            .map(Neighbour::Add)
-            .into_iter()
-            .chain(smaller(broadcast).into_iter().map(Neighbour::Mul))
-            .collect(),
-        Neighbour::Add(broadcast) => smaller(broadcast).into_iter().map(Neighbour::Add).collect(),
-        Neighbour::BatchNormalization { .. } => vec![Neighbour::BatchNormalization { epsilon: Number::new(1e-5) }],
-        &Neighbour::Clip { min, max } => vec![Neighbour::Clip { min: None, max }, Neighbour::Clip { min, max: None }],
+        Neighbour::Binary(kind, other) => {
+            let adds = [Other::default(), other.clone()].map(|other| Neighbour::Binary(Kind::Add, other));
+            let mul = (*kind == Kind::Div).then(|| Neighbour::Binary(Kind::Mul, other.clone()));
+            adds.into_iter()
+                .chain(mul)
+                .chain(plainer(other).into_iter().map(|other| Neighbour::Binary(*kind, other)))
+                .collect()
+        }
+        Neighbour::BatchNormalization { .. } => {
+            vec![Neighbour::RELU, Neighbour::BatchNormalization { epsilon: Number::new(1e-5) }]
+        }
+        &Neighbour::Clip { min, max } => {
+            vec![Neighbour::RELU, Neighbour::Clip { min: None, max }, Neighbour::Clip { min, max: None }]
+        }
         Neighbour::MaxPool { dilations } => {
             nearer(dilations, 1).into_iter().map(|dilations| Neighbour::MaxPool { dilations }).collect()
         }
-        Neighbour::Relu => vec![],
+        Neighbour::Unary(_) | Neighbour::LeakyRelu { .. } => vec![Neighbour::RELU],
+        Neighbour::Output => vec![],
     }
+}
+
+fn plainer(other: &Other) -> Vec<Other> {
+    let with = |nth: usize, extent| [&other.axes[..nth], &[extent], &other.axes[nth + 1..]].concat();
+    let each = (0..other.axes.len())
+        .flat_map(|nth| [with(nth, Extent::One), with(nth, Extent::Full), with(nth, Extent::WidensTo(2))]);
+    let shapes = [vec![], other.axes.iter().skip(1).copied().collect()].into_iter().chain(each);
+    let inputs = [None, Some(Dynamic::None), Some(Dynamic::Batch)].map(|input| Other { input, ..other.clone() });
+    let shapes = shapes.map(|axes| Other { axes, ..other.clone() });
+    inputs.into_iter().chain([Other { first: false, ..other.clone() }]).chain(shapes).collect()
 }
 
 /// Orders the forms of a neighbour from simple to complicated.
@@ -72,11 +79,22 @@ pub fn weight(neighbour: &Neighbour) -> i64 {
             pads.iter().map(|pad| pad.abs()).sum::<i64>()
                 + count(&[*fill != Fill::Constant(None), *fill == Fill::Reflect])
         }
-        Neighbour::Add(Broadcast(axes)) => axes.len() as i64 + count(axes),
-        Neighbour::Mul(Broadcast(axes)) => 1 + axes.len() as i64 + count(axes),
-        Neighbour::BatchNormalization { epsilon } => (*epsilon != Number::new(1e-5)).into(),
-        Neighbour::Clip { min, max } => count(&[min.is_some(), max.is_some()]),
+        Neighbour::Binary(kind, Other { axes, input, first }) => {
+            let extent = |extent: &Extent| match *extent {
+                Extent::One => 1,
+                Extent::Full => 2,
+                Extent::Widens => 3,
+                Extent::WidensTo(extent) => 1 + extent,
+            };
+            let declared = [Dynamic::None, Dynamic::Batch, Dynamic::All].map(|least| *input >= Some(least));
+            axes.iter().map(extent).sum::<i64>()
+                + count(&declared)
+                + count(&[*first, *kind != Kind::Add, *kind == Kind::Div])
+        }
+        Neighbour::BatchNormalization { epsilon } => 1 + i64::from(*epsilon != Number::new(1e-5)),
+        Neighbour::Clip { min, max } => 1 + count(&[min.is_some(), max.is_some()]),
         Neighbour::MaxPool { dilations } => dilations.iter().sum(),
-        Neighbour::Relu => 0,
+        Neighbour::Unary(Kind::Relu) | Neighbour::Output => 0,
+        Neighbour::Unary(_) | Neighbour::LeakyRelu { .. } => 1,
     }
 }

@@ -5,8 +5,9 @@ use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, Features, of_axis};
 use crate::judge::Subject;
 use crate::signature::{Qualifier, Trigger, Word};
+use convict_core::neighbour::Kind;
 use convict_core::oracle::{Axis, Plan};
-use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Neighbour, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Neighbour, Operand, Recipe};
 
 /// The valid cases nearest to `subject` that lack `word`, best first. They keep as much of `keep` as they can.
 pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Vec<Case> {
@@ -94,14 +95,14 @@ fn swaps(case: &Case) -> Vec<Case> {
     let (groups, channels, filters) = counts(case);
     let data = Recipe::ALL.iter().flat_map(|&recipe| [seed, 0].map(|seed| Data::Recipe(recipe, seed)));
     let mut swaps: Vec<Case> = data.map(|data| case.with(|case| case.data = data)).collect();
-    swaps.extend(DType::ALL.iter().map(|&dtype| case.with(|case| case.dtype = dtype)));
+    swaps.extend(DType::ALL.iter().map(|&dtype| case.with(|case| case.set_type(dtype))));
     swaps.push(case.with(|case| case.set_channels(groups, channels + 1, filters)));
     swaps.extend((0..case.rank()).map(|keep| {
         case.with(|case| (0..case.rank()).rev().filter(|&axis| axis != keep).for_each(|axis| case.remove_axis(axis)))
     }));
     let multiply = |neighbour: &mut Neighbour| {
-        if let Neighbour::Add(constant) = neighbour {
-            *neighbour = Neighbour::Mul(constant.clone());
+        if let Neighbour::Binary(kind @ Kind::Add, _) = neighbour {
+            *kind = Kind::Mul;
         }
     };
     swaps.push(case.with(|case| case.before.iter_mut().for_each(multiply)));
@@ -144,6 +145,7 @@ fn negations(case: &Case, qualifier: Qualifier) -> Vec<Case> {
         Qualifier::PadsAbsent => spelt_out(Attr::Pads, vec![0; 2 * rank]),
         Qualifier::KernelShapeAbsent => spelt_out(Attr::KernelShape, case.node.kernel().unwrap_or(&[]).to_vec()),
         Qualifier::Float32 => vec![case.with(|case| case.dtype = DType::F16)],
+        Qualifier::WholeIsa => vec![case.with(|case| case.isa = Isa::Avx2)],
         Qualifier::StaticShape => vec![case.with(|case| case.dynamic = Dynamic::Batch)],
     }
 }

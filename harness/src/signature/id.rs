@@ -15,7 +15,10 @@ impl Signature {
     pub fn id_with(&self, trigger: &Trigger) -> String {
         let (target, verdict) = (&self.target, self.symptom.verdict);
         let hashed = match self.symptom.heading() {
-            Some(heading) => format!("{target}\n{verdict}\n\n{}", heading.join("\n")),
+            Some(mut heading) => {
+                heading.extend(trigger.names().into_iter().filter(|_| self.symptom.rule.is_some()));
+                format!("{target}\n{verdict}\n\n{}", heading.join("\n"))
+            }
             None => {
                 let large = trigger.has(Qualifier::Large.into()).then(|| Qualifier::Large.to_string());
                 let words: Vec<String> = large.into_iter().chain(trigger.features.essential().names()).collect();

@@ -1,6 +1,6 @@
 //! How a failure looks from outside.
 
-use crate::explain::{self, SWALLOWED, UNWRITTEN};
+use crate::explain::{self, SATURATED, SWALLOWED, UNWRITTEN};
 use crate::features::Feature;
 use crate::judge::{self, Class, Kind, Subject, Verdict};
 use crate::run::{Observed, Target};
@@ -152,7 +152,7 @@ impl Symptom {
             let mut misreadings = explain::misreadings(&observed.repro.subject, answer);
             let holds = holds(observed, answer);
             misreadings.retain(|misreading| misreading != UNWRITTEN && holds != Holds::Poison);
-            symptom.holds = Some(holds);
+            symptom.holds = Some(if misreadings == [SATURATED] { Holds::Other } else { holds });
             (symptom.misreadings, symptom.kernel) = (Some(misreadings), answer.kernel.clone());
         } else if judgement.swallowed_error {
             symptom.misreadings = Some(vec![SWALLOWED.into()]);
@@ -172,10 +172,19 @@ impl Symptom {
         self.misreadings.iter().flatten().any(|misreading| misreading == SWALLOWED)
     }
 
-    /// Whether the rule, the reading or the swallowed error says all that the case must have.
+    /// Whether it is the documented saturation of integer kernels, which is one finding whatever reaches it.
+    pub fn is_saturation(&self) -> bool {
+        self.misreadings.iter().flatten().any(|misreading| misreading == SATURATED)
+    }
+
+    /// Whether the rule, the reading, the saturation or the swallowed error says all that the case must have.
     pub fn is_its_own_trigger(&self) -> bool {
         let about_validity = self.rule.is_some() || self.holds == Some(Holds::Nothing);
-        about_validity || self.reading.is_some() || self.unrepeatable || self.late && self.is_swallowed_error()
+        about_validity
+            || self.is_saturation()
+            || self.reading.is_some()
+            || self.unrepeatable
+            || self.late && self.is_swallowed_error()
     }
 
     /// Whether another bug is unlikely to look like this.
@@ -203,10 +212,12 @@ impl Symptom {
     }
 
     /// A bug is the same bug on a node that rests on a reading, where it is only called `ambiguous`.
-    /// An empty window is the exception, since there the question is whether to answer at all.
+    /// An empty window is an exception, since there the question is whether to answer at all. So are those about rounding.
     fn admits_verdict(&self, other: &Self) -> bool {
         let excused = matches!(self.verdict, Verdict::Wrong | Verdict::RefusesValid)
-            && other.reading.is_some_and(|reading| reading != Reading::EmptyWindow);
+            && other
+                .reading
+                .is_some_and(|reading| ![Reading::EmptyWindow, Reading::Tie, Reading::NarrowSum].contains(&reading));
         (self.verdict, self.reading) == (other.verdict, other.reading) || excused
     }
 
@@ -214,6 +225,9 @@ impl Symptom {
         // Any answer to an invalid node is one finding, and so is any that departs from one reading.
         if self.rule.is_some() || self.reading.is_some() || self.holds == Some(Holds::Nothing) {
             return true;
+        }
+        if self.is_saturation() || other.is_saturation() {
+            return self.is_saturation() == other.is_saturation();
         }
         // One misreading can give a wrong shape here and a wrong value there.
         if self.is_explained() {
@@ -281,6 +295,7 @@ impl Symptom {
             }
             Self { rule: Some(rule), signal, .. } => [rule.to_string()].into_iter().chain(signal.clone()).collect(),
             Self { reading: Some(reading), .. } => [reading.to_string()].into_iter().chain(refused).collect(),
+            _ if self.is_saturation() => vec![SATURATED.into()],
             Self { holds: Some(Holds::Nothing), .. } => vec!["an empty tensor in place of an error".into()],
             Self { text, .. } => vec![text.as_ref()?.shown.clone()],
         })
@@ -294,10 +309,12 @@ fn holds(observed: &Observed, answer: &Answer) -> Holds {
     let Subject { case, profile, .. } = &*observed.repro.subject;
     let extreme =
         [Feature::Lowest, Feature::Highest, Feature::NonFiniteWeights].iter().any(|&one| profile.all.has(one));
-    let (dtype, poison) = (case.dtype, case.dtype.read(&[POISON; 8], 0));
+    let (dtype, poison) = (case.output_type(), case.output_type().read(&[POISON; 8], 0));
     let of_element = |&position: &i64| {
         let value = answer.values[answer.find(position)?];
         Some(match value {
+            // The ends of a quantised range are ordinary values.
+            _ if case.quantisation.is_some() && dtype.is_8_bit() => Holds::Other,
             0.0 => Holds::Zero,
             _ if value.is_nan() => Holds::Nan,
             _ if value.is_infinite() => Holds::Infinity,

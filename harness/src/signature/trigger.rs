@@ -3,7 +3,7 @@
 use crate::edit::Edit;
 use crate::features::{Feature, Features};
 use crate::judge::Subject;
-use convict_core::{Attr, DType, Dynamic, Neighbour};
+use convict_core::{Attr, DType, Dynamic, Isa, Neighbour};
 
 convict_core::named_enum! {
     /// The words of a trigger besides its features: mostly what the case must lack, and remainders.
@@ -29,6 +29,7 @@ convict_core::named_enum! {
         KernelShapeAbsent = "kernel_shape absent",
         Float32 = "float32",
         StaticShape = "static shape",
+        WholeIsa = "an instruction set beyond AVX2, such as VNNI",
     }
 }
 
@@ -59,6 +60,7 @@ impl Qualifier {
             Self::KernelShapeAbsent => absent(Attr::KernelShape),
             Self::Float32 => case.dtype == DType::F32,
             Self::StaticShape => case.dynamic == Dynamic::None,
+            Self::WholeIsa => case.quantisation.is_some() && case.isa < Isa::Avx2,
         }
     }
 

@@ -127,7 +127,7 @@ pub const KEPT_OUTPUTS: usize = 64;
 impl Behaviour {
     pub fn new(target: &Target, observed: &Observed, position: Option<i64>) -> Self {
         let (answer, judgement) = (observed.answer(), &observed.judgement);
-        let dtype = observed.repro.then_case().unwrap_or(observed.repro.case()).dtype;
+        let dtype = observed.repro.then_case().unwrap_or(observed.repro.case()).output_type();
         let whole = answer.filter(|answer| answer.positions.is_none());
         let at = answer.zip(position).and_then(|(answer, position)| Some((answer, answer.find(position)?)));
         Self {

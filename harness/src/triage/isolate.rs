@@ -30,7 +30,10 @@ pub fn signature(
     let (Signature { target, op, mut symptom, .. }, minimal) = (form.signature.clone(), &form.repro);
     let sign = |symptom, trigger| Ok(Signature::new(target, op, symptom, trigger));
     if symptom.is_its_own_trigger() {
-        return sign(symptom, Trigger::default());
+        // A runtime may check a rule in some surroundings only. The shrink has taken out those that it could.
+        let all = minimal.subject.profile.all;
+        let needed = if symptom.rule.is_some() { all.surroundings() } else { Features::default() };
+        return sign(symptom, Trigger::of_features(needed, all));
     }
     if minimal.subject.is_large() {
         let trigger = of_large_case(minimal, form.boundary.as_ref());
@@ -186,7 +189,8 @@ fn with_qualifiers(trials: &mut Trials, trigger: Trigger, witnesses: &[Repro], s
 /// A large run takes seconds, so its words are those that the shrink tried to take out and could not.
 pub fn of_large_case(repro: &Repro, boundary: Option<&Boundary>) -> Trigger {
     // These are only what makes a huge node cheap.
-    let means = [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::Dynamic, Feature::Lowest];
+    let means =
+        [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::LongKernel, Feature::Dynamic, Feature::Lowest];
     let features = repro.subject.profile.all.without_thresholds().essential() - means.into_iter().collect();
     match boundary.and_then(Boundary::threshold) {
         Some(threshold) => {

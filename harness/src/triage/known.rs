@@ -48,14 +48,14 @@ impl Listed {
 }
 
 impl ListedForm {
-    fn was_seen_on(&self, cpu: Cpu) -> bool {
-        self.cpus.is_empty() || self.cpus.contains(&cpu)
+    fn was_seen_on(&self, target: &Target) -> bool {
+        self.cpus.is_empty() || self.cpus.contains(&target.cpu_for(self.repro.case()))
     }
 
     /// Whether its case would fail on `target` if nobody had mended it. An older release may never have had the bug.
     fn is_expected_on(&self, target: &Target) -> bool {
         let is_older = |version: &String| version_key(target.version()) < version_key(version);
-        self.was_seen_on(target.cpu) && (is_own_build(target) || !self.version.as_ref().is_some_and(is_older))
+        self.was_seen_on(target) && (is_own_build(target) || !self.version.as_ref().is_some_and(is_older))
     }
 }
 
@@ -147,7 +147,7 @@ impl Triage {
                 break (observed, today);
             }
         };
-        let contradicted = today.is_some() && listed.was_seen_on(target.cpu);
+        let contradicted = today.is_some() && listed.was_seen_on(target);
         self.forms[nth].state = if contradicted { State::Void } else { State::Dormant };
         if let Some(failure) = Failure::of(&observed, target) {
             self.follow_up(trials, &failure)?;

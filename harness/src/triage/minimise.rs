@@ -7,7 +7,7 @@ use crate::run::Worker;
 use crate::shrink::{Freedom, Shrinker, Step};
 use crate::signature::Symptom;
 use anyhow::Result;
-use convict_core::{Case, Data, Recipe};
+use convict_core::Case;
 
 pub struct Minimal {
     pub failure: Failure,
@@ -94,10 +94,7 @@ pub fn node_alone(trials: &mut Trials, chain: &Failure) -> Result<Option<Failure
     }
     let node = case.with(|case| {
         (case.before, case.after) = (vec![], vec![]);
-        // Literal data has a list for each constant, so it cannot outlive a neighbour.
-        if matches!(case.data, Data::Literal(_)) {
-            case.data = Data::Recipe(Recipe::Ints, 1);
-        }
+        case.forget_literal();
     });
     let Trial::Fails(node) = trials.run(&node.into(), verdict)? else { return Ok(None) };
     let answered_alike = node.symptom().verdict == verdict && chain.symptom().text.is_none();

@@ -50,11 +50,10 @@ fn an_absent_attribute_differs_from_its_default() {
 #[test]
 fn a_model_reads_back_as_the_node_and_data_that_were_written() {
     for original in generated(Tier::Small, 2000) {
-        let tensors = original.tensors();
-        let encode = |case: &Case, slot: usize| tensors[slot].encode(case.dtype, &Source::of(case, slot));
-        let input = |slot: usize| {
-            onnx::tensor("", tensors[slot].onnx_type(original.dtype), &tensors[slot].shape, encode(&original, slot))
-        };
+        let tensors = original.model_tensors();
+        let encode = |case: &Case, slot: usize| tensors[slot].encode(&Source::of(case, slot));
+        let input =
+            |slot: usize| onnx::tensor("", tensors[slot].dtype.onnx(), &tensors[slot].shape, encode(&original, slot));
         let fed = (0..tensors.len()).filter(|&slot| tensors[slot].fed);
         let inputs: Vec<_> = fed.map(|slot| onnx::read_tensor(&input(slot)).unwrap()).collect();
         let read = onnx::case_from(&onnx::read_model(&onnx::model(&[&original])).unwrap(), &inputs)
@@ -64,6 +63,7 @@ fn a_model_reads_back_as_the_node_and_data_that_were_written() {
             (&read.node, &read.x, read.opset, read.dtype),
             (&original.node, &original.x, original.opset, original.dtype)
         );
+        assert_eq!(onnx::model(&[&read]), onnx::model(&[&original]), "{original}");
         assert!(read.neighbours().map(Neighbour::kind).eq(original.neighbours().map(Neighbour::kind)));
         (0..tensors.len()).for_each(|slot| assert_eq!(encode(&read, slot), encode(&original, slot), "{original}"));
     }

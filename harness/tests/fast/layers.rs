@@ -5,8 +5,7 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-const CORE: &str =
-    "random answer dtype schema recipe neighbour case geometry probes tensor data oracle limits line onnx";
+const CORE: &str = "random answer dtype dynamic schema recipe neighbour quantisation case geometry probes tensor data oracle limits line onnx";
 const BACKENDS: &str = "cost protocol process adapter package spec setup runtimes registry worker supervisor";
 const HARNESS: &str = "edit features generate judge explain run signature shrink triage store report export inputs scan \
                        parsers campaign libfuzzer cli";

@@ -6,7 +6,8 @@ use std::process::Command;
 /// `spec` may decline so many of the cases.
 fn holds_for(spec: &str, declined: usize) {
     let cases = checkout("corpus/contract.cases");
-    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
+    let lines =
+        Sandbox::new().convict_with("run --json --timeout 60s -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
     let agreeing = lines.iter().filter(|line| line["verdict"] == "agrees").count();
     assert!(agreeing + declined >= lines.len() && lines.len() > 20, "{spec} declines too much: {lines:#?}");
     for line in &lines {

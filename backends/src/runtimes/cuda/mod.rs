@@ -15,7 +15,8 @@ use crate::protocol::Description;
 use crate::spec::{Export, Purpose, Runtime, Setting, Spec, choice};
 use anyhow::Result;
 use convict_core::answer::Usage;
-use convict_core::{Answer, Case, DType, Op};
+use convict_core::case::{MAX_ELEMENTS, Value};
+use convict_core::{Answer, Attr, Case, DType, Op, volume};
 use faults::Faults;
 use geometry::Geometry;
 use launch::{Arguments, Kernel, Launch};
@@ -165,8 +166,17 @@ impl Adapter for Kernels {
     }
 
     fn declines(&mut self, case: &Case) -> Option<String> {
-        if !Op::CORE.contains(&case.op()) || case.has_neighbours() {
+        if !Op::CORE.contains(&case.op()) || case.has_neighbours() || case.quantisation.is_some() {
             return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
+        }
+        let is_huge = |value: &Value| match value {
+            Value::Int(number) => number.unsigned_abs() > MAX_ELEMENTS as u64,
+            Value::Ints(numbers) => numbers.iter().any(|number| number.unsigned_abs() > MAX_ELEMENTS as u64),
+            Value::Text(_) => false,
+        };
+        let mut spans = case.node.kernel().unwrap_or(&[]).iter().zip(case.node.ints(Attr::Dilations).unwrap_or(&[]));
+        if case.node.attrs.values().any(is_huge) || spans.any(|(&a, &b)| volume(&[a, b]) > MAX_ELEMENTS) {
+            return Some("the kernels take attributes of up to 2^40".into());
         }
         (case.x.len() > 5).then(|| "the kernels take up to three spatial axes".into())
     }

@@ -76,6 +76,10 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: emulator::install,
     isa_environment: onednn_environment,
     footprint,
+    documented_limit: |case, _| {
+        let has_no_rank = case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank);
+        has_no_rank.then_some("OpenVINO's plugins take no input of undeclared rank")
+    },
     check: |spec| {
         let lowers = spec.family(PROPERTIES.key).iter().any(|(key, _)| key == PRECISION_HINT);
         ensure!(!lowers, "give {PRECISION_HINT} as the option precision, so that the verdicts allow for it");

@@ -8,7 +8,6 @@ use crate::runtimes::load;
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Context, Result, anyhow, ensure};
-use convict_core::tensor::Role;
 use convict_core::{Answer, Case, DType, Op, join, onnx};
 use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, PropertyKey, RwPropertyKey, Tensor};
 use std::collections::HashMap;
@@ -77,12 +76,10 @@ impl Adapter for OpenVino {
         let mut buffers = Vec::new();
         let mut request = poisoning(!huge, || compiled.create_infer_request())?;
         for (nth, job) in jobs.iter().enumerate() {
-            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
-                let mut buffer = job.input(slot)?;
-                let own = if tensor.role == Role::Indices { ElementType::I64 } else { element_type(job.case.dtype) };
-                let lent = lend(own, &tensor.shape, &mut buffer)?;
+            for (tensor, mut buffer) in job.graph_inputs()? {
+                let lent = lend(element_type(tensor.dtype), &tensor.shape, &mut buffer)?;
                 buffers.push(buffer);
-                request.set_tensor(&(onnx::prefix(nth, jobs.len()) + tensor.name), &lent)?;
+                request.set_tensor(&(onnx::prefix(nth, jobs.len()) + &tensor.name), &lent)?;
             }
         }
         poisoning(!huge, || request.infer())?;
@@ -90,7 +87,9 @@ impl Adapter for OpenVino {
         let one = |(nth, job): (usize, &Job)| {
             let prefix = onnx::prefix(nth, jobs.len());
             let kernel = kernels.iter().find(|(node, _)| node.starts_with(&prefix)).map(|(_, kernel)| kernel.clone());
-            Ok(vec![Answer { kernel, ..answer(&request, job, &prefix)? }])
+            let mut answers = answers(&request, job, &prefix)?;
+            answers[0].kernel = kernel;
+            Ok(answers)
         };
         jobs.iter().enumerate().map(one).collect()
     }
@@ -126,6 +125,8 @@ fn element_type(dtype: DType) -> ElementType {
         DType::BF16 => ElementType::Bf16,
         DType::U8 => ElementType::U8,
         DType::I8 => ElementType::I8,
+        DType::I32 => ElementType::I32,
+        DType::I64 => ElementType::I64,
     }
 }
 
@@ -144,7 +145,7 @@ fn lend(element: ElementType, shape: &[i64], buffer: &mut Buffer) -> Result<Tens
     }
 }
 
-fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Answer, Failure> {
+fn answers(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer>, Failure> {
     let fetch = |name: &str, wanted: ElementType| {
         let tensor = request.get_tensor(&format!("{prefix}{name}"))?;
         match tensor.get_element_type()? {
@@ -156,9 +157,9 @@ fn answer(request: &InferRequest, job: &Job, prefix: &str) -> Result<Answer, Fai
         let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
         Ok(Output { shape: shape.get_dimensions(), bytes })
     }
-    let y = fetch("y", element_type(job.case.dtype))?;
-    let indices = job.case.node.indices.then(|| fetch("indices", ElementType::I64)).transpose()?;
-    Ok(job.answer(view(&y)?, indices.as_ref().map(view).transpose()?))
+    let outputs = job.case.outputs().into_iter().map(|(name, dtype)| fetch(name, element_type(dtype)));
+    let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+    Ok(job.answers(&outputs.iter().map(view).collect::<Result<Vec<_>, _>>()?))
 }
 
 impl From<InferenceError> for Failure {

@@ -82,7 +82,11 @@ impl Ort {
     }
 
     fn lacks(&mut self, op: Op, opset: i64, dtype: DType) -> Option<String> {
-        match self.run(&[Job::new(Case { opset, dtype, ..Case::plain(op, 2) }, None).ok()?]) {
+        let mut plain = Case { opset, dtype, ..Case::plain(op, 2) };
+        if op.schema().integer {
+            plain.quantise(dtype);
+        }
+        match self.run(&[Job::new(plain, None).ok()?]) {
             Err(Failure::Unsupported(why)) => Some(why),
             _ => None,
         }
@@ -104,7 +108,7 @@ impl Adapter for Ort {
 
     /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
     fn declines(&mut self, case: &Case) -> Option<String> {
-        let key = (case.op(), case.opset, case.dtype);
+        let key = (case.op(), case.opset, case.node_type());
         if let Some(why) = self.engine.declines(case) {
             return Some(why);
         }
@@ -115,8 +119,11 @@ impl Adapter for Ort {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
+        // Each node of a QDQ model may have a kernel, where the one that they are fused into has none.
+        let may_be_fused =
+            |text: &str| text.contains(NO_KERNEL) || is_not_run(text) && jobs.len() == 1 && jobs[0].case.is_qdq();
         self.engine.run(jobs).map_err(|failure| match failure {
-            Failure::Refused(text) | Failure::Unsupported(text) if text.contains(NO_KERNEL) => {
+            Failure::Refused(text) | Failure::Unsupported(text) if may_be_fused(&text) => {
                 if self.has_no_kernel_unoptimised(jobs) { Failure::Unsupported(text) } else { Failure::Refused(text) }
             }
             Failure::Refused(text) if is_not_run(&text) => Failure::Unsupported(text),

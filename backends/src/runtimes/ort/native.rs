@@ -8,7 +8,6 @@ use crate::runtimes::{cuda, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Result, anyhow};
-use convict_core::tensor::Role;
 use convict_core::{Answer, Case, DType, onnx, volume};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
@@ -97,13 +96,8 @@ impl Adapter for Native {
         let mut session = self.session(&cases)?;
         let mut buffers = Vec::new();
         for (nth, job) in jobs.iter().enumerate() {
-            for (slot, tensor) in job.case.tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed) {
-                buffers.push((
-                    onnx::prefix(nth, jobs.len()) + tensor.name,
-                    (tensor.role != Role::Indices).then_some(job.case.dtype),
-                    tensor.shape,
-                    job.input(slot)?,
-                ));
+            for (tensor, buffer) in job.graph_inputs()? {
+                buffers.push((onnx::prefix(nth, jobs.len()) + &tensor.name, tensor.dtype, tensor.shape, buffer));
             }
         }
         let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
@@ -111,17 +105,19 @@ impl Adapter for Native {
         let outputs = poisoning(true, || session.run(inputs))?;
         let answer = |(nth, job): (usize, &Job)| {
             let prefix = onnx::prefix(nth, jobs.len());
-            let y = output(&outputs, &format!("{prefix}y"), job.case.dtype.bytes())?;
-            let indices =
-                job.case.node.indices.then(|| output(&outputs, &format!("{prefix}indices"), 8)).transpose()?;
-            Ok(vec![job.answer(y, indices)])
+            let own = job
+                .case
+                .outputs()
+                .into_iter()
+                .map(|(name, dtype)| output(&outputs, &format!("{prefix}{name}"), dtype.bytes()));
+            Ok(job.answers(&own.collect::<Result<Vec<_>, _>>()?))
         };
         jobs.iter().enumerate().map(answer).collect()
     }
 }
 
-/// `buffer` as a tensor of `dtype`, or else of int64, without a copy.
-fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
+/// `buffer` as a tensor of `dtype`, without a copy.
+fn lend<'a>(dtype: DType, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<SessionInputValue<'a>> {
     fn typed<'a, T: PrimitiveTensorElementType + std::fmt::Debug + 'static>(
         shape: &[i64],
         buffer: &'a mut Buffer,
@@ -130,7 +126,7 @@ fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort:
         // SAFETY: the buffer is aligned, holds exactly this shape of `T`, and is borrowed for as long as the tensor.
         Ok(unsafe { TensorRefMut::<T>::from_raw(MemoryInfo::default(), data, shape) }?.into())
     }
-    let Some(dtype) = dtype else { return typed::<i64>(shape, buffer) };
+
     match dtype {
         DType::F32 => typed::<f32>(shape, buffer),
         DType::F64 => typed::<f64>(shape, buffer),
@@ -138,6 +134,8 @@ fn lend<'a>(dtype: Option<DType>, shape: &[i64], buffer: &'a mut Buffer) -> ort:
         DType::BF16 => typed::<half::bf16>(shape, buffer),
         DType::U8 => typed::<u8>(shape, buffer),
         DType::I8 => typed::<i8>(shape, buffer),
+        DType::I32 => typed::<i32>(shape, buffer),
+        DType::I64 => typed::<i64>(shape, buffer),
     }
 }
 

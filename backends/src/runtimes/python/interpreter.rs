@@ -100,9 +100,8 @@ impl Interpreter {
         let mut blob = onnx::model(&jobs.iter().map(|job| &job.case).collect::<Vec<_>>());
         let (model, mut inputs) = (blob.len(), Vec::new());
         for job in jobs {
-            for (slot, tensor) in job.case.tensors().iter().enumerate().filter(|(_, tensor)| tensor.fed) {
-                let (buffer, kind) = (job.input(slot)?, tensor.onnx_type(job.case.dtype));
-                inputs.push(json!({"type": kind, "shape": *tensor.shape, "bytes": buffer.len()}));
+            for (tensor, buffer) in job.graph_inputs()? {
+                inputs.push(json!({"type": tensor.dtype.onnx(), "shape": *tensor.shape, "bytes": buffer.len()}));
                 blob.extend_from_slice(&buffer);
             }
         }
@@ -127,8 +126,7 @@ impl Adapter for Interpreter {
 
     fn declines(&mut self, case: &Case) -> Option<String> {
         let outputs = case.plan().map_or(0, |plan| cost::output_bytes(case, &plan));
-        let inputs =
-            case.tensors().iter().map(|tensor| tensor.elements() as u64 * case.dtype.bytes() as u64).sum::<u64>();
+        let inputs = case.tensors().iter().map(|tensor| tensor.bytes()).sum::<u64>();
         (inputs.max(outputs) > MOST_BYTES)
             .then(|| "a Python backend takes tensors of up to 256 MiB".into())
             .or_else(|| (self.also_declines)(case))
@@ -168,8 +166,8 @@ fn answers(jobs: &[Job], shapes: &[Vec<i64>], mut blob: &[u8]) -> Option<Vec<Vec
         Some(Output { shape, bytes: blob.split_off(..volume(shape) as usize * width)? })
     };
     let answer = |job: &Job| {
-        let y = next(job.case.dtype.bytes())?;
-        Some(vec![job.answer(y, if job.case.node.indices { Some(next(8)?) } else { None })])
+        let outputs = job.case.outputs().into_iter().map(|(_, dtype)| next(dtype.bytes()));
+        Some(job.answers(&outputs.collect::<Option<Vec<_>>>()?))
     };
     jobs.iter().map(answer).collect()
 }

@@ -6,7 +6,7 @@
 use convict_core::data::Source;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::schema::Reduce;
-use convict_core::{Attr, Case, Op};
+use convict_core::{Attr, Case};
 
 /// The arguments of the call, each with one value for each spatial axis.
 #[derive(serde::Serialize)]
@@ -19,20 +19,6 @@ pub struct Arguments {
     pub ceil_mode: bool,
 }
 
-/// The strides, in elements, of a dense tensor. libtorch tells its layout from them, even on axes of extent 1.
-pub fn strides(shape: &[i64], channels_last: bool) -> Vec<i64> {
-    let mut order: Vec<usize> = (0..shape.len()).collect();
-    if channels_last && shape.len() > 1 {
-        order[1..].rotate_left(1);
-    }
-    let mut strides = vec![0; shape.len()];
-    order.iter().rev().fold(1, |stride, &axis| {
-        strides[axis] = stride;
-        stride * shape[axis].max(1)
-    });
-    strides
-}
-
 /// The arguments for `case`, or why it has no faithful mapping.
 pub fn arguments(case: &Case) -> Result<Arguments, String> {
     let (node, rank) = (&case.node, case.x.len().saturating_sub(2));
@@ -40,10 +26,14 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
     if case.has_neighbours() {
         return Err("libtorch runs each call by itself, so it has nothing to fuse".into());
     }
-    // Whether libtorch has a counterpart of a rule has been worked out for these three only.
-    if !Op::CORE.contains(&case.op()) && !case.plan().is_ok_and(|plan| plan.unsettled.is_none()) {
-        return Err("only a settled, valid node of this operator is mapped".into());
+    if case.quantisation.is_some() {
+        return Err("libtorch's quantised operators are not mapped".into());
     }
+    if case.plan().is_ok_and(|plan| plan.unsettled.is_some()) {
+        return Err("a node that rests on a reading is not mapped".into());
+    }
+    // The call for MaxUnpool takes the output's size and no window, and none takes an output_shape.
+    let is_stated = explicit && schema.reduce != Reduce::Scatter && node.ints(Attr::OutputShape).is_none();
     let list = |attr, len, default| node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
     let pads = match Plan::new(case) {
         Ok(plan) => plan.axes.iter().map(|a| a.pad_begin).chain(plan.axes.iter().map(|a| a.pad_end)).collect(),
@@ -57,8 +47,10 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
             | Rule::Channels
             | Rule::Filters
             | Rule::Bias
-            | Rule::NegativeOutput,
-        ) if explicit => list(Attr::Pads, 2 * rank, 0),
+            | Rule::OutputPaddingSize
+            | Rule::NegativeOutput
+            | Rule::OutputOverflow,
+        ) if is_stated => list(Attr::Pads, 2 * rank, 0),
         Err(rule) => return Err(format!("libtorch has no counterpart of the rule `{rule}`")),
     };
     let kernel = node.kernel().unwrap_or(&case.x[case.x.len() - rank..]).to_vec();

@@ -3,6 +3,7 @@
 #[path = "../../../torch/src/abi.rs"]
 mod abi;
 pub(super) mod bridge;
+mod layout;
 mod mapping;
 
 use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
@@ -14,7 +15,10 @@ use crate::setup;
 use crate::spec::{DEVICE, Export, Runtime, Spec};
 use abi::{Call, Callback, Function, Reply, View};
 use anyhow::{Context, Result, bail, ensure};
-use convict_core::{Answer, Attr, Case, Isa, Op, unravel, volume};
+use convict_core::tensor::Tensor;
+use convict_core::{Answer, Attr, Case, Hint, Isa, Op, unravel, volume};
+use layout::Layout;
+use libloading::os::unix::Library;
 use std::ffi::c_void;
 use std::path::Path;
 
@@ -84,17 +88,31 @@ pub static RUNTIME: Runtime = Runtime {
 /// The call that the exported script makes.
 fn export_context(_: &Spec, case: &Case) -> Result<serde_json::Value> {
     let call = mapping::arguments(case).map_err(anyhow::Error::msg)?;
-    Ok(serde_json::json!({ "call": call, "strides": mapping::strides(&case.x, case.channels_last) }))
+    let strides = |(slot, tensor): (usize, Tensor)| {
+        let strides = Layout::of(case, slot).strides(&tensor.shape);
+        let is_plain = strides == Layout::default().strides(&tensor.shape);
+        serde_json::json!({ "strides": strides, "is_plain": is_plain })
+    };
+    let layouts: Vec<_> = case.tensors().into_iter().enumerate().map(strides).collect();
+    Ok(serde_json::json!({ "call": call, "layouts": layouts, "onednn": !case.hints.contains(&Hint::NoOneDnn) }))
 }
 
 fn isa_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
-    let capability = ("ATEN_CPU_CAPABILITY", if isa == Isa::Avx2 { "avx2" } else { "default" });
+    let capability = (
+        "ATEN_CPU_CAPABILITY",
+        match isa {
+            Isa::Sse41 => "default",
+            Isa::Avx2 => "avx2",
+            _ => "avx512",
+        },
+    );
     onednn_environment(isa).into_iter().chain(limits_this_cpu(isa).then_some(capability)).collect()
 }
 
 type Entry = unsafe extern "C" fn(&Call, *mut c_void, Callback);
 
 struct Torch {
+    library: &'static Library,
     entry: Entry,
     version: String,
     gpu: bool,
@@ -106,8 +124,9 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     }
     let path = setup::library(spec)?;
     let folder = path.parent().context("the library has no folder")?;
+    let library = load(&path)?;
     // SAFETY: the symbol, `at::get_num_threads()`, is only looked up.
-    let is_torch = unsafe { load(&path)?.get::<*const ()>(b"_ZN2at15get_num_threadsEv") }.is_ok();
+    let is_torch = unsafe { library.get::<*const ()>(b"_ZN2at15get_num_threadsEv") }.is_ok();
     ensure!(is_torch, "{} is not libtorch_cpu", path.display());
     if spec.on_cuda() {
         load(&folder.join("libtorch_cuda.so"))?;
@@ -118,7 +137,7 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     }
     // SAFETY: the bridge was built from the same abi.rs, which its file name vouches for.
     let entry = *unsafe { load(&bridge)?.get::<Entry>(b"convict_torch_call") }?;
-    let mut torch = Torch { entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_cuda() };
+    let mut torch = Torch { library, entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_cuda() };
     torch.self_check()?;
     Ok(Box::new(torch))
 }
@@ -131,6 +150,19 @@ fn version(lib: &Path) -> Option<String> {
 }
 
 impl Torch {
+    /// What `torch.backends.mkldnn.enabled` sets. The `tch` crate has no call for it.
+    fn use_onednn(&self, enabled: bool) -> Result<()> {
+        // SAFETY: these are `at::globalContext()` and `at::Context::setUserEnabledMkldnn(bool)`, which the names spell out.
+        unsafe {
+            let context = self.library.get::<unsafe extern "C" fn() -> *mut c_void>(b"_ZN2at13globalContextEv")?;
+            let set = self
+                .library
+                .get::<unsafe extern "C" fn(*mut c_void, bool)>(b"_ZN2at7Context20setUserEnabledMkldnnEb")?;
+            set(context(), enabled);
+        }
+        Ok(())
+    }
+
     /// The bridge was compiled against one release, and libtorch promises no ABI.
     fn self_check(&mut self) -> Result<()> {
         let case = "MaxPool x=1x1x4 kernel_shape=2 strides=2 indices data=[1,5,7,3]".parse()?;
@@ -151,7 +183,8 @@ impl Adapter for Torch {
     }
 
     fn declines(&mut self, case: &Case) -> Option<String> {
-        mapping::arguments(case).err()
+        let fills_its_gaps = case.is_large() && case.hints.contains(&Hint::InputGaps);
+        mapping::arguments(case).err().or(fills_its_gaps.then(|| "a large input cannot have gaps".into()))
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
@@ -161,19 +194,19 @@ impl Adapter for Torch {
         if tensors.iter().any(|tensor| tensor.shape.len() > abi::MAX_RANK) {
             return Err(Failure::Unsupported("the bridge takes tensors of up to five axes".into()));
         }
-        let mut buffers = vec![if case.channels_last { job.input_channels_last() } else { job.input(0) }?];
-        buffers.extend((1..tensors.len()).map(|slot| job.input(slot)).collect::<Result<Vec<_>>>()?);
+        let buffers =
+            (0..tensors.len()).map(|slot| Layout::of(case, slot).build(job, slot)).collect::<Result<Vec<_>>>()?;
         let view = |slot: usize| {
-            let channels_last = slot == 0 && case.channels_last;
-            tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], &tensor.shape, channels_last))
+            tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], &tensor.shape, Layout::of(case, slot)))
         };
+        self.use_onednn(!case.hints.contains(&Hint::NoOneDnn))?;
         let padded = |values: &[i64]| std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0));
         let call = Call {
             function: match case.op() {
                 Op::MaxPool if case.node.indices => Function::MaxPoolWithIndices,
                 Op::MaxPool => Function::MaxPool,
                 Op::AveragePool => Function::AvgPool,
-                Op::Conv => Function::Conv,
+                Op::Conv | Op::QLinearConv | Op::ConvInteger => Function::Conv,
                 Op::ConvTranspose => Function::ConvTranspose,
                 Op::LpPool => Function::LpPool,
                 Op::GlobalAveragePool => Function::AdaptiveAvgPool,
@@ -204,10 +237,10 @@ impl Adapter for Torch {
     }
 }
 
-fn view(bytes: &[u8], shape: &[i64], channels_last: bool) -> View {
+fn view(bytes: &[u8], shape: &[i64], layout: Layout) -> View {
     let mut view = View { data: bytes.as_ptr(), rank: shape.len(), ..View::ABSENT };
     view.shape[..shape.len()].copy_from_slice(shape);
-    view.strides[..shape.len()].copy_from_slice(&mapping::strides(shape, channels_last));
+    view.strides[..shape.len()].copy_from_slice(&layout.strides(shape));
     view
 }
 

@@ -1,5 +1,7 @@
 //! The geometry of one spatial axis.
 
+use crate::case::FAR;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
     Explicit(i64, i64),
@@ -40,6 +42,10 @@ pub struct Taps {
     pub step: i64,
     pub first_input: i64,
     pub input_step: i64,
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 fn ceil_div(a: i64, b: i64) -> i64 {
@@ -93,7 +99,7 @@ impl Axis {
         output_padding: i64,
     ) -> Self {
         let plain = Self::new(size, kernel, stride, dilation, Padding::Valid, false);
-        let full = (size - 1) * stride + plain.span() + output_padding;
+        let full = (size - 1).saturating_mul(stride).min(FAR << 8) + plain.span() + output_padding;
         let fitted = |out: i64, upper: bool| {
             let total = full - out;
             let begin = if upper { total / 2 } else { total - total / 2 }.max(0);
@@ -102,7 +108,9 @@ impl Axis {
         let (pad_begin, pad_end) = match padding {
             Padding::Explicit(begin, end) => (begin, end),
             Padding::Valid => (0, 0),
-            Padding::SameUpper | Padding::SameLower => fitted(size * stride, padding == Padding::SameUpper),
+            Padding::SameUpper | Padding::SameLower => {
+                fitted(size.saturating_mul(stride).min(FAR << 8), padding == Padding::SameUpper)
+            }
             Padding::Fitted { out, upper } => fitted(out, upper),
         };
         Self { pad_begin, pad_end, out: full - pad_begin - pad_end, padding, transposed: true, output_padding, ..plain }
@@ -123,17 +131,17 @@ impl Axis {
         }
         // Input `i` reaches this output through tap `t` where i * stride + t * dilation = reach.
         let (reach, Self { stride, dilation, .. }) = (window + self.pad_begin, *self);
-        let step = (1..stride).find(|step| step * dilation % stride == 0).unwrap_or(stride);
+        let step = stride / gcd(stride, dilation);
         let low = ceil_div(reach - (self.size - 1) * stride, dilation).max(0);
         let high = self.kernel.min(reach.div_euclid(dilation) + 1);
         let first = (low..high.min(low + step)).find(|tap| (reach - tap * dilation) % stride == 0).unwrap_or(high);
-        let (first_input, input_step) = ((reach - first * dilation) / stride, -step * dilation / stride);
+        let (first_input, input_step) = ((reach - first * dilation) / stride, -dilation / (stride / step));
         Taps { count: ceil_div(high - first, step), first, step, first_input, input_step }
     }
 
     /// The extent of the dilated kernel.
     pub fn span(&self) -> i64 {
-        (self.kernel - 1) * self.dilation + 1
+        (self.kernel - 1).saturating_mul(self.dilation).min(FAR << 8) + 1
     }
 
     pub fn floor_formula(&self) -> i64 {
@@ -191,7 +199,7 @@ impl Axis {
         // Between the two ends a window misses the input only by stepping over it, in a pattern that repeats
         // every `dilation` windows. Past 2^20 windows this may miss one, which is then simply not judged.
         let period = if self.dilation > self.size { self.dilation.min(1 << 20) } else { 1 };
-        let period = if self.transposed { self.stride } else { period };
+        let period = if self.transposed { self.stride.min(1 << 20) } else { period };
         self.out > 0 && (empty(self.out - 1) || (0..self.out.min(period)).any(empty))
     }
 

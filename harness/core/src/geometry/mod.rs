@@ -13,13 +13,19 @@ pub use reading::Reading;
 pub use rule::Rule;
 pub use window::Window;
 
-use crate::neighbour::Broadcast;
+use crate::neighbour::Extent;
+use crate::schema::Form;
 use crate::{Attr, Case, Neighbour, Node, Op};
 
 impl Case {
     /// Its geometry, or the first rule that it breaks.
     pub fn plan(&self) -> Result<Plan, Rule> {
         Plan::new(self)
+    }
+
+    /// Its geometry with the shape of the model's output, which a neighbour may have widened.
+    pub fn model_plan(&self) -> Result<Plan, Rule> {
+        self.plan().map(|plan| Plan { shape: self.shape_after(self.after.len(), &plan.shape), ..plan })
     }
 
     /// The other fair readings of one of its axes.
@@ -30,15 +36,9 @@ impl Case {
 
     /// The spatial axes along which a constant after the node has the output's extent.
     pub fn axes_spanned_after(&self) -> impl Iterator<Item = usize> {
-        let rank = self.x.len().saturating_sub(2);
-        (0..rank).filter(move |axis| {
-            self.after.iter().any(|neighbour| match neighbour {
-                Neighbour::Mul(Broadcast(axes)) | Neighbour::Add(Broadcast(axes)) => {
-                    axes.iter().rev().nth(rank - 1 - axis) == Some(&true)
-                }
-                _ => false,
-            })
-        })
+        let others = self.after.iter().filter_map(Neighbour::other);
+        let extents = others.flat_map(|other| other.lined_up(self.x.len()));
+        extents.filter(|&(_, extent)| extent != Extent::One).filter_map(|(axis, _)| axis.checked_sub(2))
     }
 
     /// Whether it is valid, and too large to check whole.
@@ -49,17 +49,57 @@ impl Case {
     /// The shape that goes into neighbour `nth` of those before the node. For 0, that is the model's input.
     pub fn shape_before(&self, nth: usize) -> Vec<i64> {
         let mut shape = self.x.clone();
-        for neighbour in self.before.iter().skip(nth) {
+        for neighbour in self.before.iter().skip(nth).rev() {
             match neighbour {
                 Neighbour::Pad { pads, .. } => {
                     let (begins, ends) = pads.split_at(pads.len() / 2);
                     shape.iter_mut().skip(2).zip(begins.iter().zip(ends)).for_each(|(size, (a, b))| *size -= a + b);
                 }
                 Neighbour::MaxPool { .. } => shape = self.plan().map_or(shape, |plan| plan.shape),
+                Neighbour::Binary(_, other) => {
+                    let widened = other.lined_up(self.x.len()).filter(|&(_, extent)| extent == Extent::Widens);
+                    widened.for_each(|(axis, _)| shape[axis] = 1);
+                }
                 _ => {}
             }
         }
         shape
+    }
+
+    /// What the first `count` neighbours after the node make of its output, which has the shape `own`.
+    pub fn shape_after(&self, count: usize, own: &[i64]) -> Vec<i64> {
+        let mut shape = own.to_vec();
+        for other in self.after.iter().take(count).filter_map(Neighbour::other) {
+            for (axis, extent) in other.lined_up(own.len()) {
+                if let Extent::WidensTo(extent) = extent {
+                    shape[axis] = extent;
+                }
+            }
+        }
+        shape
+    }
+
+    /// The shape of the node's output. An invalid node has none, and its neighbours then see one pixel of each filter.
+    pub fn node_output(&self) -> Vec<i64> {
+        let extent = |(axis, &extent): (usize, &i64)| match axis {
+            0 => extent,
+            1 => self.filters(),
+            _ => 1,
+        };
+        self.plan().map_or_else(|_| self.x.iter().enumerate().map(extent).collect(), |plan| plan.shape)
+    }
+
+    /// The channels of the node's output, as far as it states them.
+    pub fn filters(&self) -> i64 {
+        let extent = |shape: &[i64], axis: usize| shape.get(axis).copied().unwrap_or(1);
+        match (&self.node.weights, self.op().schema().form) {
+            // Each group has a channel, so more groups than channels are invalid.
+            (Some(weights), Form::Transposed) => {
+                extent(&weights.shape, 1).saturating_mul(self.node.group().clamp(1, extent(&self.x, 1).max(1)))
+            }
+            (Some(weights), _) => extent(&weights.shape, 0),
+            (None, _) => extent(&self.x, 1),
+        }
     }
 
     /// The MaxPool that feeds this MaxUnpool, as a case of its own.

@@ -1,6 +1,7 @@
 //! Validation and shapes.
 
 use super::{Axis, Padding, Reading, Rule, Window};
+use crate::case::FAR;
 use crate::schema::{Form, Reduce};
 use crate::{Attr, AutoPad, Case, Data, volume};
 
@@ -13,7 +14,7 @@ pub struct Plan {
     pub filters: i64,
     pub groups: i64,
     pub axes: Vec<Axis>,
-    /// The output's shape.
+    /// The shape of the node's output. In an oracle's plan, that of the model's, which a neighbour may have widened.
     pub shape: Vec<i64>,
     /// A reading by which the node may not be valid at all.
     pub unsettled: Option<Reading>,
@@ -27,7 +28,7 @@ impl Plan {
     /// The plan, or the first rule that the node breaks.
     pub fn new(case: &Case) -> Result<Self, Rule> {
         let (op, node) = (case.op(), &case.node);
-        require(op.has_type(case.dtype, case.opset), Rule::Type)?;
+        require(op.has_type(case.node_type(), case.opset), Rule::Type)?;
         require(node.attrs.keys().all(|&attr| op.has_attr(attr, case.opset)), Rule::Attribute)?;
         require(!node.indices || op.has_indices(case.opset), Rule::Indices)?;
         require(case.x.len() >= 3, Rule::InputRank)?;
@@ -63,7 +64,7 @@ impl Plan {
 
     /// Taps in one channel of a window, padding included.
     pub fn taps(&self) -> i64 {
-        self.axes.iter().map(|axis| axis.kernel).product()
+        self.axes.iter().fold(1, |taps, axis| axis.kernel.saturating_mul(taps))
     }
 
     /// Terms of one output, padding included.
@@ -133,6 +134,27 @@ fn axes(case: &Case) -> Result<Vec<Axis>, Rule> {
     let out = list(Attr::OutputShape, rank, Rule::OutputShapeLength, 0, Rule::NegativeOutput)?;
     require(case.opset < 11 || (0..rank).all(|i| extra(i) < stride(i).max(dilation(i))), Rule::OutputPaddingSize)?;
     let schema = case.op().schema();
+    // Hostile numbers overflow anything narrower, so the rules about the output's size are checked in 128 bits.
+    let exact_out = |i: usize| {
+        let [size, kernel, stride, dilation, begin, end, extra] =
+            [sizes[i], kernel[i], stride(i), dilation(i), pad(i), pad(rank + i), extra(i)].map(i128::from);
+        let span = (kernel - 1) * dilation + 1;
+        let rounding = if node.flag(Attr::CeilMode) && automatic.is_none() { stride - 1 } else { 0 };
+        match schema.form {
+            Form::Transposed => (size - 1) * stride + span + extra - begin - end,
+            _ => (size + begin + end - span + rounding).div_euclid(stride) + 1,
+        }
+    };
+    if !node.has_same_pads() && node.ints(Attr::OutputShape).is_none() {
+        require((0..rank).all(|i| exact_out(i) >= 0), Rule::NegativeOutput)?;
+        require((0..rank).all(|i| exact_out(i) <= i64::MAX.into()), Rule::OutputOverflow)?;
+    }
+    // What is left is valid. Its steps act the same once they pass everything else, and the limits refuse other numbers
+    // of that size.
+    let tame = |number: i64| number.min(FAR);
+    let (stride, pad, extra, out) = (|i| tame(stride(i)), |i| tame(pad(i)), |i| tame(extra(i)), |i| tame(out(i)));
+    let kernel: Vec<i64> = kernel.iter().copied().map(tame).collect();
+    let dilation = |i: usize| dilation(i).min(FAR / (kernel[i] - 1).max(1));
     let axis = |i: usize| {
         let mut padding = automatic.unwrap_or_else(|| Padding::Explicit(pad(i), pad(rank + i)));
         if schema.weighted() && node.ints(Attr::OutputShape).is_some() {

@@ -16,6 +16,8 @@ crate::named_enum! {
         WideOutputPadding = "output_padding of a stride or more",
         UnpoolShape = "MaxUnpool with another output_shape",
         RepeatedIndex = "an index that is repeated",
+        Tie = "a tie that is not rounded to even",
+        NarrowSum = "a long sum kept in a narrow type",
     }
 }
 
@@ -57,6 +59,14 @@ impl Reading {
             }
             Self::RepeatedIndex => {
                 "The text does not say which of two values for one output stands. The oracle takes the last."
+            }
+            Self::Tie => {
+                "The value lies exactly between two integers. QuantizeLinear rounds it to the even one and then adds the \
+                 zero point, but nothing says in which order a fused or an integer operator scales, adds and rounds."
+            }
+            Self::NarrowSum => {
+                "The text does not say in which type a sum is kept. Kept in the element type, a long one stalls once its \
+                 terms fall below half an ulp, or overflows. The oracle keeps it in a wider type."
             }
             Self::Nan => "The text does not say how NaN compares. The oracle lets NaN win its window.",
             Self::WeightOnPadding => {

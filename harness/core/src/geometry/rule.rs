@@ -28,6 +28,7 @@ crate::named_enum! {
         OutputPaddingSize = "output_padding out of range",
         OutputShapeLength = "output_shape of the wrong length",
         IndexRange = "index outside the output",
+        OutputOverflow = "output size of 2^63 or more",
     }
 }
 
@@ -59,6 +60,9 @@ impl Rule {
             Self::OutputPaddingSize => "Each output_padding is 0 or more, and less than its stride or its dilation.",
             Self::OutputShapeLength => "output_shape gives an extent for each spatial axis.",
             Self::IndexRange => "Each index names an element of the flattened output.",
+            Self::OutputOverflow => {
+                "An extent is a signed 64-bit number, and the formula gives a larger one for this node."
+            }
             Self::Bias => "B is one-dimensional, with a value for each filter.",
             Self::NegativeOutput => "The formula for the output size gives a negative number for this node.",
         }

@@ -21,12 +21,14 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     pub(super) fn new(plan: &'a Plan, mut position: i64) -> Self {
         let mut runs = [Run::default(); MAX_RANK - 2];
-        for (run, axis) in runs.iter_mut().zip(&plan.axes).rev() {
-            let window = position % axis.out;
-            position /= axis.out;
+        // Along an axis that a neighbour has widened, every output has the same window.
+        for ((run, axis), &extent) in runs.iter_mut().zip(&plan.axes).zip(&plan.shape[2..]).rev() {
+            let window = (position % extent).min(axis.out - 1);
+            position /= extent;
             *run = Run { window, taps: axis.taps(window) }
         }
-        Self { plan, image: position / plan.filters, filter: position % plan.filters, runs }
+        let (image, filter) = (position / plan.shape[1], position % plan.shape[1]);
+        Self { plan, image: image.min(plan.batch - 1), filter: filter.min(plan.filters - 1), runs }
     }
 
     fn runs(&self) -> &[Run] {

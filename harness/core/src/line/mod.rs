@@ -1,12 +1,13 @@
 //! The one-line form of a case (docs/cases.md). Printing and then parsing gives the same case.
 
 mod neighbours;
+mod quantisation;
 
 use crate::case::{MAX_ELEMENTS, Value};
 use crate::recipe::Literal;
-use crate::schema::{AttrType, Reduce};
-use crate::tensor::Role;
-use crate::{Attr, Case, DType, Data, Dynamic, Isa, Node, Operand, abridge, join};
+use crate::schema::AttrType;
+use crate::tensor::{Role, Tensor};
+use crate::{Attr, Case, DType, Data, Dynamic, Hint, Isa, Node, Operand, abridge, join};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use std::fmt::{self, Write};
 use std::str::FromStr;
@@ -36,7 +37,15 @@ impl fmt::Display for Case {
         {
             write!(f, " {key}={}", neighbours::write(side, self.x.len()))?;
         }
-        let fed = join(tensors[1..].iter().filter(|tensor| tensor.fed).map(|tensor| tensor.name), ",");
+        self.quantisation.iter().try_for_each(|own| quantisation::write(f, own))?;
+        let declared = |tensor: &Tensor| match tensor.dynamic {
+            Dynamic::None => tensor.name.to_string(),
+            dynamic => format!("{}:{dynamic}", tensor.name),
+        };
+        let scales = self.quantisation.as_ref().is_some_and(|own| own.fed);
+        let others = [("constants", self.feeds_constants), ("scales", scales)].into_iter().filter(|&(_, fed)| fed);
+        let operands = tensors[1..].iter().filter(|tensor| tensor.fed).map(declared);
+        let fed = join(operands.chain(others.map(|(name, _)| name.into())), ",");
         if !fed.is_empty() {
             write!(f, " fed={fed}")?;
         }
@@ -49,6 +58,7 @@ impl fmt::Display for Case {
         if self.prefers_nchw {
             f.write_str(" prefer_nchw")?;
         }
+        self.hints.iter().try_for_each(|hint| write!(f, " {hint}"))?;
         if self.isa != Isa::Native {
             write!(f, " isa={}", self.isa)?;
         }
@@ -57,7 +67,7 @@ impl fmt::Display for Case {
             Data::Recipe(recipe, 0) => write!(f, "{recipe}"),
             Data::Recipe(recipe, seed) => write!(f, "{recipe}:{seed}"),
             Data::Literal(literal) => literal.0.iter().zip(self.tensors()).try_for_each(|(values, tensor)| {
-                write!(f, "[{}]", join(values.iter().map(|&value| tensor.value_type(self.dtype).show(value)), ","))
+                write!(f, "[{}]", join(values.iter().map(|&value| tensor.dtype.show(value)), ","))
             }),
         }
     }
@@ -87,7 +97,7 @@ impl FromStr for Case {
         let line = tidy(line);
         let mut words = line.split(' ').filter(|word| !word.is_empty());
         let op = words.next().context("the case is empty")?.parse().context("a case starts with its operator")?;
-        let mut draft = Draft { case: Case::new(Node::new(op), vec![]), fed: "", data: None };
+        let mut draft = Draft { case: Case::new(Node::new(op), vec![]), fed: "", quantisers: vec![], data: None };
         let mut seen = Vec::new();
         for word in words {
             let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
@@ -126,19 +136,25 @@ fn tidy(line: &str) -> String {
 struct Draft<'a> {
     case: Case,
     fed: &'a str,
+    quantisers: Vec<(&'a str, &'a str)>,
     data: Option<&'a str>,
 }
 
 impl<'a> Draft<'a> {
-    fn read(&mut self, key: &str, value: Option<&'a str>) -> Result<()> {
+    fn read(&mut self, key: &'a str, value: Option<&'a str>) -> Result<()> {
         let case = &mut self.case;
         match (key, value) {
             ("indices", None) => case.node.indices = true,
             ("channels_last", None) => case.channels_last = true,
             ("prefer_nchw", None) => case.prefers_nchw = true,
-            (_, None) => {
-                case.dtype = key.parse().context("expected KEY=VALUE, indices, channels_last, prefer_nchw or a type")?
-            }
+            (_, None) => match key.parse() {
+                Ok(hint) => drop(case.hints.insert(hint)),
+                Err(_) => {
+                    let flags = || format!("indices, channels_last, prefer_nchw, {}", join(Hint::ALL, ", "));
+                    case.dtype = key.parse().with_context(|| format!("expected KEY=VALUE, {} or a type", flags()))?
+                }
+            },
+            ("qx" | "qw" | "qb" | "qy", Some(value)) => self.quantisers.push((key, value)),
             ("opset", Some(value)) => case.opset = number(value)?,
             ("x", Some(value)) => case.x = shape(value)?,
             ("w", Some(value)) => case.node.weights = Some(Operand::stored(shape(value)?)),
@@ -150,9 +166,9 @@ impl<'a> Draft<'a> {
             ("isa", Some(value)) => case.isa = value.parse()?,
             ("data", Some(value)) => self.data = Some(value),
             (_, Some(value)) => {
-                let attr: Attr = key
-                    .parse()
-                    .context("expected opset, x, w, b, before, after, fed, dynamic, isa, data or an attribute")?;
+                let attr: Attr = key.parse().context(
+                    "expected opset, x, w, b, before, after, qx, qw, qb, qy, fed, dynamic, isa, data or an attribute",
+                )?;
                 let value = match attr.value_type() {
                     AttrType::Int => Value::Int(number(value)?),
                     AttrType::Ints => Value::Ints(numbers(value, "none")?),
@@ -166,22 +182,28 @@ impl<'a> Draft<'a> {
 
     fn finish(self) -> Result<Case> {
         let mut case = self.case;
-        for name in self.fed.split(',').filter(|name| !name.is_empty()) {
-            let operand = match name {
-                "w" => case.node.weights.as_mut(),
-                "b" => case.node.bias.as_mut(),
-                _ => None,
-            };
-            operand
-                .with_context(|| format!("fed names `{}`, which is not this node's w or b", abridge(name, 20)))?
-                .fed = true;
-        }
+        case.quantisation = quantisation::read(&self.quantisers, &case)?.map(Box::new);
+        self.fed.split(',').filter(|name| !name.is_empty()).try_for_each(|name| feed(&mut case, name))?;
         if let Some(value) = self.data {
             case.data = data(value, &case).context("in data")?;
         }
         case.check_limits()?;
         Ok(case)
     }
+}
+
+/// Reads one item of `fed=`.
+fn feed(case: &mut Case, text: &str) -> Result<()> {
+    let (name, dynamic) = text.split_once(':').unwrap_or((text, "none"));
+    match (name, &mut case.node.weights, &mut case.node.bias, &mut case.quantisation) {
+        ("w", Some(operand), ..) | ("b", _, Some(operand), _) => {
+            (operand.fed, operand.dynamic) = (true, dynamic.parse()?)
+        }
+        ("scales", .., Some(quantisation)) if name == text => quantisation.fed = true,
+        ("constants", ..) if name == text => case.feeds_constants = true,
+        _ => bail!("fed names `{}`, which is not this node's w or b, or its constants or scales", abridge(text, 20)),
+    }
+    Ok(())
 }
 
 fn number(text: &str) -> Result<i64> {
@@ -221,9 +243,10 @@ fn data(text: &str, case: &Case) -> Result<Data> {
         let seed = seed.parse().map_err(|_| anyhow!("the seed `{}` is not a 32-bit number", abridge(seed, 30)))?;
         return Ok(Data::Recipe(recipe.parse()?, seed));
     };
-    let indices = case.op().schema().reduce == Reduce::Scatter && case.before.is_empty();
-    let element = |slot: usize, text: &str| match (text.parse::<f64>(), case.dtype) {
-        _ if indices && slot == 1 => Ok(number(text)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS) as f64),
+    // The neighbours' constants have the node's type. Their shapes are not known to be sound yet.
+    let types: Vec<DType> = case.operands().iter().map(|tensor| tensor.dtype).collect();
+    let element = |slot: usize, text: &str| match (text.parse::<f64>(), *types.get(slot).unwrap_or(&case.node_type())) {
+        (_, DType::I64) => Ok(number(text)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS) as f64),
         (Ok(value), dtype) if dtype.is_float() || dtype.round(value) == value => Ok(dtype.round(value)),
         (_, dtype) => bail!("`{}` is not a {dtype} value", abridge(text, 30)),
     };

@@ -3,9 +3,11 @@
 use super::proto::{self, Attribute, Dimension, Graph, ValueInfo};
 use crate::case::Value;
 use crate::data::Source;
-use crate::neighbour::Number;
+use crate::neighbour::Fill;
+use crate::quantisation::{DEQUANTIZE, QUANTIZE};
 use crate::schema::Reduce;
-use crate::{Attr, Case, Dynamic, Neighbour};
+use crate::tensor::{INTERMEDIATE, Quantised, Tensor};
+use crate::{Attr, Case, Dynamic, Neighbour, Op};
 use prost::Message;
 
 /// What the names of case `nth` begin with, in a model of `count` cases.
@@ -15,7 +17,8 @@ pub fn prefix(nth: usize, count: usize) -> String {
 
 /// A model with one independent chain of nodes for each case. The cases must share an opset.
 ///
-/// Outputs declare their rank and no extents: no runtime is told the answer, and ONNX's checker is content.
+/// Outputs declare their rank and no extents: no runtime is told the answer, and ONNX's checker is content. Where the
+/// input has no rank, nor have they.
 pub fn model(cases: &[&Case]) -> Vec<u8> {
     let graph = graph(cases);
     let opset = cases.first().map_or(crate::schema::LATEST, |case| case.opset);
@@ -50,7 +53,8 @@ pub fn ir_version(opset: i64) -> i64 {
         21..=22 => 10,
         23 => 11,
         24 => 12,
-        _ => 13,
+        25..=27 => 13,
+        _ => 14,
     }
 }
 
@@ -64,103 +68,177 @@ pub fn graph(cases: &[&Case]) -> Graph {
 }
 
 /// Adds one case to a graph.
-pub(super) struct Writer<'a> {
+struct Writer<'a> {
     graph: &'a mut Graph,
     case: &'a Case,
     prefix: String,
 }
 
+/// A node of the chain, which still lacks the tensor that flows through it.
+struct Link {
+    node: proto::Node,
+    /// Which of its inputs that tensor will be.
+    place: usize,
+    /// What it writes is a graph output too.
+    is_output: bool,
+}
+
+impl From<proto::Node> for Link {
+    fn from(node: proto::Node) -> Self {
+        Self { node, place: 0, is_output: false }
+    }
+}
+
 impl Writer<'_> {
-    pub fn name(&self, name: &str) -> String {
-        [&self.prefix, name].concat()
+    fn name(&self, name: &str) -> String {
+        if name.is_empty() { String::new() } else { [&self.prefix, name].concat() }
     }
 
-    fn constant(&mut self, name: &str, data_type: i32, shape: &[i64], bytes: Vec<u8>) -> String {
-        self.graph.initializer.push(raw_tensor(self.name(name), data_type, shape, bytes));
-        self.name(name)
-    }
-
-    pub fn integers(&mut self, name: &str, values: &[i64]) -> String {
-        self.constant(name, proto::INT64, &[values.len() as i64], values.iter().flat_map(|n| n.to_le_bytes()).collect())
-    }
-
-    pub fn scalar(&mut self, name: &str, value: Number) -> String {
-        self.constant(name, self.case.dtype.onnx(), &[], self.case.dtype.encode(&[value.get()]))
+    fn names(&self, tensors: &[Tensor]) -> Vec<String> {
+        tensors.iter().map(|tensor| self.name(&tensor.name)).collect()
     }
 
     fn write(&mut self) {
-        let (case, dtype) = (self.case, self.case.dtype);
-        for (slot, tensor) in case.tensors().iter().enumerate() {
-            if tensor.fed {
-                let dynamic = if matches!(tensor.name, "x" | "i") { case.dynamic } else { Dynamic::None };
-                let dimensions = dimensions(&tensor.shape, dynamic, &self.prefix);
-                self.graph.input.push(ValueInfo::new(self.name(tensor.name), tensor.onnx_type(dtype), dimensions));
-            } else {
-                self.constant(tensor.name, dtype.onnx(), &tensor.shape, tensor.encode(dtype, &Source::of(case, slot)));
-            }
-        }
-        // Step `nth` reads what the one before it wrote.
-        let steps = case.before.len() + 1 + case.after.len();
-        let flowing = |nth: usize| match nth {
-            0 => "x".to_owned(),
-            _ if nth == steps => "y".to_owned(),
-            _ => format!("t{nth}"),
-        };
-        let mut neighbours = case.neighbours().enumerate();
-        for step in 0..steps {
-            let neighbour = if step == case.before.len() { None } else { neighbours.next() };
-            let mut node = match (neighbour, case.feeder()) {
-                (None, _) => self.window_node(case, "indices"),
-                (Some((_, Neighbour::MaxPool { .. })), Some(pool)) => self.window_node(&pool, "i"),
-                (Some((nth, neighbour)), _) => {
-                    let (input, attribute) = self.operands_of(nth, neighbour);
-                    proto::Node { op_type: neighbour.kind().name().into(), input, attribute, ..proto::Node::default() }
-                }
-            };
-            node.name = self.name(&neighbour.map_or("node".into(), |(nth, _)| format!("neighbour{nth}")));
-            node.input.insert(0, self.name(&flowing(step)));
-            node.output.insert(0, self.name(&flowing(step + 1)));
+        let case = self.case;
+        case.model_tensors().iter().enumerate().for_each(|(slot, tensor)| self.declare(slot, tensor));
+        let (links, mut flowing) = (self.links(), self.name("x"));
+        let count = links.len();
+        for (Link { mut node, place, is_output }, nth) in links.into_iter().zip(1..) {
+            node.input.insert(place, flowing);
+            flowing = self.name(&match () {
+                () if nth == count => "y".into(),
+                () if is_output => INTERMEDIATE.into(),
+                () => format!("t{nth}"),
+            });
+            node.output.insert(0, flowing.clone());
             self.graph.node.push(node);
         }
-        let outputs = [("y", dtype.onnx()), ("indices", proto::INT64)];
-        for (name, elem_type) in &outputs[..1 + usize::from(case.node.indices)] {
-            self.graph.output.push(ValueInfo::new(
-                self.name(name),
-                *elem_type,
-                vec![Dimension::default(); case.x.len()],
-            ));
+        let shape = (case.dynamic != Dynamic::Rank).then(|| vec![Dimension::default(); case.x.len()]);
+        for (name, dtype) in case.outputs() {
+            self.graph.output.push(ValueInfo::new(self.name(name), dtype.onnx(), shape.clone()));
         }
+    }
+
+    /// Adds a graph input or an initializer.
+    fn declare(&mut self, slot: usize, tensor: &Tensor) {
+        let (name, data_type) = (self.name(&tensor.name), tensor.dtype.onnx());
+        if !tensor.fed {
+            let bytes = tensor.encode(&Source::of_tensor(self.case, slot, tensor));
+            return self.graph.initializer.push(raw_tensor(name, data_type, &tensor.shape, bytes));
+        }
+        // MaxUnpool's indices have the input's shape. Any other input has symbolic extents of its own.
+        let owner = if matches!(&*tensor.name, "x" | "i") { self.prefix.clone() } else { format!("{name}_") };
+        let dimension = |(axis, dim_value): (usize, Option<i64>)| Dimension {
+            dim_value,
+            dim_param: dim_value.is_none().then(|| format!("{owner}d{axis}")),
+        };
+        let shape =
+            tensor.dynamic.declared(&tensor.shape).map(|all| all.into_iter().enumerate().map(dimension).collect());
+        self.graph.input.push(ValueInfo::new(name, data_type, shape));
+    }
+
+    /// The nodes from the model's input to its output. Those beside them go into the graph at once.
+    fn links(&mut self) -> Vec<Link> {
+        let case = self.case;
+        let quantised = if case.is_qdq() { case.quantised() } else { vec![] };
+        let mut links = Vec::from_iter(quantised.first().map(|x| self.quantiser_node(DEQUANTIZE, x).into()));
+        (0..case.before.len()).for_each(|nth| self.add_neighbour(&mut links, nth, &case.before[nth]));
+        links.push(proto::Node { name: self.name("node"), ..self.window_node(case, "indices") }.into());
+        for (neighbour, nth) in case.after.iter().zip(case.before.len()..) {
+            self.add_neighbour(&mut links, nth, neighbour);
+        }
+        links.extend(quantised.last().filter(|y| y.name == "y").map(|y| self.quantiser_node(QUANTIZE, y).into()));
+        links
+    }
+
+    /// A QuantizeLinear or a DequantizeLinear, without its first input and its output.
+    fn quantiser_node(&self, op: &str, quantised: &Quantised) -> proto::Node {
+        let axis = quantised.quantiser.per_channel.then(|| attribute("axis", &Value::Int(quantised.axis as i64)));
+        proto::Node {
+            name: self.name(&format!("{}_{}", quantised.name, op.to_lowercase())),
+            op_type: op.into(),
+            input: self.names(&quantised.settings()),
+            attribute: axis.into_iter().collect(),
+            ..proto::Node::default()
+        }
+    }
+
+    fn add_neighbour(&mut self, links: &mut Vec<Link>, nth: usize, neighbour: &Neighbour) {
+        let (case, op_type) = (self.case, neighbour.kind().name().into());
+        let input = self.names(&[case.constants_of(nth), case.settings_of(nth)].concat());
+        let mut node = proto::Node { op_type, input, ..proto::Node::default() };
+        let float = |name: &str, value: f64| Attribute {
+            name: name.into(),
+            r#type: Attribute::FLOAT,
+            f: Some(value as f32),
+            ..Attribute::default()
+        };
+        match neighbour {
+            Neighbour::Output => return links.last_mut().into_iter().for_each(|link| link.is_output = true),
+            Neighbour::MaxPool { .. } => node = case.feeder().map_or(node, |pool| self.window_node(&pool, "i")),
+            Neighbour::Pad { fill: Fill::Edge, .. } => node.attribute.push(attribute("mode", &"edge".into())),
+            Neighbour::Pad { fill: Fill::Reflect, .. } => node.attribute.push(attribute("mode", &"reflect".into())),
+            Neighbour::BatchNormalization { epsilon } => node.attribute.push(float("epsilon", epsilon.get())),
+            Neighbour::LeakyRelu { alpha } => node.attribute.push(float("alpha", alpha.get())),
+            Neighbour::Clip { min: None, max: Some(_) } => node.input.insert(0, String::new()),
+            _ => {}
+        }
+        node.name = self.name(&format!("neighbour{nth}"));
+        links.push(Link { place: usize::from(neighbour.other().is_some_and(|other| other.first)), ..node.into() });
     }
 
     /// The node of `case`, without its first input and its first output.
     fn window_node(&mut self, case: &Case, indices: &str) -> proto::Node {
         let unpools = case.op().schema().reduce == Reduce::Scatter;
-        let mut input: Vec<String> = case.operands()[1..].iter().map(|tensor| self.name(tensor.name)).collect();
-        if unpools {
-            input = vec![self.name("i")];
-            let sizes = case.node.ints(Attr::OutputShape);
-            let shape = sizes.map(|sizes| case.x.iter().take(2).chain(sizes).copied().collect::<Vec<_>>());
-            input.extend(shape.map(|shape| self.integers("output_shape", &shape)));
-        }
         let attrs = case.node.attrs.iter().filter(|(attr, _)| !unpools || **attr != Attr::OutputShape);
         proto::Node {
             op_type: case.op().name().into(),
             attribute: attrs.map(|(attr, value)| attribute(attr.name(), value)).collect(),
-            input,
+            input: match case.op() {
+                Op::MaxUnpool => self.unpool_inputs(case),
+                Op::QLinearConv | Op::ConvInteger => self.integer_inputs(case),
+                _ => case.operands()[1..].iter().map(|tensor| self.dequantised(&tensor.name)).collect(),
+            },
             output: case.node.indices.then(|| self.name(indices)).into_iter().collect(),
             ..proto::Node::default()
         }
     }
+
+    fn unpool_inputs(&mut self, case: &Case) -> Vec<String> {
+        let Some(sizes) = case.node.ints(Attr::OutputShape) else { return vec![self.name("i")] };
+        let (name, shape) = (self.name("output_shape"), Vec::from_iter(case.x.iter().take(2).chain(sizes)));
+        let bytes = shape.iter().flat_map(|extent| extent.to_le_bytes()).collect();
+        self.graph.initializer.push(raw_tensor(name.clone(), proto::INT64, &[shape.len() as i64], bytes));
+        vec![self.name("i"), name]
+    }
+
+    fn integer_inputs(&self, case: &Case) -> Vec<String> {
+        let tensors = case.model_tensors();
+        let name = |name: &&str| self.name(if tensors.iter().any(|tensor| tensor.name == *name) { name } else { "" });
+        let mut names: Vec<String> = integer_inputs(case.op())[1..].iter().map(name).collect();
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        names
+    }
+
+    /// The name under which the node reads `operand`, behind a DequantizeLinear if it is quantised.
+    fn dequantised(&mut self, operand: &str) -> String {
+        let Some(quantised) = self.case.quantised().into_iter().find(|one| one.name == operand) else {
+            return self.name(operand);
+        };
+        let (mut node, output) = (self.quantiser_node(DEQUANTIZE, &quantised), self.name(&format!("{operand}_float")));
+        node.input.insert(0, self.name(operand));
+        node.output.push(output.clone());
+        self.graph.node.push(node);
+        output
+    }
 }
 
-fn dimensions(shape: &[i64], dynamic: Dynamic, prefix: &str) -> Vec<Dimension> {
-    let dimension = |(axis, &extent): (usize, &i64)| match (axis, dynamic) {
-        (0, Dynamic::Batch | Dynamic::All) | (2.., Dynamic::All) => {
-            Dimension { dim_value: None, dim_param: Some(format!("{prefix}d{axis}")) }
-        }
-        _ => Dimension { dim_value: Some(extent), dim_param: None },
-    };
-    shape.iter().enumerate().map(dimension).collect()
+/// The inputs of QLinearConv or ConvInteger, in order.
+pub(super) fn integer_inputs(op: Op) -> &'static [&'static str] {
+    match op {
+        Op::ConvInteger => &["x", "w", "x_zero_point", "w_zero_point"],
+        _ => &["x", "x_scale", "x_zero_point", "w", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "b"],
+    }
 }
 
 pub(super) fn attribute(name: &str, value: &Value) -> Attribute {

@@ -2,8 +2,11 @@
 
 mod chain;
 mod export;
+mod found;
 mod import;
+mod neighbours;
 pub mod proto;
+mod quantisers;
 
 pub use export::{graph, ir_version, model, prefix, tensor};
-pub use import::{Imported, Unsupported, case_from, read_model, read_tensor};
+pub use import::{Imported, Unsupported, case_from, output_order, read_model, read_tensor};

@@ -176,8 +176,8 @@ impl Node {
 }
 
 impl ValueInfo {
-    pub fn new(name: String, elem_type: i32, dim: Vec<Dimension>) -> Self {
-        let tensor_type = Some(TensorType { elem_type, shape: Some(Shape { dim }) });
+    pub fn new(name: String, elem_type: i32, shape: Option<Vec<Dimension>>) -> Self {
+        let tensor_type = Some(TensorType { elem_type, shape: shape.map(|dim| Shape { dim }) });
         Self { name, r#type: Some(Type { tensor_type }) }
     }
 

@@ -2,9 +2,8 @@
 
 use super::{Axis, Expected, Oracle, Plan, Reading, Window, scatter};
 use crate::data::Source;
-use crate::neighbour::Broadcast;
 use crate::schema::Reduce;
-use crate::{Case, DType, Neighbour};
+use crate::{Case, DType};
 
 impl Oracle {
     /// The oracles of every other fair reading of `case` whose output has `shape`, each with one that it departs from.
@@ -17,9 +16,11 @@ impl Oracle {
             return Box::new(applies.then(|| (Reading::UnpoolShape, self.unpooling_by_default(case))).into_iter());
         }
         let mut geometries: Vec<(Option<Reading>, Vec<Axis>)> = vec![(None, vec![])];
-        for (axis, &out) in self.plan.axes.iter().zip(&shape[2..]) {
+        for ((axis, &out), &own) in self.plan.axes.iter().zip(&shape[2..]).zip(&self.plan.shape[2..]) {
+            // An axis that a neighbour widens may have had one window, or as many as it is widened to.
+            let gives_out = |one: &Axis| one.out == out || one.out == 1 && own != axis.out;
             let others = case.alternatives_of(axis).into_iter().map(|(reading, other)| (Some(reading), other));
-            let fitting: Vec<_> = [(None, *axis)].into_iter().chain(others).filter(|(_, one)| one.out == out).collect();
+            let fitting: Vec<_> = [(None, *axis)].into_iter().chain(others).filter(|(_, one)| gives_out(one)).collect();
             let extended = geometries.iter().flat_map(|(earlier, axes)| {
                 fitting.iter().map(move |&(reading, one)| (earlier.or(reading), [&axes[..], &[one]].concat()))
             });
@@ -28,8 +29,7 @@ impl Oracle {
         let shape = shape.to_vec();
         Box::new(geometries.into_iter().filter_map(move |(reading, axes)| {
             let (reading, plan) = (reading?, Plan { axes, shape: shape.clone(), ..self.plan.clone() });
-            let after = case.after.iter().map(|one| refitted(one, &self.plan.shape, &shape)).collect::<Option<_>>()?;
-            Some((reading, Self { plan, chain: self.chain.with_after(after), ..self.clone() }))
+            self.chain.fits(&shape).then(|| (reading, Self { plan, ..self.clone() }))
         }))
     }
 
@@ -61,6 +61,11 @@ impl Oracle {
     pub fn is_alternative(&self, reading: Reading, position: i64, actual: f64, index: Option<i64>) -> bool {
         let window = self.plan.window(position);
         match (self.reduce, reading) {
+            (_, Reading::Tie) => {
+                self.other_side_of_tie(position) == Some(actual)
+                    && index.is_none_or(|index| self.allows_index(position, index))
+            }
+            (_, Reading::NarrowSum) => self.is_narrow_sum(&window, actual),
             (Reduce::Max, _) => self.is_other_maximum(reading, &window, actual, index),
             (Reduce::Scatter, Reading::Subnormal) => actual == 0.0,
             (Reduce::Scatter, _) => self.is_sent_to(position, actual),
@@ -88,22 +93,5 @@ impl Oracle {
         let sent = (0..self.plan.inputs()).filter(|&offset| self.sources[1].at(offset) == position as f64);
         sent.map(|offset| self.sources[0].at(offset))
             .any(|x| Expected::exactly(x).allows(actual) || self.dtype.is_subnormal(x) && actual == 0.0)
-    }
-}
-
-/// A neighbour after the node, for an output of shape `other`. Its constant was made for `own`, and may not fit.
-fn refitted(neighbour: &Neighbour, own: &[i64], other: &[i64]) -> Option<Neighbour> {
-    let refit = |Broadcast(axes): &Broadcast| {
-        let first = own.len() - axes.len().min(own.len());
-        let spans = |(&full, (&own, &other)): (&bool, (&i64, &i64))| match full && own != other {
-            true => (own == 1).then_some(false),
-            false => Some(full),
-        };
-        axes.iter().zip(own[first..].iter().zip(&other[first..])).map(spans).collect::<Option<_>>().map(Broadcast)
-    };
-    match neighbour {
-        Neighbour::Mul(broadcast) => refit(broadcast).map(Neighbour::Mul),
-        Neighbour::Add(broadcast) => refit(broadcast).map(Neighbour::Add),
-        other => Some(other.clone()),
     }
 }

@@ -3,19 +3,24 @@
 //! An optimiser may fold their constants into the weights, in any order. So nothing is rounded in between, and the error
 //! is bounded by the magnitudes of all the terms, as for one long sum.
 
+use super::elementwise::Step;
 use super::value::gamma;
-use super::{Expected, Oracle, Window, scatter};
+use super::{Expected, Oracle, Plan, Window, scatter};
 use crate::data::Source;
-use crate::neighbour::{Fill, Neighbour, Number};
+use crate::neighbour::{Fill, Kind, Neighbour};
 use crate::schema::Reduce;
-use crate::{Case, DType, unravel, volume};
+use crate::{Case, DType, Op, unravel, volume};
 
 /// The roundings allowed to one neighbour. BatchNormalization needs the most: a root, a division and four more steps.
 const ROUNDINGS: usize = 8;
 
 #[derive(Clone, Default)]
 pub(super) struct Chain {
-    after: Vec<(Neighbour, Vec<Source>)>,
+    after: Vec<Step>,
+    /// The shape and the elements of a graph output before the node.
+    intermediate: Option<(Vec<i64>, Source)>,
+    /// A Relu or a Clip before the node gets a NaN.
+    meets_nan: bool,
     /// How many neighbours can round.
     arithmetic: usize,
     /// Every constant and every element of the model's input is an integer.
@@ -33,60 +38,63 @@ impl Chain {
     /// Also returns the node's operands. `sources` has one for each of [`Case::tensors`].
     pub fn new(case: &Case, mut sources: Vec<Source>) -> (Self, Vec<Source>) {
         let integral = !sources.iter().any(|source| source.any(|value| value.fract() != 0.0));
-        let mut constants = sources.split_off(case.operands().len()).into_iter();
-        let mut take =
-            |neighbour: &Neighbour| constants.by_ref().take(neighbour.constants(0, &[]).len()).collect::<Vec<_>>();
-        let mut chain = Self { integral, indices: case.node.indices, ..Self::default() };
-        let mut bound = sources[0].largest();
-        for (nth, neighbour) in case.before.iter().enumerate() {
-            let (shape, own, x) = (case.shape_before(nth), take(neighbour), &sources[0]);
-            let each = |f: &dyn Fn(i64) -> f64| Source::Stored((0..volume(&shape)).map(f).collect());
-            sources[0] = match neighbour {
-                Neighbour::Mul(broadcast) => {
-                    bound *= own[0].largest().max(1.0);
-                    each(&|at| x.at(at) * own[0].at(broadcast.offset(&shape, at)))
-                }
-                Neighbour::Add(broadcast) => {
-                    bound += own[0].largest();
-                    each(&|at| x.at(at) + own[0].at(broadcast.offset(&shape, at)))
-                }
-                Neighbour::Pad { pads, fill } => {
-                    let padded = pad(x, &shape, &case.shape_before(nth + 1), pads, *fill, case.dtype);
-                    (bound, chain.integral) =
-                        (bound.max(padded.largest()), chain.integral && !padded.any(|v| v.fract() != 0.0));
-                    padded
-                }
-                _ => continue,
-            };
+        let constants = &mut sources.split_off(case.operands().len()).into_iter();
+        let mut steps: Vec<Step> =
+            case.neighbours().enumerate().map(|(nth, one)| Step::new(case, nth, one, constants)).collect();
+        let after = steps.split_off(case.before.len());
+        let mut chain =
+            Self { after, integral, indices: case.node.indices, floor: sources[0].largest(), ..Self::default() };
+        for (nth, step) in steps.iter().enumerate() {
+            sources[0] = chain.before(case, nth, step, &sources[0]);
         }
         if let Some(pool) = case.feeder() {
             (sources, chain.ties) = scatter::pooled(&pool, sources.remove(0));
         }
-        chain.floor = if case.before.iter().any(Neighbour::is_arithmetic) { bound } else { 0.0 };
+        chain.floor = if case.before.iter().any(Neighbour::is_arithmetic) { chain.floor } else { 0.0 };
         let special = case.node.weights.is_some() && sources[1].any(|weight| !weight.is_finite());
         chain.pads_meet_special = special && !case.before.is_empty();
         chain.arithmetic = case.neighbours().filter(|neighbour| neighbour.is_arithmetic()).count();
-        chain.after = case.after.iter().map(|neighbour| (neighbour.clone(), take(neighbour))).collect();
         (chain, sources)
     }
 
-    /// With `neighbours` in place of those after the node, and the same constants.
-    pub fn with_after(&self, neighbours: Vec<Neighbour>) -> Self {
-        let constants = self.after.iter().map(|(_, constants)| constants.clone());
-        Self { after: neighbours.into_iter().zip(constants).collect(), ..self.clone() }
+    /// What neighbour `nth`, which is before the node, makes of `x`.
+    fn before(&mut self, case: &Case, nth: usize, step: &Step, x: &Source) -> Source {
+        let (input, output) = (case.shape_before(nth), case.shape_before(nth + 1));
+        let result = match &step.neighbour {
+            Neighbour::MaxPool { .. } => return x.clone(),
+            Neighbour::Output => return self.intermediate.insert((input, x.clone())).1.clone(),
+            Neighbour::Pad { pads, fill } => pad(x, &input, &output, pads, *fill, case.node_type()),
+            neighbour => {
+                self.meets_nan |= matches!(neighbour.kind(), Kind::Relu | Kind::Clip) && x.any(f64::is_nan);
+                let floor = self.floor;
+                let element = |position: i64| {
+                    let coordinates = unravel(position, &output).into_iter().zip(&input);
+                    let offset = coordinates.fold(0, |offset, (at, extent)| offset * extent + at % extent);
+                    let effect = step.apply(x.at(offset), &output, position);
+                    self.floor = self.floor.max(floor * effect.gain + effect.spread);
+                    self.integral &= effect.integral;
+                    effect.value
+                };
+                Source::Stored((0..volume(&output)).map(element).collect())
+            }
+        };
+        self.floor = self.floor.max(result.largest());
+        self.integral &= !result.any(|value| value.fract() != 0.0);
+        result
+    }
+
+    /// Whether the constants after the node broadcast to an output of `shape`.
+    pub fn fits(&self, shape: &[i64]) -> bool {
+        self.after.iter().all(|step| step.fits(shape))
     }
 
     pub fn is_idle(&self) -> bool {
-        self.after.is_empty() && self.arithmetic == 0 && !self.pads_meet_special
+        self.after.is_empty() && self.arithmetic == 0 && !self.pads_meet_special && !self.meets_nan
     }
 
-    /// The most by which the neighbours after the node can multiply an error. A variance is taken to be 1/4 or more.
+    /// The most by which the neighbours after the node can multiply an error.
     pub fn gain(&self) -> f64 {
-        self.after
-            .iter()
-            .filter_map(|(_, constants)| constants.first())
-            .map(|factor| 2.0 * factor.largest().max(1.0))
-            .product()
+        self.after.iter().map(Step::gain).product()
     }
 
     /// The model's output at `position`, where the node's is `own`.
@@ -96,38 +104,14 @@ impl Chain {
         let mut magnitude = self.magnitude(oracle, &window).max(value.abs());
         let (mut exact, mut peak) = (self.integral && tolerance == 0.0, magnitude.max(self.floor));
         // Nothing says what Relu and Clip do with NaN, and folding a constant may turn an infinity into one.
-        if !value.is_finite() || reading.is_some() {
+        if !value.is_finite() || reading.is_some() || self.meets_nan {
             return Expected::Unjudged;
         }
-        for (neighbour, constants) in &self.after {
-            // Each step is `value * gain + offset`, where the offset is made of terms of magnitude `spread`.
-            let (gain, offset, spread) = match neighbour {
-                Neighbour::Mul(broadcast) => (constants[0].at(broadcast.offset(shape, position)), 0.0, 0.0),
-                Neighbour::Add(broadcast) => {
-                    let offset = constants[0].at(broadcast.offset(shape, position));
-                    (1.0, offset, offset.abs())
-                }
-                Neighbour::BatchNormalization { epsilon } => {
-                    let [scale, shift, mean, variance] = std::array::from_fn(|nth| constants[nth].at(window.filter));
-                    let gain = scale / (variance + epsilon.get()).sqrt();
-                    exact = false;
-                    (gain, shift - mean * gain, shift.abs() + (mean * gain).abs())
-                }
-                Neighbour::Clip { min, max } => {
-                    let bound = |bound: &Option<Number>| bound.map(|bound| dtype.round(bound.get()));
-                    value = value.max(bound(min).unwrap_or(value));
-                    value = value.min(bound(max).unwrap_or(value));
-                    (magnitude, exact) = (magnitude.max(value.abs()), exact && value.fract() == 0.0);
-                    continue;
-                }
-                _ => {
-                    value = value.max(0.0);
-                    continue;
-                }
-            };
-            (value, tolerance) = (value * gain + offset, tolerance * gain.abs());
-            magnitude = magnitude * gain.abs() + spread;
-            peak = peak.max(magnitude);
+        for step in &self.after {
+            let effect = step.apply(value, shape, position);
+            (value, tolerance) = (effect.value, tolerance * effect.gain);
+            magnitude = (magnitude * effect.gain + effect.spread).max(value.abs());
+            (exact, peak) = (exact && effect.integral && value.fract() == 0.0, peak.max(magnitude));
         }
         let u = dtype.unit_roundoff();
         if self.arithmetic > 0 && !(exact && peak * u <= 1.0) {
@@ -159,6 +143,23 @@ impl Chain {
             Reduce::Norm => self.floor * window.len() as f64,
             Reduce::Max | Reduce::Scatter => self.floor,
         }
+    }
+}
+
+impl Oracle {
+    /// The oracle of the intermediate output of `case`, which is this oracle's own.
+    pub fn of_intermediate(&self, case: &Case) -> Option<Self> {
+        let mut chain = Chain { indices: false, ..self.chain.clone() };
+        if let Some((shape, source)) = chain.intermediate.take() {
+            // A window of one element passes its input on.
+            let copy = Case { dtype: self.dtype, x: shape, ..Case::plain(Op::MaxPool, self.plan.axes.len()) };
+            chain.after.clear();
+            return Some(Self { chain, ..Self::of_node(&copy, copy.plan().ok()?, vec![source]) });
+        }
+        let count = case.after.iter().position(|neighbour| *neighbour == Neighbour::Output)?;
+        chain.after.truncate(count);
+        let plan = Plan { shape: case.shape_after(count, &case.node_output()), ..self.plan.clone() };
+        Some(Self { chain, plan, quantiser: None, output_type: self.dtype, ..self.clone() })
     }
 }
 

@@ -2,6 +2,10 @@
 
 mod alternatives;
 mod chain;
+mod elementwise;
+mod narrow;
+mod quantised;
+mod saturation;
 mod scatter;
 mod value;
 

@@ -3,8 +3,9 @@
 use super::chain::Chain;
 use super::{Axis, Plan, Reading, Rule, Window, scatter};
 use crate::data::Source;
+use crate::quantisation::Quantiser;
 use crate::schema::Reduce;
-use crate::{Attr, Case, DType};
+use crate::{Attr, Case, DType, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expected {
@@ -14,6 +15,8 @@ pub enum Expected {
         /// The reading that the value rests on, where the text does not settle it.
         reading: Option<Reading>,
     },
+    /// A quantised output whose error bound reaches over a rounding point. Anything from `low` to `high` is right.
+    Between { value: f64, low: f64, high: f64 },
     /// A window with no input element, where the operator gives it no value.
     Undefined,
     /// The terms overflow the type, or are too many for its precision to bound the error.
@@ -31,6 +34,7 @@ impl Expected {
             Self::Value { value, tolerance, .. } => {
                 value == actual || value.is_nan() && actual.is_nan() || (value - actual).abs() <= tolerance
             }
+            Self::Between { low, high, .. } => (low..=high).contains(&actual),
             Self::Undefined | Self::Unjudged => true,
         }
     }
@@ -41,7 +45,7 @@ impl Expected {
 
     pub fn value(&self) -> Option<f64> {
         match *self {
-            Self::Value { value, .. } => Some(value),
+            Self::Value { value, .. } | Self::Between { value, .. } => Some(value),
             Self::Undefined | Self::Unjudged => None,
         }
     }
@@ -55,14 +59,18 @@ fn same(a: f64, b: f64) -> bool {
 #[derive(Clone)]
 pub struct Oracle {
     pub plan: Plan,
-    /// What the node reads: its input, and then the weights and the bias, or the indices.
+    /// What the node reads: its input, and then the weights and the bias, or the indices. Quantised ones are dequantised.
     pub sources: Vec<Source>,
     pub reduce: Reduce,
     pub(super) chain: Chain,
     /// Every output of a MaxUnpool.
     pub(super) unpooled: Vec<Expected>,
     pub(super) p: i32,
+    /// The type that the node computes in.
     pub dtype: DType,
+    pub output_type: DType,
+    /// Rounds the result of the chain.
+    pub quantiser: Option<Quantiser>,
     pub(super) count_include_pad: bool,
     pub(super) column_major: bool,
     /// Its sums are of integers.
@@ -98,12 +106,12 @@ impl Sum {
 
 impl Oracle {
     pub fn new(case: &Case) -> Result<Self, Rule> {
-        Ok(Self::with_plan(case, Plan::new(case)?))
+        Ok(Self::with_plan(case, case.model_plan()?))
     }
 
     /// Evaluates `case` on a geometry that need not be its own.
     pub fn with_plan(case: &Case, plan: Plan) -> Self {
-        let sources = Source::all(case);
+        let sources = super::quantised::dequantised(case);
         let (chain, sources) =
             if case.has_neighbours() { Chain::new(case, sources) } else { (Chain::default(), sources) };
         let mut oracle = Self { chain, ..Self::of_node(case, plan, sources) };
@@ -120,7 +128,14 @@ impl Oracle {
             chain: Chain::default(),
             unpooled: vec![],
             p: case.node.p() as i32,
-            dtype: case.dtype,
+            dtype: match case.op() {
+                // That holds every int32 sum exactly.
+                Op::ConvInteger => DType::F64,
+                Op::QLinearConv => DType::F32,
+                _ => case.node_type(),
+            },
+            output_type: case.output_type(),
+            quantiser: case.quantisation.as_ref().and_then(|quantisation| quantisation.y.clone()),
             count_include_pad: case.node.flag(Attr::CountIncludePad),
             column_major: case.node.flag(Attr::StorageOrder),
             // An average may be a mean of means, or a sum of scaled terms, and neither is exact.
@@ -140,6 +155,11 @@ impl Oracle {
 
     /// The model's output at row-major offset `position`.
     pub fn at(&self, position: i64) -> Expected {
+        self.quantised(position, self.unquantised_at(position))
+    }
+
+    /// The result of the chain, before it is rounded to an integer.
+    pub fn unquantised_at(&self, position: i64) -> Expected {
         let own = self.of_the_node_at(position);
         if self.chain.is_idle() { own } else { self.chain.finish(self, position, own) }
     }
@@ -274,7 +294,7 @@ impl Oracle {
         let n = (sum.nonzero_terms + 2) as f64;
         let gamma = if exact { 0.0 } else { gamma(n * u) };
         if !exact && (n * u >= 0.5 || sum.magnitude * (1.0 + gamma) > dtype.highest()) {
-            return Expected::Unjudged;
+            return self.long_sum(sum, divisor, reading);
         }
         let value = dtype.round(sum.total / divisor);
         let subnormal = sum.flushable.is_some() || dtype.is_subnormal(sum.total / divisor);
@@ -288,6 +308,18 @@ impl Oracle {
             tolerance = sides * gamma * (sum.magnitude / divisor) + ulps * dtype.ulp(value) + underflow;
         }
         Expected::Value { value, tolerance, reading: reading.or(subnormal.then_some(Reading::Subnormal)) }
+    }
+
+    /// A sum whose terms are too many or too large for its type, as a wider type gives it. Nothing bounds how far a
+    /// narrow one may be from that, so the tolerance only says what is surely right.
+    fn long_sum(&self, sum: &Sum, divisor: f64, reading: Option<Reading>) -> Expected {
+        if reading.is_some() || !sum.total.is_finite() || sum.magnitude * 2.0 > DType::F32.highest() {
+            return Expected::Unjudged;
+        }
+        let (value, roundings) = (self.dtype.round(sum.total / divisor), (sum.nonzero_terms + 2).min(4096) as f64);
+        let error = gamma(roundings * DType::F32.unit_roundoff()) * sum.magnitude / divisor;
+        let tolerance = if value.is_finite() { error + 3.0 * self.dtype.ulp(value) } else { 0.0 };
+        Expected::Value { value, tolerance, reading: Some(Reading::NarrowSum) }
     }
 
     /// The index of the first maximum of the window at `position`.

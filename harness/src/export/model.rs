@@ -1,0 +1,92 @@
+//! What a script needs to build a case's model and its tensors.
+
+use anyhow::{Result, bail};
+use convict_backends::Spec;
+use convict_core::data::{Formula, Source};
+use convict_core::onnx::proto;
+use convict_core::tensor::Tensor;
+use convict_core::{Case, DType, Recipe, join, onnx, unravel};
+use minijinja::{Value, context};
+
+/// Tensors up to this many elements, which is four lines, are written out as numbers.
+const LITERAL: i64 = 64;
+
+/// `prefix` starts the names of the script's variables.
+pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
+    let (graph, tensors) = (onnx::graph(&[case]), case.model_tensors());
+    let tensor = |(slot, tensor): (usize, &Tensor)| {
+        let variable = format!("{prefix}{}", tensor.name);
+        let own =
+            context!(name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, variable);
+        Ok(context!(..own, ..elements(case, slot, tensor)?))
+    };
+    // MaxUnpool's output_shape.
+    let shapes = graph.initializer.iter().filter(|shape| tensors.iter().all(|own| own.name != shape.name));
+    let shapes = shapes.map(|shape| Ok(context!(name => shape.name, value => shape.integers()?)));
+    Ok(context! {
+        prefix,
+        tensors => tensors.iter().enumerate().map(tensor).collect::<Result<Vec<_>>>()?,
+        shapes => shapes.collect::<Result<Vec<_>>>()?,
+        onnx_type => onnx_type(case.dtype),
+        opset => case.opset,
+        dtype => case.dtype,
+        own => (spec.runtime.export.context)(spec, case)?,
+        indices => case.node.indices,
+        op => case.op(),
+        ir_version => onnx::ir_version(case.opset),
+        nodes => graph.node.iter().map(node).collect::<Vec<_>>(),
+        inputs => graph.input.iter().filter_map(declaration).collect::<Vec<_>>(),
+        outputs => graph.output.iter().filter_map(declaration).collect::<Vec<_>>(),
+    })
+}
+
+/// Its name in `TensorProto`.
+fn onnx_type(dtype: DType) -> String {
+    match dtype {
+        DType::F32 => "FLOAT".into(),
+        DType::F64 => "DOUBLE".into(),
+        other => other.name().to_uppercase(),
+    }
+}
+
+fn declaration(info: &proto::ValueInfo) -> Option<Value> {
+    let declared = info.tensor_type()?;
+    let extent = |dim: &proto::Dimension| dim.dim_value.map_or_else(|| Value::from(dim.dim_param.clone()), Value::from);
+    let shape = declared.shape.as_ref().map(|shape| shape.dim.iter().map(extent).collect::<Vec<_>>());
+    Some(context!(name => info.name, onnx_type => onnx_type(DType::from_onnx(declared.elem_type)?), shape))
+}
+
+fn node(node: &proto::Node) -> Value {
+    let attribute = |attribute: &proto::Attribute| {
+        let value = match (attribute.i, attribute.f, &attribute.s) {
+            (Some(number), ..) => Value::from(number),
+            (_, Some(number), _) => Value::from(f64::from(number)),
+            (.., Some(text)) => Value::from(String::from_utf8_lossy(text).into_owned()),
+            _ => Value::from(attribute.ints.clone()),
+        };
+        (attribute.name.clone(), value)
+    };
+    let attributes: Vec<_> = node.attribute.iter().map(attribute).collect();
+    context!(op => node.op_type, inputs => node.input, outputs => node.output, attributes)
+}
+
+/// How the script gets the elements of `tensor`, which is at `slot`.
+fn elements(case: &Case, slot: usize, tensor: &Tensor) -> Result<Value> {
+    let (len, show) = (tensor.elements(), |value: f64| tensor.dtype.show(value));
+    let lines = |items: Vec<String>, each: usize| items.chunks(each).map(|line| join(line, ", ")).collect::<Vec<_>>();
+    let formula = (len > LITERAL && case.quantisation.is_none()).then(|| Formula::of(case, slot)).flatten();
+    Ok(match (Source::of(case, slot), formula) {
+        (Source::Sparse(marks), _) => {
+            let mark = |(&at, &value)| format!("({}): {}", join(unravel(at, &tensor.shape), ", "), show(value));
+            context!(how => "marks", lines => lines(marks.iter().map(mark).collect(), 4))
+        }
+        (_, Some(Formula { recipe: Recipe::Ramp, bound, .. })) => context!(how => "ramp", len, bound),
+        (_, Some(Formula { recipe: Recipe::Positive, bound, key, .. })) => context!(how => "random", len, bound, key),
+        (Source::Stored(values), _) => {
+            context!(how => "values", lines => lines(values.iter().map(|&v| show(v)).collect(), 16))
+        }
+        (Source::Computed(formula), _) => {
+            bail!("a script cannot build {len} elements of the recipe `{}`", formula.recipe)
+        }
+    })
+}

@@ -1,0 +1,82 @@
+//! The features of what surrounds the node: its neighbours and its quantisation.
+
+use super::profile::when;
+use super::{Feature, Features};
+use convict_core::neighbour::{Extent, Fill, Kind, Other};
+use convict_core::quantisation::{self, Quantiser};
+use convict_core::{Case, DType, Neighbour};
+
+pub fn of_neighbours(case: &Case) -> Features {
+    use Feature::*;
+    let own = |(nth, neighbour): (usize, &Neighbour)| {
+        let side = |before, after| when([(if nth < case.before.len() { before } else { after }, true)]);
+        match neighbour {
+            Neighbour::Pad { pads, fill } => {
+                let zeros = matches!(fill, Fill::Constant(value) if value.is_none_or(|value| value.get() == 0.0));
+                when([(PadBefore, true), (PadFill, !zeros), (PadCrop, pads.iter().any(|&pad| pad < 0))])
+            }
+            Neighbour::Binary(kind, other) => {
+                let scales = matches!(kind, Kind::Mul | Kind::Div);
+                let place = if scales { side(MulBefore, MulAfter) } else { side(AddBefore, AddAfter) };
+                place | when([(Inverse, !neighbour.is_mul_or_add())]) | of_other(other, &case.result_of(nth))
+            }
+            Neighbour::BatchNormalization { .. } => side(NormalisationBefore, NormalisationAfter),
+            Neighbour::Unary(Kind::Relu) => side(ReluBefore, ReluAfter),
+            Neighbour::Unary(_) | Neighbour::LeakyRelu { .. } => side(UnaryBefore, UnaryAfter),
+            Neighbour::Clip { .. } => side(ClipBefore, ClipAfter),
+            Neighbour::Output => when([(SecondOutput, true)]),
+            Neighbour::MaxPool { dilations } => {
+                when([(PoolBefore, true), (Dilation, dilations.iter().any(|&step| step > 1))])
+            }
+        }
+    };
+    case.neighbours().enumerate().map(own).fold(when([(FedConstants, case.feeds_constants)]), |all, own| all | own)
+}
+
+/// `result` is the shape that its node writes.
+fn of_other(other: &Other, result: &[i64]) -> Features {
+    use Feature::*;
+    let spanned = || other.lined_up(result.len()).filter(|&(_, extent)| extent != Extent::One);
+    when([
+        (ChannelConstant, spanned().any(|(axis, _)| axis == 1)),
+        (OtherConstant, spanned().any(|(axis, _)| axis != 1)),
+        (Widened, spanned().any(|(axis, extent)| extent != Extent::Full && result[axis] > 1)),
+        (ConstantFirst, other.first),
+        (SecondInput, other.input.is_some()),
+        (SecondInputDynamic, other.input.is_some_and(|dynamic| dynamic != convict_core::Dynamic::None)),
+    ])
+}
+
+pub fn of_quantisation(case: &Case) -> Features {
+    use Feature::*;
+    let Some(own) = &case.quantisation else { return Features::default() };
+    let (x, w, y) = (&own.x, own.w.as_ref(), own.y.as_ref());
+    let has_zero_point = |one: &Quantiser| one.zero_points.iter().any(|&zero| zero != 0);
+    let scales = || own.quantisers().filter(|&(name, _)| name != "b").flat_map(|(_, one)| &one.scales);
+    let opsets = [
+        (After22, case.opset > 22),
+        (Before22, case.opset < 22),
+        (Before21, case.opset < 21),
+        (Before19, case.opset < 19),
+        (Before13, case.opset < 13),
+    ];
+    let of_opset = if case.is_qdq() { when(opsets) } else { Features::default() };
+    of_opset
+        | when([
+            (Quantised, true),
+            (Requantised, case.is_qdq() && y.is_some()),
+            (InputZeroPoint, has_zero_point(x)),
+            (WeightZeroPoint, w.is_some_and(has_zero_point)),
+            (OutputZeroPoint, y.is_some_and(has_zero_point)),
+            (ZeroPointAbsent, own.quantisers().any(|(_, one)| one.zero_points.is_empty())),
+            (OtherScale, scales().any(|scale| scale.get() != 1.0)),
+            (NegativeScale, scales().any(|scale| scale.get() < 0.0)),
+            (PerFilter, w.is_some_and(|w| w.per_channel)),
+            (PerChannel, x.per_channel || y.is_some_and(|y| y.per_channel)),
+            (UnsignedWeights, w.is_some_and(|w| w.dtype == DType::U8)),
+            (OtherOutputType, y.is_some_and(|y| y.dtype != x.dtype)),
+            (BiasScale, matches!(own.b, quantisation::Bias::Own(_))),
+            (FloatBias, own.b == quantisation::Bias::Float),
+            (FedConstants, own.fed),
+        ])
+}
