@@ -7,6 +7,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+/// A list of a node's inputs and outputs, which would push the cause out of the gist.
+const OPERANDS: (&str, &str) = (r#" : \(("[^"]*": [\w()]*,)*\) -> \(("[^"]*": [\w()]*,)*\)"#, "");
+
 fn patterns<const N: usize>(pairs: [(&str, &'static str); N]) -> [(Regex, &'static str); N] {
     pairs.map(|(pattern, replacement)| (Regex::new(pattern).expect("a fixed pattern"), replacement))
 }
@@ -37,12 +40,13 @@ pub fn uncoloured(text: &str) -> Cow<'_, str> {
 
 /// One line: the error without its call stack, source paths and function signatures.
 pub fn gist(text: &str) -> String {
-    static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
+    static NOISE: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
         patterns([
             (r"^.*Status Message: ", ""),
             (r"^.* was false\. (\w)", "$1"),
             (r"^.*\.(cc|cpp|h|hpp):\d+ ([^(]*::[^ (]*\(([^()]|\([^()]*\))*\)\S*( const)?( \[with [^\]]*\])? )?", ""),
             (r" at \S+:\d+:$", ":"),
+OPERANDS,
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
     });
@@ -71,12 +75,15 @@ pub fn normalise(gist: &str) -> String {
 
 /// A [`normalise`]d text without what it quotes from the model: names, shapes, types and the kinds of neighbours.
 pub fn essence(text: &str) -> String {
-    static QUOTED: LazyLock<[(Regex, &str); 10]> = LazyLock::new(|| {
+    static QUOTED: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
         patterns([
-            (r"name '[^']*'|node: \S+", "_"),
+            // A text that an earlier release stored still has these.
+OPERANDS,
+(r#" : \("\w+": tensor.*…$"#, " …"),
+(r"name '[^']*'|node: \S+", "_"),
             // The names that a case's model uses, with whatever a runtime has made of them.
             (
-                r"\b(\w+_)?(x|y|w|b|i|c\d|indices|node|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",
+                r"\b(\w+_)?(x|y|w|b|i|[ct]\d|indices|node|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",
                 "_",
             ),
             (r"(\w+::)+\w+ _", "_"),

@@ -76,10 +76,6 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: emulator::install,
     isa_environment: onednn_environment,
     footprint,
-    documented_limit: |case, _| {
-        let has_no_rank = case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank);
-        has_no_rank.then_some("OpenVINO's plugins take no input of undeclared rank")
-    },
     check: |spec| {
         let lowers = spec.family(PROPERTIES.key).iter().any(|(key, _)| key == PRECISION_HINT);
         ensure!(!lowers, "give {PRECISION_HINT} as the option precision, so that the verdicts allow for it");
@@ -129,7 +125,12 @@ fn describe(spec: &Spec) -> Description {
 }
 
 fn declines(case: &Case) -> Option<String> {
-    (case.dtype == DType::F64).then(|| "OpenVINO computes float64 in float32".into())
+    // An invalid node may go wrong in the reader, before any plugin sees it.
+let has_no_rank = || case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank) && case.plan().is_ok();
+match case.dtype {
+    DType::F64 => Some("OpenVINO computes float64 in float32".into()),
+    _ => has_no_rank().then(|| "OpenVINO's plugins take no input of undeclared rank".into()),
+}
 }
 
 fn emulated(spec: &Spec) -> Result<Box<dyn Adapter>> {
