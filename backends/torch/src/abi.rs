@@ -29,6 +29,8 @@ pub enum Function {
     Conv,
     ConvTranspose,
     LpPool,
+    /// The sum pool that `lp_pool` is built on, between two powers. It takes pads and magnitudes.
+    PowersPooled,
     AdaptiveAvgPool,
     AdaptiveMaxPool,
     Norm,

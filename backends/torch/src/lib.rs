@@ -3,7 +3,7 @@
 pub mod abi;
 
 use abi::{Call, Callback, Function, MAX_RANK, Reply, View};
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use tch::{Device, Kind, TchError, Tensor};
 
 /// Runs `call` and hands the result to `done`, exactly once.
@@ -65,8 +65,8 @@ fn run(call: &Call) -> Result<(Tensor, Option<Tensor>), TchError> {
             };
             (y, None)
         }
-        (Function::LpPool, _) => {
-            // `lp_pool` has no pads and takes no magnitudes, so this is the sum that it is itself built on.
+        (Function::LpPool, _) => (lp_pool(&x, call)?, None),
+        (Function::PowersPooled, _) => {
             let powers = x.f_abs()?.f_pow_tensor_scalar(call.p)?;
             let sums = match axes {
                 1 => powers
@@ -104,6 +104,29 @@ fn run(call: &Call) -> Result<(Tensor, Option<Tensor>), TchError> {
         tensor.f_to_device(Device::Cpu)?.f_contiguous()
     };
     Ok((to_host(y)?, indices.map(to_host).transpose()?))
+}
+
+fn lp_pool(x: &Tensor, call: &Call) -> Result<Tensor, TchError> {
+    unsafe extern "C" {
+        fn convict_lp_pool(
+            x: *const c_void,
+            p: f64,
+            kernel: *const i64,
+            stride: *const i64,
+            ceil_mode: bool,
+            error: *mut *const c_char,
+        ) -> *mut c_void;
+    }
+    let (kernel, stride, mut error) = (call.kernel.as_ptr(), call.stride.as_ptr(), std::ptr::null());
+    // SAFETY: this is the signature in lp_pool.cpp. A `Tensor` owns a `torch::Tensor` that came from `new`.
+    unsafe {
+        let y = convict_lp_pool(x.as_ptr().cast(), call.p as f64, kernel, stride, call.ceil_mode, &mut error);
+        if y.is_null() {
+            Err(TchError::Torch(CStr::from_ptr(error).to_string_lossy().into()))
+        } else {
+            Ok(Tensor::from_ptr(y.cast()))
+        }
+    }
 }
 
 fn borrow(call: &Call, view: &View) -> Result<Tensor, TchError> {

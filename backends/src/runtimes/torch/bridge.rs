@@ -7,9 +7,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 6] = [
     ("Cargo.toml", include_str!("../../../torch/Cargo.toml")),
     ("Cargo.lock", include_str!("../../../torch/Cargo.lock")),
+    ("build.rs", include_str!("../../../torch/build.rs")),
+    ("src/lp_pool.cpp", include_str!("../../../torch/src/lp_pool.cpp")),
     ("src/abi.rs", include_str!("../../../torch/src/abi.rs")),
     ("src/lib.rs", include_str!("../../../torch/src/lib.rs")),
 ];

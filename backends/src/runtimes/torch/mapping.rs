@@ -6,7 +6,7 @@
 use convict_core::data::Source;
 use convict_core::oracle::{Plan, Rule};
 use convict_core::schema::Reduce;
-use convict_core::{Attr, Case};
+use convict_core::{Attr, Case, Op};
 
 /// The arguments of the call, each with one value for each spatial axis.
 #[derive(serde::Serialize)]
@@ -17,6 +17,8 @@ pub struct Arguments {
     pub dilation: Vec<i64>,
     pub output_padding: Vec<i64>,
     pub ceil_mode: bool,
+    /// `lp_pool` is the same function as this node. It has no pads, and takes no magnitudes.
+    pub is_lp_pool: bool,
 }
 
 /// The arguments for `case`, or why it has no faithful mapping.
@@ -68,7 +70,9 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
         return Err("libtorch's average pool has no dilation".into());
     }
     // With auto_pad the specification's size does not depend on ceil_mode, and is the floor over these pads.
+    let signs_vanish = || node.p() % 2 == 0 || !Source::of(case, 0).any(|x| x < 0.0);
     Ok(Arguments {
+        is_lp_pool: case.op() == Op::LpPool && pads.iter().all(|&pad| pad == 0) && signs_vanish(),
         kernel,
         stride,
         padding: pads[..rank].to_vec(),
