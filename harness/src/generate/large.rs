@@ -9,12 +9,24 @@ use super::small::types;
 use crate::edit::{AxisParams, Edit};
 use crate::features::{Quantity, Threshold, Unit};
 use convict_core::oracle::Plan;
-use convict_core::{Attr, Case, DType, Data, Dynamic, Op, Operand, Recipe};
+use convict_core::schema::Form;
+use convict_core::{Attr, Case, DType, Data, Dynamic, Hint, Op, Operand, Recipe};
 
 pub fn case(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
     let (mut base, threshold) = base(dice, op, narrowing);
+    if op.schema().form == Form::Global {
+        return global(dice, base);
+    }
     let mut family = family(dice, &mut base, threshold);
-    let first = family.first_reaching(&base, threshold);
+    // A kernel works on one group of one image at a time, so it may take that part alone to pass the boundary.
+    let one_part = base.with(|part| {
+        part.x[0] = 1;
+        part.set_channels(1, base.x[1] / base.node.group(), base.filters() / base.node.group());
+    });
+    let first = family.first_reaching(
+        if threshold.quantity == Quantity::Im2col && dice.percent(50) { &one_part } else { &base },
+        threshold,
+    );
     // An offset overflows only once the size is past the boundary, and a row's offset only a row later.
     let margin = dice.weighted(&[(-1, 7), (0, 2), (1, 4), (2, 3), (2 + first / 64, 4)]);
     let case = family.node(&base, (first + margin).max(1));
@@ -26,11 +38,22 @@ pub fn case(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
     family.node(&base, (family.first_reaching(&base, threshold) + margin).max(1))
 }
 
+/// A global pool over millions of elements. The oracle reads them all, so it stays far below 2³¹.
+fn global(dice: &mut Dice, mut case: Case) -> Case {
+    let elements = dice.pick(&[1.1, 2.0, 4.1, 16.1, 24.0]) * f64::from(1 << 20);
+    let (rank, size) = (case.rank(), elements.powf(1.0 / case.rank() as f64) as i64 + dice.range(1..=2));
+    (0..rank).for_each(|axis| case.x[2 + axis] = size);
+    case.x[1] = if elements < 3e6 { dice.pick(&[1, 2, 8]) } else { 1 };
+    case.data =
+        Data::Recipe(dice.pick(&[Recipe::Positive, Recipe::Positive, Recipe::Sparse]), dice.range(0..=255) as u32);
+    case
+}
+
 /// A node of the right form with every extent still small, and what it is to reach.
 fn base(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> (Case, Threshold) {
     use Quantity::*;
     let own = match op {
-        Op::Conv => (Im2col, 6),
+        Op::Conv => (Im2col, 8),
         Op::MaxPool => (Indices, 4),
         _ => (Input, 0),
     };
@@ -44,6 +67,8 @@ fn base(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> (Case, Threshold) {
         (DilationStep, 2),
         (Output, 1),
     ]);
+    // The input of a ConvTranspose is no larger than its output.
+    let quantity = if op == Op::ConvTranspose { dice.weighted(&[(Im2col, 3), (Output, 1)]) } else { quantity };
     let mut unit = dice.weighted(&[(Unit::Elements, 3), (Unit::Bytes, 2)]);
     let mut bits = dice.weighted(&[(31, 6), (24, 2), (32, 2)]);
     let rank = dice.weighted(&[(2, 5), (1, 3), (3, 2)]).max(if quantity == Plane { 2 } else { 1 });
@@ -71,6 +96,7 @@ fn base(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> (Case, Threshold) {
     // OpenVINO copies an input of static shape.
     case.dynamic = dice.weighted(&[(Dynamic::Batch, 7), (Dynamic::All, 2), (Dynamic::None, 1)]);
     case.channels_last = dice.percent(30);
+    case.hints.extend((op.schema().weighted() && dice.percent(30)).then_some(Hint::NoOneDnn));
     let recipe = if quantity == Im2col { Recipe::Positive } else { Recipe::Sparse };
     case.data = Data::Recipe(recipe, dice.range(0..=255) as u32);
     (case, Threshold { quantity, unit, bits })
@@ -104,41 +130,63 @@ fn family(dice: &mut Dice, case: &mut Case, Threshold { quantity, unit, .. }: Th
     let rank = case.rank();
     let dense_output = fills_an_output(quantity, unit);
     let pad = i64::from(dice.percent(20));
+    let dilation = if case.op().has_attr(Attr::Dilations, case.opset) && dice.percent(35) { 2 } else { 1 };
+    let with_kernel =
+        |params: AxisParams, kernel| AxisParams { size: (kernel - 1) * dilation + 1, kernel, dilation, ..params };
     for axis in 0..rank {
         let kernel = dice.weighted(&[(2, 5), (1, if dense_output { 12 } else { 2 }), (3, 2)]);
         let pad = pad.min(kernel / 2);
         case.set_axis_params(
             axis,
-            AxisParams { size: kernel, kernel, pad_begin: pad, pad_end: pad, ..AxisParams::PLAIN },
+            with_kernel(AxisParams { pad_begin: pad, pad_end: pad, ..AxisParams::PLAIN }, kernel),
         );
     }
     let strided = Grows::Stride { windows: dice.range(2..=4) };
     let one = dice.range(0..=rank as i64 - 1) as usize;
     let only = |grows: Grows, others: Grows| (0..rank).map(|axis| if axis == one { grows } else { others }).collect();
     // One channel is the cheapest: runtimes copy several into another layout.
-    if dice.percent(if quantity == Input { 60 } else { 10 }) && !dense_output {
-        let (groups, channels, filters) =
-            dice.pick(&[(1, 2, 1), (1, 3, 2), (2, 1, 1), (1, 4, 1), (2, 2, 1), (1, 8, 8)]);
+    let is_weighted = case.node.weights.is_some();
+    if dice.percent(if quantity == Input {
+        60
+    } else if is_weighted {
+        45
+    } else {
+        10
+    }) && !dense_output
+    {
+        let (groups, channels, filters) = dice.pick(&[
+            (1, 2, 1),
+            (1, 3, 2),
+            (2, 1, 1),
+            (2, 1, 1),
+            (8, 1, 1),
+            (1, 4, 1),
+            (2, 2, 1),
+            (2, 2, 1),
+            (1, 8, 8),
+        ]);
         case.set_channels(groups, if case.node.weights.is_some() { channels } else { groups * channels }, filters);
     }
     let axes = match quantity {
         Im2col => {
             let channels = dice.pick(&[8, 3, 4, 5, 16, 7, 32, 33, 1]);
-            let (groups, filters) = dice.weighted(&[((1, 1), 6), ((1, 2), 1), ((2, 1), 1)]);
-            let (groups, channels) = if dice.percent(10) { (channels.max(2), 1) } else { (groups, channels) };
+            let (groups, filters) = dice.weighted(&[((1, 1), 5), ((1, 2), 1), ((2, 1), 3)]);
+            let (groups, channels) = if dice.percent(25) { (channels.max(2), 1) } else { (groups, channels) };
+            // The matrix of a ConvTranspose has a row for each filter, not for each channel.
+            let (channels, filters) =
+                if case.op() == Op::ConvTranspose { (filters, channels) } else { (channels, filters) };
             case.set_channels(groups, channels, filters);
             case.x[0] = dice.weighted(&[(1, 4), (2, 1)]);
             // Sums of so many terms are not exact in 16 bits, and could not be judged.
             case.dtype = if case.dtype.bytes() == 2 { DType::F32 } else { case.dtype };
             let kernel = dice.pick([&[256, 511, 1024][..], &[16, 21, 32], &[6, 7, 9]][rank - 1]);
-            (0..rank).for_each(|axis| {
-                case.set_axis_params(axis, AxisParams { size: kernel, kernel, ..case.axis_params(axis) })
-            });
+            (0..rank).for_each(|axis| case.set_axis_params(axis, with_kernel(case.axis_params(axis), kernel)));
             vec![Grows::Windows; rank]
         }
         _ if dense_output => {
             if case.node.weights.is_some() {
-                case.set_channels(1, 1, dice.pick(&[64, 16, 33]));
+                let (groups, channels) = dice.weighted(&[((1, 1), 2), ((2, 1), 1), ((2, 2), 1)]);
+                case.set_channels(groups, channels, dice.pick(&[64, 16, 33]));
                 case.data = Data::Recipe(Recipe::Positive, 0);
             }
             vec![Grows::Windows; rank]
