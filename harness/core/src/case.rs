@@ -224,6 +224,11 @@ impl Case {
         self.quantisation.is_some() && !self.op().schema().integer
     }
 
+    /// Whether its output is rounded to 8 bits.
+    pub fn is_requantised(&self) -> bool {
+        self.quantisation.as_ref().is_some_and(|quantisation| quantisation.y.is_some())
+    }
+
     /// The element type that the node itself and its neighbours read.
     pub fn node_type(&self) -> DType {
         if self.is_qdq() { DType::F32 } else { self.dtype }

@@ -46,7 +46,7 @@ pub fn gist(text: &str) -> String {
             (r"^.* was false\. (\w)", "$1"),
             (r"^.*\.(cc|cpp|h|hpp):\d+ ([^(]*::[^ (]*\(([^()]|\([^()]*\))*\)\S*( const)?( \[with [^\]]*\])? )?", ""),
             (r" at \S+:\d+:$", ":"),
-OPERANDS,
+            OPERANDS,
             (r"[\s\x00-\x1f\x7f]+", " "),
         ])
     });
@@ -61,9 +61,11 @@ OPERANDS,
 
 /// A [`gist`] without what varies between cases that are refused for one reason.
 pub fn normalise(gist: &str) -> String {
-    static VARIABLE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
+    static VARIABLE: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
         patterns([
             (r"case\d+_|Node \((case\d+_)?neighbour\d\) Op \(\w+\) ", ""),
+            // A node that the runtime made, and numbered by how many the process had made before.
+            (r"\b([A-Z][A-Za-z]+)_\d+\b", "${1}_N"),
             (r"-?\b\d+(\.\d+)?", "N"),
             (r"N( ?[,x] ?N)+", "N"),
             (r"\{[N?, -]*\}", "{N}"),
@@ -78,9 +80,9 @@ pub fn essence(text: &str) -> String {
     static QUOTED: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
         patterns([
             // A text that an earlier release stored still has these.
-OPERANDS,
-(r#" : \("\w+": tensor.*…$"#, " …"),
-(r"name '[^']*'|node: \S+", "_"),
+            OPERANDS,
+            (r#" : \("\w+": tensor.*…$"#, " …"),
+            (r"name '[^']*'|node: \S+", "_"),
             // The names that a case's model uses, with whatever a runtime has made of them.
             (
                 r"\b(\w+_)?(x|y|w|b|i|[ct]\d|indices|node|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",

@@ -38,8 +38,8 @@ pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> 
     for (nth, case) in repros.iter().map(Repro::case).enumerate() {
         let environment = backend.target.spec.isa_environment(case.isa);
         let layout = case.prefers_nchw && backend.target.description.has_layouts;
-        // One dynamic node changes how a runtime treats the whole model.
-        let model = (pack > 0).then_some((case.opset, case.is_dynamic(), layout));
+        // One dynamic node changes how a runtime treats the whole model, and so does one quantised output.
+        let model = (pack > 0).then_some((case.opset, case.is_dynamic(), case.is_requantised(), layout));
         queues.entry((environment, model)).or_default().push(nth);
     }
     // Each batch learns on a copy, and hands that back.
