@@ -20,5 +20,6 @@ pub use registry::{defaults, other_releases, others};
 pub use runtimes::copy_built;
 pub use runtimes::cuda::{compile_for_gpu, faults};
 pub use runtimes::emulator::export_context as emulator_context;
+pub use runtimes::fence::context as fence_context;
 pub use spec::{Release, Runtime, Spec};
 pub use supervisor::{Limits, Supervisor};

@@ -3,6 +3,7 @@
 use crate::cost;
 use crate::process::{Process, Trouble, Watch};
 use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::runtimes::fence;
 use crate::spec::Spec;
 use crate::worker::site;
 use anyhow::{Context, Result, bail};
@@ -249,6 +250,9 @@ fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Pr
     let mut command = Command::new(&limits.program);
     command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT);
     command.envs(environment.iter().copied());
+    if fence::is_wanted(spec) {
+        command.env("LD_PRELOAD", fence::library()?);
+    }
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
     let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
     let why = match process.exchange(&[], &watch) {

@@ -1,5 +1,6 @@
 //! Zeroed memory for a tensor. A large one costs only the pages that are written.
 
+use super::fence::FENCE;
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
 
@@ -21,10 +22,27 @@ pub(crate) struct Buffer {
 enum Storage {
     Heap(Vec<u8>),
     Mapped(MmapMut),
+    Fenced(FencedBlock),
+}
+
+/// Exactly a tensor's bytes, from the worker's fence.
+struct FencedBlock(&'static mut [u8]);
+
+impl Drop for FencedBlock {
+    fn drop(&mut self) {
+        // SAFETY: the block came from this fence, and nothing else refers to it.
+        FENCE.get().into_iter().for_each(|fence| unsafe { (fence.free)(self.0.as_mut_ptr().cast()) });
+    }
 }
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
+        if let Some(fence) = FENCE.get().filter(|_| (1..MAPPED).contains(&len)) {
+            // SAFETY: a block of this size is always given. With one end on a page, it is aligned for its elements.
+            let block = unsafe { std::slice::from_raw_parts_mut((fence.block)(len, 1).cast(), len) };
+            block.fill(0);
+            return Ok(Self { storage: Storage::Fenced(FencedBlock(block)), start: 0, len });
+        }
         if len < MAPPED {
             let heap = vec![0; len + 3 * SLACK];
             let start = SLACK + heap.as_ptr().align_offset(64);
@@ -60,6 +78,7 @@ impl std::ops::Deref for Buffer {
         match &self.storage {
             Storage::Heap(heap) => &heap[self.start..][..self.len],
             Storage::Mapped(map) => &map[self.start..][..self.len],
+            Storage::Fenced(block) => block.0,
         }
     }
 }
@@ -69,6 +88,7 @@ impl std::ops::DerefMut for Buffer {
         match &mut self.storage {
             Storage::Heap(heap) => &mut heap[self.start..][..self.len],
             Storage::Mapped(map) => &mut map[self.start..][..self.len],
+            Storage::Fenced(block) => block.0,
         }
     }
 }

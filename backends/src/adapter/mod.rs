@@ -1,6 +1,7 @@
 //! What every runtime's adapter implements, and the jobs and buffers that it works with.
 
 mod buffer;
+pub mod fence;
 mod job;
 mod sample;
 

@@ -46,6 +46,7 @@ fn model(spec: &Spec) -> &str {
 }
 
 pub fn check(spec: &Spec) -> Result<()> {
+    anyhow::ensure!(!(is_wanted(spec) && super::fence::is_wanted(spec)), "an emulated runtime cannot be fenced");
     let is_own_build = matches!(spec.release, Release::Path(_));
     ensure!(!(is_wanted(spec) && is_own_build), "arch=aarch64 runs published releases; test @PATH on an ARM machine");
     ensure!(!is_wanted(spec) || spec.targets().count() == 1, "arch=aarch64 runs the CPU alone");

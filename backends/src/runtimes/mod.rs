@@ -2,6 +2,7 @@
 
 pub mod cuda;
 pub mod emulator;
+pub mod fence;
 mod nvidia;
 pub mod opencv;
 pub mod openvino;
@@ -18,7 +19,7 @@ use std::path::Path;
 /// Copies the libraries that `convict setup` compiles into `folder`, for a release archive.
 pub fn copy_built(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    for path in [torch::bridge::path()?, cuda::host_library()?] {
+    for path in [torch::bridge::path()?, cuda::host_library()?, fence::library()?] {
         std::fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
     }
     Ok(())

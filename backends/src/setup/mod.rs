@@ -181,3 +181,23 @@ pub(crate) fn fingerprint(text: &str) -> String {
     use sha2::Digest;
     format!("{:x}", sha2::Sha256::digest(text))[..16].to_owned()
 }
+
+/// The library that the C++ compiler makes of `source`, from the cache's folder `name` if it is there.
+pub(crate) fn compiled(name: &str, source: &str, flags: &[&str]) -> Result<PathBuf> {
+    let (folder, library) =
+        (home()?.join(name), built(name, &format!("{}.so", fingerprint(&(flags.concat() + source))))?);
+    if !library.is_file() {
+        let mut compiler = cxx()?;
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let work = tempfile::tempdir_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+        fs::write(work.path().join("source.cpp"), source)?;
+        let output = compiler.args(flags).args(["source.cpp", "-o", "library.so"]).current_dir(&work).output()?;
+        anyhow::ensure!(
+            output.status.success(),
+            "the {name} library does not compile:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        fs::rename(work.path().join("library.so"), &library)?;
+    }
+    Ok(library)
+}

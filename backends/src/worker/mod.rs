@@ -4,7 +4,7 @@ pub(crate) mod site;
 
 use crate::adapter::{Adapter, Failure, Job};
 use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
-use crate::runtimes::cuda;
+use crate::runtimes::{cuda, fence};
 use crate::spec::Spec;
 use anyhow::{Context, Result};
 use convict_core::{Case, Outcome};
@@ -12,6 +12,8 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use crate::adapter::fence::FENCE;
 
 /// Every process that loads a runtime has these.
 pub const ENVIRONMENT: [(&str, &str); 6] = [
@@ -56,7 +58,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
         File::from_raw_fd(0)
     };
     site::prepare();
-    let mut backend = match (spec.runtime.open)(spec) {
+    let mut backend = match (spec.runtime.open)(spec).and_then(|backend| fence::start(spec).map(|()| backend)) {
         Ok(backend) => backend,
         Err(error) => {
             let greeting = match error.downcast::<NoGpu>() {

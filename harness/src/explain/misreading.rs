@@ -238,11 +238,14 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     let differing = || answer.values.iter().enumerate().filter_map(differing);
     let has_own_shape = answer.shape == oracle.plan.shape;
     // Where only a tie or the intermediate output is off, every variation that changes nothing would pass for an explanation.
-let has_its_indices = || {
-    let is_allowed = |(nth, &index): (usize, &i64)| oracle.allows_index(answer.position(nth), index);
-    answer.indices_shape.iter().all(|shape| *shape == answer.shape) && answer.indices.iter().enumerate().all(is_allowed)
-};
-if has_own_shape && differing().next().is_none() && has_its_indices() { return vec![]; }
+    let has_its_indices = || {
+        let is_allowed = |(nth, &index): (usize, &i64)| oracle.allows_index(answer.position(nth), index);
+        answer.indices_shape.iter().all(|shape| *shape == answer.shape)
+            && answer.indices.iter().enumerate().all(is_allowed)
+    };
+    if has_own_shape && differing().next().is_none() && has_its_indices() {
+        return vec![];
+    }
     // A quantised case's recipe follows its zero points.
     let fixed = if case.quantisation.is_some() && !oracle.plan.is_large() { &case.spelt_out() } else { case };
     let reproduces = |variation: &Variation| match variation {

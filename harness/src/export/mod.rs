@@ -29,30 +29,32 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     });
     let script = script::render(finding, &spec)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
+    let is_fenced = !convict_backends::fence_context(&spec).is_null();
     let report = context! {
-            finding,
-            story => Story::new(finding),
-            question => finding.verdict == Verdict::Ambiguous,
-            package => spec.distribution(),
-            own => (spec.runtime.export.context)(&spec, &finding.case)?,
-            attachment => attachment.as_ref().map(|(name, _)| name),
-            emulator => script::emulator(finding, &spec)?,
-            graph => graph(&finding.case),
-            objection => crate::explain::checker_objection(&finding.case),
-            vnni => Story::vnni(finding),
-    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && finding.case.plan().is_err(),
-    gpu => spec.on_cuda(),
-            thread_count => match spec.threads() {
-                Some(1) => "one thread".into(),
-                count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
-            },
-            optimiser => !spec.has_optimiser_off(),
-            environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
-            cpu => run.map_or("unknown", |run| &run.cpu),
-            os => run.map_or("Linux", |run| &run.os),
-            script => script.lines().collect::<Vec<_>>(),
-            convict => env!("CARGO_PKG_VERSION"),
-        };
+                finding,
+                story => Story::new(finding),
+                question => finding.verdict == Verdict::Ambiguous,
+                package => spec.distribution(),
+                own => (spec.runtime.export.context)(&spec, &finding.case)?,
+                attachment => attachment.as_ref().map(|(name, _)| name),
+                emulator => script::emulator(finding, &spec)?,
+                graph => graph(&finding.case),
+                objection => crate::explain::checker_objection(&finding.case),
+                vnni => Story::vnni(finding),
+        fenced => is_fenced,
+    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && (is_fenced || finding.case.plan().is_err()),
+        gpu => spec.on_cuda(),
+                thread_count => match spec.threads() {
+                    Some(1) => "one thread".into(),
+                    count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
+                },
+                optimiser => !spec.has_optimiser_off(),
+                environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
+                cpu => run.map_or("unknown", |run| &run.cpu),
+                os => run.map_or("Linux", |run| &run.os),
+                script => script.lines().collect::<Vec<_>>(),
+                convict => env!("CARGO_PKG_VERSION"),
+            };
     let mut files = backend_test(&finding.case);
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));

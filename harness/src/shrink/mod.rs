@@ -77,7 +77,8 @@ impl Complexity {
             .sum::<i64>()
             + case.node.p()
             + quantisation::weight(case)
-            + case.hints.len() as i64 + case.isa as i64;
+            + case.hints.len() as i64
+            + case.isa as i64;
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
             shortened: is_shortened(case),

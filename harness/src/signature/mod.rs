@@ -58,8 +58,8 @@ fn share_a_cause(a: &Signature, b: &Signature) -> bool {
         // One frame may be a helper that many bugs end in.
         let same_frame = one.split(' ').next() == another.split(' ').next();
         // A kernel that is given what it should never get may fault on any of its lines.
-let same_breach = own.rule.is_some() && (own.rule, a.op, a.trigger) == (other.rule, b.op, b.trigger);
-return one == another || same_breach || same_frame && a.trigger.mostly_shares(&b.trigger);
+        let same_breach = own.rule.is_some() && (own.rule, a.op, a.trigger) == (other.rule, b.op, b.trigger);
+        return one == another || same_breach || same_frame && a.trigger.mostly_shares(&b.trigger);
     }
     if own.text.is_some() && own.text == other.text {
         return true;

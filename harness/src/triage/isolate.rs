@@ -33,7 +33,7 @@ pub fn signature(
         // A runtime may check a rule in some surroundings only. The shrink has taken out those that it could.
         let all = minimal.subject.profile.all;
         let inherent = op.schema().integer.then_some(Feature::Quantised).into_iter().collect();
-let needed = if symptom.rule.is_some() { all.surroundings() - inherent } else { Features::default() };
+        let needed = if symptom.rule.is_some() { all.surroundings() - inherent } else { Features::default() };
         return sign(symptom, Trigger::of_features(needed, all));
     }
     if minimal.subject.is_large() {

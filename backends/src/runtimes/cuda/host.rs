@@ -5,7 +5,7 @@ use super::launch::{Arguments, BLOCK, Launch};
 use crate::adapter::{Buffer, POISON};
 use crate::runtimes::load;
 use crate::setup;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use convict_core::DType;
 use libloading::os::unix::Library;
 use std::ops::Range;
@@ -21,19 +21,7 @@ pub struct Host {
 
 /// The library that `kernels` compile to, from the cache if it is there.
 pub fn compile(kernels: &str) -> Result<PathBuf> {
-    let source = [include_str!("../../../kernels/host.h"), kernels].concat();
-    let folder = setup::home()?.join("kernels");
-    let library = setup::built("kernels", &format!("{}.so", setup::fingerprint(&(FLAGS.concat() + &source))))?;
-    if !library.is_file() {
-        let mut compiler = setup::cxx()?;
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let work = tempfile::tempdir_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
-        std::fs::write(work.path().join("kernels.cpp"), source)?;
-        let output = compiler.args(FLAGS).args(["kernels.cpp", "-o", "kernels.so"]).current_dir(&work).output()?;
-        ensure!(output.status.success(), "the kernels do not compile:\n{}", String::from_utf8_lossy(&output.stderr));
-        std::fs::rename(work.path().join("kernels.so"), &library)?;
-    }
-    Ok(library)
+    setup::compiled("kernels", &[include_str!("../../../kernels/host.h"), kernels].concat(), &FLAGS)
 }
 
 impl Host {

@@ -2,7 +2,7 @@
 
 mod native;
 
-use super::{emulator, onednn_environment};
+use super::{emulator, fence, onednn_environment};
 use crate::adapter::Adapter;
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
@@ -54,7 +54,7 @@ pub static RUNTIME: Runtime = Runtime {
         context: |spec, _| Ok(json!({"device": device(spec), "properties": Vec::from_iter(properties(spec))})),
         ..Export::PLAIN
     },
-    options: &[DEVICE, PRECISION, THREADS, PROPERTIES, emulator::ARCH, emulator::MODEL],
+    options: &[DEVICE, PRECISION, THREADS, fence::FENCE, PROPERTIES, emulator::ARCH, emulator::MODEL],
     package: Some(&Package {
         pinned: PINNED,
         // The crate refuses earlier ones, whose element types are numbered differently.
@@ -126,11 +126,12 @@ fn describe(spec: &Spec) -> Description {
 
 fn declines(case: &Case) -> Option<String> {
     // An invalid node may go wrong in the reader, before any plugin sees it.
-let has_no_rank = || case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank) && case.plan().is_ok();
-match case.dtype {
-    DType::F64 => Some("OpenVINO computes float64 in float32".into()),
-    _ => has_no_rank().then(|| "OpenVINO's plugins take no input of undeclared rank".into()),
-}
+    let has_no_rank =
+        || case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank) && case.plan().is_ok();
+    match case.dtype {
+        DType::F64 => Some("OpenVINO computes float64 in float32".into()),
+        _ => has_no_rank().then(|| "OpenVINO's plugins take no input of undeclared rank".into()),
+    }
 }
 
 fn emulated(spec: &Spec) -> Result<Box<dyn Adapter>> {

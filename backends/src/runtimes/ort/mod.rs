@@ -7,7 +7,7 @@ mod provider;
 mod vulkan;
 mod webgpu;
 
-use super::{emulator, nvidia};
+use super::{emulator, fence, nvidia};
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
 use crate::spec::{DEVICE, Export, Purpose, Runtime, Setting, Spec, THREADS, choice, path, verbatim};
@@ -54,6 +54,7 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[
         OPTIMISER,
         THREADS,
+        fence::FENCE,
         DEVICE,
         PROVIDER,
         PROVIDER_OPTIONS,

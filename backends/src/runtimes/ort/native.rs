@@ -4,7 +4,7 @@ use super::provider::Provider;
 use super::{Engine, Level, config, provider_options, webgpu};
 use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
 use crate::protocol::Description;
-use crate::runtimes::{cuda, load, nvidia};
+use crate::runtimes::{cuda, fence, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Result, anyhow};
@@ -23,6 +23,7 @@ pub struct Native {
     description: Description,
     level: Level,
     threads: usize,
+    is_fenced: bool,
     config: Vec<(String, String)>,
     /// The provider's options for a model that does not prefer NCHW, and for one that does.
     options: [Vec<(String, String)>; 2],
@@ -52,7 +53,16 @@ pub fn open(spec: &Spec) -> Result<Native> {
     }
     let (level, threads) = (Level::of(spec), spec.threads().unwrap_or(0));
     let options = [false, true].map(|prefers_nchw| provider_options(spec, prefers_nchw));
-    Ok(Native { provider, environment, description, level, threads, config: config(spec), options })
+    Ok(Native {
+        provider,
+        environment,
+        description,
+        level,
+        threads,
+        is_fenced: fence::is_wanted(spec),
+        config: config(spec),
+        options,
+    })
 }
 
 impl Native {
@@ -68,6 +78,12 @@ impl Native {
             .with_intra_threads(self.threads)?
             .with_log_level(LogLevel::Fatal)?
             .with_optimization_level(level)?;
+        if self.is_fenced {
+            // Both would carve many tensors out of one block.
+            builder = builder
+                .with_memory_pattern(false)?
+                .with_execution_providers([ort::ep::CPU::default().with_arena_allocator(false).build()])?;
+        }
         for (key, value) in &self.config {
             builder = builder.with_config_entry(key, value)?;
         }

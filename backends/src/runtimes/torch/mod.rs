@@ -6,7 +6,7 @@ pub(super) mod bridge;
 mod layout;
 mod mapping;
 
-use super::{cuda, limits_this_cpu, load, nvidia, onednn_environment};
+use super::{cuda, fence, limits_this_cpu, load, nvidia, onednn_environment};
 use crate::adapter::{Adapter, Failure, Job, Output, poisoning};
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
@@ -39,7 +39,7 @@ pub static RUNTIME: Runtime = Runtime {
         context: export_context,
         ..Export::PLAIN
     },
-    options: &[DEVICE],
+    options: &[DEVICE, fence::FENCE],
     package: Some(&Package {
         pinned: TORCH.version,
         // The bridge is built against the pinned headers, and no earlier release is known to load with it.
@@ -208,7 +208,8 @@ impl Adapter for Torch {
                 Op::AveragePool => Function::AvgPool,
                 Op::Conv | Op::QLinearConv | Op::ConvInteger => Function::Conv,
                 Op::ConvTranspose => Function::ConvTranspose,
-                Op::LpPool => Function::LpPool,
+                Op::LpPool if arguments.is_lp_pool => Function::LpPool,
+                Op::LpPool => Function::PowersPooled,
                 Op::GlobalAveragePool => Function::AdaptiveAvgPool,
                 Op::GlobalMaxPool => Function::AdaptiveMaxPool,
                 Op::GlobalLpPool => Function::Norm,
