@@ -171,12 +171,30 @@ def memory(options: argparse.Namespace) -> None:
     table(["Sixth", "convict: mean", "peak", "Workers: mean", "peak"], *rows)
 
 
+def forms(options: argparse.Namespace) -> None:
+    """The large tier, blind: the runtimes that judged a case of each form past 2^31 in each quantity."""
+    judged: dict[str, dict[str, set[str]]] = {}
+    for seed in range(1, options.large_seeds + 1):
+        flags = ["--tier=large", "--known=none", f"--seed={seed}", f"--time={options.seconds}s"]
+        for tally in fuzz(options.convict, ["ort", "openvino", "torch"], *flags).store["runs"][0]["backends"]:
+            for form, counts in tally.get("forms", {}).items():
+                for quantity in counts:
+                    judged.setdefault(form, {}).setdefault(quantity, set()).add(tally["backend"])
+    quantities = sorted({quantity for row in judged.values() for quantity in row})
+    rows: list[list[object]] = [
+        [form, *(" ".join(sorted(row.get(quantity, "-"))) for quantity in quantities)]
+        for form, row in sorted(judged.items())
+    ]
+    table(["Form", *quantities], *rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, detection, faults, scaling, memory)}
+    parts = {part.__name__: part for part in (throughput, detection, faults, scaling, memory, forms)}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--convict", default=str(HERE.resolve().parent / "target/release/convict"))
-    parser.add_argument("--seconds", type=int, default=300, help="throughput: for convict")
+    parser.add_argument("--seconds", type=int, default=300, help="throughput: for convict; forms: for each seed")
+    parser.add_argument("--large-seeds", type=int, default=3, help="forms")
     parser.add_argument("--loop-seconds", type=int, default=60, help="throughput: for the Python loop")
     parser.add_argument("--rows", type=int, default=2, help="throughput: 1 for the three runtimes only")
     parser.add_argument("--hunt-seconds", type=int, default=120, help="detection: for each seed")

@@ -33,6 +33,7 @@ class Prepared:
         if graph.input[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
             raise NotImplementedError("MNN's Python API computes every type in float32")
         names = [[value.name for value in values] for values in (graph.input, graph.output)]
+        self.dtypes = [onnx.helper.tensor_dtype_to_np_dtype(one.type.tensor_type.elem_type) for one in graph.output]
         backend = MNN.expr.Backend.CUDA if device == "CUDA" else MNN.expr.Backend.CPU
         # A file in memory needs no clearing up after a crash.
         source, target = os.memfd_create("model.onnx"), os.memfd_create("model.mnn")
@@ -64,7 +65,7 @@ class Prepared:
         outputs, log = printed_by(forward)
         if not outputs:
             raise RuntimeError(log or "there is no output")
-        return [outputs[0].astype(np.float32), *(output.astype(np.int64) for output in outputs[1:])]
+        return [output.astype(dtype) for output, dtype in zip(outputs, self.dtypes, strict=False)]
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU") -> Prepared:

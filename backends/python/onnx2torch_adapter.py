@@ -23,7 +23,8 @@ class Prepared:
 
     def run(self, inputs: list[Any]) -> list[Any]:
         with torch.no_grad():
-            return [np.asarray(self.module(*map(torch.from_numpy, inputs)))]
+            outputs = self.module(*map(torch.from_numpy, inputs))
+        return [np.asarray(one) for one in (outputs if isinstance(outputs, list | tuple) else [outputs])]
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU") -> Prepared:

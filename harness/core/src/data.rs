@@ -139,9 +139,12 @@ struct Placement {
 impl Placement {
     fn of(case: &Case, tensor: &Tensor) -> Option<Self> {
         let quantisation = case.quantisation.as_ref()?;
+        // Under a negative scale, positive data would otherwise give nothing but outputs that saturate.
+        let sign: f64 =
+            quantisation.quantisers().filter(|&(name, _)| name != "b").map(|(_, one)| one.scale(0).signum()).product();
         let (quantiser, is_signed_factor, step) = match &*tensor.name {
             "x" => (&quantisation.x, case.op() == Op::ConvInteger, 1.0),
-            "w" => (quantisation.w.as_ref()?, true, if case.dtype == DType::I8 { 2.0 } else { 1.0 }),
+            "w" => (quantisation.w.as_ref()?, true, sign * if case.dtype == DType::I8 { 2.0 } else { 1.0 }),
             // A runtime may round a float bias to the scale of the sum, which must lose nothing.
             _ if quantisation.b == Bias::Float => {
                 let largest = |one: &Quantiser| one.scales.iter().fold(0.0, |most, scale| scale.get().abs().max(most));

@@ -3,7 +3,7 @@
 use super::Campaign;
 use super::describe::Describer;
 use super::guide::Guide;
-use crate::features::{Feature, Threshold};
+use crate::features::{self, Feature, Threshold};
 use crate::judge::{Subject, Verdict};
 use crate::lock;
 use crate::run::{Backend, Observed, Repro, RunSettings};
@@ -124,6 +124,9 @@ impl Counts {
         self.tally.pairs.entry(subject.case.op()).or_default().add(subject.profile.all);
         if !subject.is_large() {
             return;
+        }
+        for (form, quantity) in features::cells(&subject.case, &oracle.plan) {
+            *self.tally.forms.entry(form).or_default().entry(quantity).or_default() += 1;
         }
         for threshold in Threshold::all() {
             let (size, boundary) = (threshold.measure(&subject.case, &oracle.plan), 1 << threshold.bits);

@@ -61,10 +61,14 @@ impl Scope {
         self.ops.is_empty() || self.ops.contains(&name)
     }
 
-    /// With no operator beside it, QuantizeLinear stands for every float node that it can follow.
+    /// With no float operator beside it, QuantizeLinear stands for every float node that it can follow.
     fn qdq(&self) -> Qdq {
         match self.names(Name::Qdq) && self.tier == Tier::Small {
-            true if self.ops.is_empty() || self.ops.iter().any(|name| matches!(name, Name::Op(_))) => Qdq::Sometimes,
+            true if self.ops.is_empty()
+                || self.ops.iter().any(|name| matches!(name, Name::Op(op) if !op.schema().integer)) =>
+            {
+                Qdq::Sometimes
+            }
             true => Qdq::Always,
             false => Qdq::Never,
         }

@@ -6,7 +6,7 @@ mod quantity;
 mod set;
 
 pub use profile::{Profile, of_axis, of_size};
-pub use quantity::{Quantity, Threshold, Unit};
+pub use quantity::{Quantity, Threshold, Unit, cells};
 pub use set::Features;
 
 convict_core::named_enum! {

@@ -98,3 +98,19 @@ impl fmt::Display for Threshold {
         write!(f, "{} >= 2^{} {}", self.quantity, self.bits, self.unit)
     }
 }
+
+/// Each form of `case` that may have kernels of its own, with each quantity in which it passes 2³¹. An output counts in
+/// bytes, because one of that many elements seldom fits in memory.
+pub fn cells(case: &Case, plan: &Plan) -> Vec<(String, Quantity)> {
+    let unit = |quantity| if quantity == Quantity::Output { Unit::Bytes } else { Unit::Elements };
+    let passed = Quantity::ALL.iter().copied().filter(|&one| one.measure(unit(one), case, plan) >= 1 << 31);
+    let grouping = match case.node.group() {
+        1 => "dense",
+        groups if groups == plan.channels => "depthwise",
+        _ => "grouped",
+    };
+    let dilation = if plan.axes.iter().any(|axis| axis.dilation > 1) { "dilated" } else { "undilated" };
+    let layout = if case.channels_last { "channels-last" } else { "channels-first" };
+    let forms = [format!("{grouping}, {dilation}"), layout.into(), case.dtype.to_string()];
+    passed.flat_map(|quantity| forms.iter().map(move |form| (format!("{}: {form}", case.op()), quantity))).collect()
+}

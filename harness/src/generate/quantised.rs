@@ -73,7 +73,7 @@ fn quantiser(
     // Three numbers do not repeat with the width of a vector.
     let factors: &[f32] =
         if per_channel { dice.pick(&[&[1.0, 2.0, 0.5][..], &[1.0, 0.25, 0.5], &[1.0]]) } else { &[1.0] };
-    let (sign, zero) = (if dice.percent(3) { -1.0 } else { 1.0 }, dice.pick(zero_points));
+    let (sign, zero) = (if dice.percent(2) { -1.0 } else { 1.0 }, dice.pick(zero_points));
     let mut scales: Vec<Number> = factors.iter().map(|factor| Number::new(sign * scale * factor)).collect();
     if case.op() == Op::ConvInteger {
         scales = vec![Number::new(1.0)];

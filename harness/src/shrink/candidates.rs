@@ -5,6 +5,7 @@ use crate::features::{Feature, of_axis};
 use convict_core::case::Value;
 use convict_core::data::Source;
 use convict_core::oracle::Plan;
+use convict_core::quantisation::Quantiser;
 use convict_core::recipe::Literal;
 use convict_core::schema::Form;
 use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
@@ -57,7 +58,7 @@ pub fn leaps(case: &Case, opset: i64) -> Vec<Case> {
         .into_iter()
         .map(alone)
         .chain([plain.clone()])
-        .chain(one_product(case).filter(|_| case.quantisation.is_none()))
+        .chain(if case.quantisation.is_some() { two_products(case) } else { one_product(case) })
         .chain([case.with(plain_presentation)])
         .collect()
 }
@@ -70,6 +71,16 @@ fn one_product(case: &Case) -> Option<Case> {
         [f64::INFINITY, f64::NAN].into_iter().find(|special| weights.any(|w| w.classify() == special.classify()))?;
     let data = Data::Literal(Literal::new(vec![vec![0.5], vec![special]]));
     Some(Case { opset: case.opset, dtype: case.dtype, data, ..Case::plain(case.op(), 1) })
+}
+
+/// The least sum that can saturate, with a scale that shows it. Step by step, a plainer scale would hide it.
+fn two_products(case: &Case) -> Option<Case> {
+    let mut small =
+        Case { opset: case.opset, isa: case.isa, data: Data::Recipe(Recipe::Highest, 0), ..Case::plain(case.op(), 1) };
+    small.set_channels(1, 2, 1);
+    small.quantise(DType::U8);
+    small.quantisation.as_mut()?.y.iter_mut().for_each(|y| *y = Quantiser::new(DType::U8, 512.0, 0));
+    Some(small).filter(|_| case.node.weights.is_some() && matches!(case.data, Data::Recipe(Recipe::Highest, _)))
 }
 
 fn plain_presentation(case: &mut Case) {

@@ -64,6 +64,9 @@ fn share_a_cause(a: &Signature, b: &Signature) -> bool {
     if own.text.is_some() && own.text == other.text {
         return true;
     }
+    if mistake_a_sign_alike(a, b) {
+        return true;
+    }
     if own.is_explained() && other.is_explained() {
         // Several bugs can lose the begin pad, say, so a misreading needs the triggers' support.
         let no_trigger = (a.trigger.is_empty() || b.trigger.is_empty()) && share_code(a.op, b.op);
@@ -109,6 +112,11 @@ fn spread_nan_alike(a: &Signature, b: &Signature) -> bool {
     spreads(a) && spreads(b) && kind(a) == kind(b)
 }
 
+/// An optimiser that takes a scale to be positive does so around every operator, and what then saturates says little.
+fn mistake_a_sign_alike(a: &Signature, b: &Signature) -> bool {
+    [a, b].iter().all(|one| one.symptom.verdict == Verdict::Wrong && one.trigger.features.has(Feature::NegativeScale))
+}
+
 /// A kernel that leaves the tail of its output unwritten does so however the node comes to be big.
 fn fall_short_alike(a: &Signature, b: &Signature) -> bool {
     use Feature::*;
@@ -133,6 +141,8 @@ impl Signature {
     pub fn new(target: String, op: Op, symptom: Symptom, trigger: Trigger) -> Self {
         let speaks_for = |other: &Op| match () {
             () if symptom.text.is_some() || symptom.known_site().is_some() || symptom.is_its_own_trigger() => true,
+            // A scale is handled outside the node.
+            () if trigger.features.has(Feature::NegativeScale) => true,
             () if symptom.is_explained() => share_code(op, *other),
             () => op == *other,
         };

@@ -60,6 +60,9 @@ pub struct Tally {
     /// For the large tier: how many judged cases lay just under and just over each threshold.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub thresholds: BTreeMap<String, [u64; 2]>,
+    /// For the large tier: how many judged cases of each form passed 2³¹ in each quantity.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub forms: BTreeMap<String, BTreeMap<crate::features::Quantity, u64>>,
     /// The kernels that the runtime said it ran.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub kernels: BTreeSet<String>,
@@ -98,7 +101,7 @@ impl Run {
 
     pub(super) fn drop_details(&mut self) {
         for tally in &mut self.backends {
-            (tally.features, tally.pairs, tally.kernels, tally.shrink_runs) = Default::default();
+            (tally.features, tally.pairs, tally.forms, tally.kernels, tally.shrink_runs) = Default::default();
         }
     }
 }

@@ -46,6 +46,17 @@ pub fn signature(
     let still_fails =
         |found: &Failure| fails_alike(&own, found.symptom()) && (has_strong_evidence(found) || !by_another(found));
     let (mut features, witness) = needed_features(trials, minimal, all, own.verdict, &still_fails)?;
+    // With a sign mistaken, outputs saturate. What they hold is then an accident, and so are the words that let it show.
+    if symptom.verdict == Verdict::Wrong && features.has(Feature::NegativeScale) {
+        let kept = features
+            & [Feature::NegativeScale, Feature::Requantised, Feature::ReluAfter, Feature::ClipAfter]
+                .into_iter()
+                .collect();
+        return sign(
+            Symptom { misreadings: None, holds: None, ..symptom },
+            Trigger::of_features(kept, all).rated(true),
+        );
+    }
     // Each run of these takes a fresh worker.
     if symptom.late || symptom.is_swallowed_error() {
         return sign(symptom, Trigger::of_features(features, all));

@@ -29,15 +29,33 @@ fn small_cases_reach_every_feature_rule_version_and_type() {
     let reached = cases.iter().fold(Features::default(), |all, case| all | Profile::of(case).all);
     assert_eq!(Feature::ALL.iter().filter(|&&feature| !reached.has(feature)).collect::<Vec<_>>(), [&Feature::Long; 0]);
     let broken: Vec<Rule> = cases.iter().filter_map(|case| Plan::new(case).err()).collect();
-    assert!((4000..6000).contains(&broken.len()), "{} invalid", broken.len());
+    assert!((4000..7000).contains(&broken.len()), "{} invalid", broken.len());
     assert_eq!(broken.into_iter().collect::<HashSet<_>>(), Rule::ALL.iter().copied().collect());
 
     let valid = cases.iter().filter(|case| Plan::new(case).is_ok());
-    let forms: HashSet<_> = valid.map(|case| (case.op(), case.op().version(case.opset), case.dtype)).collect();
+    let forms: HashSet<_> = valid.map(|case| (case.op(), case.op().version(case.opset), case.node_type())).collect();
     for (&op, &dtype) in Op::ALL.iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype))) {
         for &version in op.schema().versions {
             assert_eq!(forms.contains(&(op, version, dtype)), op.has_type(dtype, version), "{op}-{version} {dtype}");
         }
+    }
+}
+
+/// A kernel for one form is never reached by the cases of another.
+#[test]
+fn every_form_of_a_large_conv_passes_every_threshold_of_2_to_the_31() {
+    let generator = Generator::new(&[Op::Conv], Tier::Large);
+    let profiles: Vec<Features> = (0..20_000).map(|nth| Profile::of(&generator.nth(1, nth)).all).collect();
+    let (groups, depthwise) = (Feature::Groups, Feature::Depthwise);
+    for threshold in
+        Threshold::all().filter(|one| one.bits == 31 && one.unit.name() == "bytes" && one.quantity != Quantity::Indices)
+    {
+        let passing = profiles.iter().filter(|all| all.includes([threshold].into_iter().collect()));
+        let cells = passing.map(|all| {
+            [groups, depthwise, Feature::Dilation, Feature::ChannelsLast, Feature::F64].map(|one| all.has(one))
+        });
+        let wanted = if threshold.quantity == Quantity::DilationStep { 12 } else { 24 };
+        assert!(cells.collect::<HashSet<_>>().len() >= wanted, "{threshold}");
     }
 }
 

@@ -9,14 +9,14 @@ use convict_core::{Answer, DType, Op, Outcome};
 const WINOGRAD: Tolerance = Tolerance::Derived { transforms: true, precision: None };
 
 #[track_caller]
-fn answer(line: &str, outputs: &[f64], indices: &[i64]) -> Verdict {
+pub fn answer(line: &str, outputs: &[f64], indices: &[i64]) -> Verdict {
     let shape = vec![1, 1, outputs.len() as i64];
     let indices_shape = (!indices.is_empty()).then(|| shape.clone());
     let answer = Answer { shape, indices_shape, values: outputs.into(), indices: indices.into(), ..Answer::default() };
     Subject::new(case(line)).judge(&Outcome::Answered(vec![answer]), Tolerance::PLAIN).verdict
 }
 
-fn refusal(line: &str) -> Verdict {
+pub fn refusal(line: &str) -> Verdict {
     Subject::new(case(line)).judge(&Outcome::Refused("no".into()), Tolerance::PLAIN).verdict
 }
 
@@ -153,6 +153,12 @@ fn a_reading_excuses_its_alternatives_and_nothing_else() {
     assert_eq!([0, 2].map(|index| answer(indexed, &[1.], &[index])), [Ambiguous, Wrong]);
 }
 
+/// The oracle's outputs.
+#[track_caller]
+pub fn outputs(line: &str) -> Vec<f64> {
+    crate::fake::right(&Oracle::new(&case(line)).unwrap(), false).values
+}
+
 /// The verdict on the oracle's own outputs, once `change` has had each.
 fn changed(subject: &Subject, tolerance: Tolerance, change: impl Fn(f64) -> f64) -> Option<Verdict> {
     let oracle = subject.oracle.as_ref().ok()?;
@@ -177,6 +183,14 @@ fn garbage_is_excused_on_no_case_with_a_defined_output() {
         }
     }
     assert!(accused > 4000, "{accused}");
+}
+
+#[test]
+fn a_long_sum_is_ambiguous_only_where_its_narrow_type_explains_it() {
+    let ones = "Conv float16 x=1x1x4096 w=1x1x4096 data=positive";
+    assert_eq!([4096.0, 2048.0, 3000.0].map(|y| answer(ones, &[y], &[])), [Agrees, Ambiguous, Unsupported]);
+    let overflowing = "GlobalAveragePool float16 x=1x1x2 data=[60000,60000]";
+    assert_eq!([60000.0, f64::INFINITY, 7.0].map(|y| answer(overflowing, &[y], &[])), [Agrees, Ambiguous, Unsupported]);
 }
 
 #[test]

@@ -35,6 +35,14 @@ fn each_target_judges_cases_on_all_five_backends() {
 }
 
 #[test]
+fn the_quantised_target_judges_quantised_cases() {
+    let sandbox = Sandbox::new();
+    let variables = [("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "ort"), ("CONVICT_KNOWN", "none")];
+    let ran = cargo_fuzz(&sandbox, "quantised", 400, &variables).expect(0);
+    assert!(ran.err.contains(" qx="), "{}", ran.err);
+}
+
+#[test]
 fn the_siblings_target_judges_its_operators_and_the_parsers_survive() {
     let sandbox = Sandbox::new();
     cargo_fuzz(&sandbox, "siblings", 200, &[("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "torch")]).expect(0);

@@ -6,6 +6,7 @@ mod campaign;
 mod common;
 mod contract;
 mod export;
+mod fence;
 mod fuzz_targets;
 mod kernels;
 mod known;

@@ -68,6 +68,8 @@ fn every_form_of_the_exported_loop_accepts_a_right_answer() {
         "GlobalLpPool opset=21 x=2x2x3x2 p=1 data=ints:5",
         "MaxUnpool x=2x2x2 kernel_shape=2 strides=2 data=ints:6",
         "MaxUnpool x=1x2x2x1x2 kernel_shape=2,1,2 strides=2,1,2 data=ints:6",
+        "LpPool x=1x2x4x5 kernel_shape=2,3 strides=2,1 x_gaps data=ints:7",
+        "Conv x=1x3x4x1 w=2x3x2x1 channels_last no_onednn w_gaps w_channels_last x_free_strides w_free_strides data=ints:8",
     ];
     let chains = [
         "ConvTranspose x=1x1x3 w=1x2x3 strides=2 auto_pad=SAME_LOWER after=Mul:Cx1+Relu data=ints:1",
@@ -75,6 +77,13 @@ fn every_form_of_the_exported_loop_accepts_a_right_answer() {
         "Conv x=1x2x5x4 w=3x2x2x2 before=Add:D+Pad:1,0,1,1:reflect after=BatchNormalization:0.5+Clip:none,6 data=ints:2",
         "MaxPool x=1x1x4 kernel_shape=2 indices before=Pad:-1,2:-3+Mul:scalar after=Add:NxCxD+Clip:0,none data=ints:3",
         "MaxUnpool x=1x2x3 kernel_shape=2 strides=2 pads=1,0 output_shape=6 before=MaxPool:2 data=ints:4",
+        "Conv x=2x2x3 w=1x2x2 before=Mul:Wx1+Output+LeakyRelu:0.5 after=Sub:Nx3x1:first:input:rank+Div:D+Abs data=ints:5",
+        "MaxPool x=1x2x3 kernel_shape=2 before=BatchNormalization:0.5+Neg after=Clip:0,6+Output+Add:2x1x1 fed=constants data=ints:6",
+        "MaxPool x=1x1x3 kernel_shape=2 strides=4294967297 dynamic=rank",
+        "Conv int8 x=1x2x4 w=3x2x2 b=3 pads=1,0 after=Output+Relu qx=0.5:-5 qw=int8:[1,0.5]:[0] qy=uint8:4:10 data=ints:7",
+        "ConvTranspose uint8 x=1x2x2 w=2x2x2 b=2 qx=[1,2]:[3,128] qw=uint8:[1,0.5]:[128] qb=4 fed=scales data=ints:8",
+        "QLinearConv uint8 x=1x2x4 w=2x2x2 b=2 qx=0.5:128 qw=int8:[1,0.5]:[0] qy=uint8:4:128 data=ints:9",
+        "ConvInteger uint8 x=1x2x4 w=2x2x2 pads=1,1 qx=1 qw=uint8:1:4 data=ints:10",
     ];
     let all = on_both.iter().flat_map(|line| [("ort", "1.32.0", line), ("torch", "2.15.0", line)]);
     for (backend, version, line) in all.chain(chains.iter().map(|line| ("ort", "1.32.0", line))) {

@@ -1,6 +1,7 @@
 //! Public bugs, each with its right answer and the verdict of the release that has it.
 
 use crate::support::{Sandbox, backend, case, checkout, judge, shared};
+use convict::run::Cpu;
 use convict_core::oracle::Oracle;
 
 /// `right` is the output, and is empty where the right answer is an error or is undefined.
@@ -65,6 +66,36 @@ cases! {
         [], [("openvino", "accepts-invalid")];
     pt_max_dilated_pad_refused: "MaxPool opset=13 x=1x1x3x3 kernel_shape=3,3 dilations=2,2 pads=2,2,2,2",
         [9., 8., 9., 6., 5., 6., 9., 8., 9.], [("torch", "refuses-valid")];
+    mnn_convt_output_shape: "ConvTranspose opset=13 x=1x1x2x2 w=1x1x3x3 kernel_shape=3,3 strides=2,2 output_shape=4,4",
+        [5., 14., 10., 12., 14., 36., 24., 30., 15., 34., 20., 24., 24., 55., 32., 36.], [("mnn", "wrong")];
+    ort_convt_output_padding_dilation: "ConvTranspose opset=13 x=1x1x3x3 w=1x1x2x2 dilations=2,2 pads=1,1,1,1 output_padding=1,1 data=[1,2,3,4,5,6,7,8,9][1,10,100,1000]",
+        [5., 46., 50., 60., 208., 1379., 2080., 3090., 500., 4600., 5000., 6000., 800., 7900., 8000., 9000.], [("ort@1.26.0", "wrong")];
+    ort_convt_group0_unknown_rank: "ConvTranspose opset=13 x=1x1x2 w=1x1x1 group=0 dynamic=rank",
+        [], [("ort", "crashes")];
+    ort_pad_fusion_short_pads: "Conv opset=13 x=1x1x5x5 w=1x1x2x2 pads=0,0 before=Pad:1,1,1,1 dynamic=rank",
+        [], [("ort@1.26.0", "crashes"), ("ort", "agrees")];
+    ov_mul_conv_channel_broadcast: "Conv opset=13 x=1x2x2x2 w=1x2x1x1 before=Mul:1xWx1x1 data=[1,2,3,4][1,2][1,2]",
+        [5., 10., 15., 20.], [("openvino", "refuses-valid"), ("ort", "agrees")];
+    ov_conv_sum_dynamic_broadcast: "Conv opset=21 x=2x1x2 w=1x1x1 after=Add:1x1xD:input:batch data=[1,2,3,4][3][10,20]",
+        [13., 26., 19., 32.], [("openvino", "wrong"), ("ort", "agrees")];
+    ov_relu_conv1x1_stride_pads: "Conv opset=19 x=1x1x1x4 w=1x1x1x1 strides=1,2 pads=0,1,0,0 before=Relu data=[1,2,3,4][3]",
+        [0., 6., 12.], [("openvino", "wrong"), ("ort", "agrees")];
+    pt_convt_zero_dilation: "ConvTranspose opset=19 x=2x3x8x8 w=3x4x1x1 dilations=7,0",
+        [], [("torch", "accepts-invalid")];
+    pt_convt_f16_accumulation: "ConvTranspose float16 x=1x1x64x64 w=1x1x64x64 pads=63,63,63,63 data=positive",
+        [4096.], [("torch", if Cpu::of_this_machine() == Cpu::Avx512Fp16 { "agrees" } else { "ambiguous" })];
+    ort_qdq_avg_dilations: "AveragePool opset=19 uint8 x=1x1x1x3 kernel_shape=1,2 dilations=1,1 qy=1:0 data=[2,4,8]",
+        [3., 6.], [("ort", "refuses-valid"), ("ort:opt=off", "agrees")];
+    ort_qdq_conv_bias_scale: "Conv opset=19 uint8 x=1x1x1x2 w=1x1x1x1 b=1 qw=uint8:1:0 qb=4:0 qy=1:0 data=[1,2][3][5]",
+        [23., 26.], [("ort@1.26.0", "wrong"), ("ort", "agrees")];
+    ort_qdq_avg_tie: "AveragePool opset=19 uint8 x=1x1x1x8 kernel_shape=1,2 strides=1,2 qy=1:1 data=[0,1,1,2,2,3,3,4]",
+        [1., 3., 3., 5.], [("ort", "ambiguous")];
+    ort_qconv_u8s8_saturation: "QLinearConv opset=13 uint8 x=1x2x1x1 w=1x2x1x1 qy=500:0 data=[250,250][120,120]",
+        [120.], [("ort", if Cpu::this_machine_has_vnni() { "agrees" } else { "wrong" })];
+    ov_q_avgpool_zp_pad: "AveragePool opset=21 uint8 x=1x1x1x2 kernel_shape=1,2 pads=0,1,0,1 count_include_pad=1 qx=1:10 qy=1:10 data=[10,20]",
+        [10., 15., 15.], [("openvino", "wrong"), ("ort", "agrees")];
+    ov_qlinearconv_per_channel: "QLinearConv opset=21 uint8 x=1x2x1x1 w=2x2x1x1 qw=int8:[1,4]:[0] data=[1,1][1,2,3,4]",
+        [3., 28.], [("openvino", "wrong"), ("ort", "agrees")];
 }
 
 #[test]
