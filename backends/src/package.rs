@@ -1,6 +1,5 @@
 //! A runtime as its makers publish it: its wheels, and the parts of them that convict keeps.
 
-use crate::spec::Spec;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
@@ -19,20 +18,19 @@ pub struct Package {
 pub(crate) struct Edition {
     /// In the name of its folder.
     pub name: &'static str,
-    /// An option that calls for it.
+    /// An option that calls for it. So does any other value of that key, but for the default.
     pub example: &'static str,
-    pub is_for: fn(&Spec) -> bool,
+
     pub contents: Contents,
 }
 
 impl Edition {
     pub const fn cuda(libraries: Libraries) -> Self {
-        Self { name: "cuda", example: "device=cuda", is_for: Spec::on_cuda, contents: Contents::Libraries(libraries) }
+        Self { name: "cuda", example: "device=cuda", contents: Contents::Libraries(libraries) }
     }
 
-    pub const fn aarch64(wheel: Wheel, wrapper: &'static str) -> Self {
-        let contents = Contents::Aarch64 { wheel, wrapper };
-        Self { name: "aarch64", example: "arch=aarch64", is_for: crate::runtimes::emulator::is_wanted, contents }
+    pub fn key(&self) -> &'static str {
+        self.example.split('=').next().unwrap_or(self.example)
     }
 }
 
@@ -48,6 +46,7 @@ pub(crate) enum Contents {
     /// The same for the emulator's interpreter. The wheel's own dependencies are left out, telemetry among them.
     Aarch64 {
         wheel: Wheel,
+        with: &'static [&'static str],
         wrapper: &'static str,
     },
 }

@@ -1,6 +1,7 @@
 //! `arch=aarch64`: the makers' ARM wheels, in an ARM Python under QEMU's user mode.
 
 use super::python::Interpreter;
+use crate::package::{Contents, Edition, Wheel};
 use crate::setup::{self, conda::Environment};
 use crate::spec::{Purpose, Release, Setting, Spec, choice};
 use anyhow::{Context, Result, ensure};
@@ -22,7 +23,7 @@ const DEFAULT_MODEL: &str = "neoverse-n1";
 const SLOWNESS: u32 = 4;
 
 /// What the wheels need. Later releases of ml_dtypes take 12 s to import under QEMU.
-pub const PACKAGES: &[&str] = &["numpy", super::python::ONNX, "ml_dtypes==0.5.4", "packaging"];
+const PACKAGES: &[&str] = &["numpy", super::python::ONNX, "ml_dtypes==0.5.4", "packaging"];
 
 pub const ARCH: Setting =
     Setting { key: "arch", purpose: Purpose::Target, read: |value| choice(value, &["x86_64", "aarch64"]) };
@@ -36,6 +37,11 @@ pub const MODEL: Setting = Setting {
         Ok(Some(value.to_ascii_lowercase()).filter(|model| model != DEFAULT_MODEL))
     },
 };
+
+/// A runtime's aarch64 `wheel`, behind its `wrapper`.
+pub(crate) const fn edition(wheel: Wheel, wrapper: &'static str) -> Edition {
+    Edition { name: "aarch64", example: "arch=aarch64", contents: Contents::Aarch64 { wheel, with: PACKAGES, wrapper } }
+}
 
 pub fn is_wanted(spec: &Spec) -> bool {
     spec.option(ARCH.key).is_some()

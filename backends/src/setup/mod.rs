@@ -11,7 +11,6 @@ use pip::{AARCH64, X86_64};
 pub use pip::{releases, version_key};
 
 use crate::package::{Contents, Libraries, Wheel};
-use crate::runtimes::emulator;
 use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
@@ -120,9 +119,9 @@ pub(crate) fn unpack(spec: &Spec) -> Result<()> {
         Contents::Python { distribution, with, .. } => {
             pip::install(&[&[&*format!("{distribution}=={version}")], *with].concat(), None, unpacked)
         }
-        Contents::Aarch64 { wheel, .. } => {
+        Contents::Aarch64 { wheel, with, .. } => {
             fetch(wheel, &version, AARCH64, unpacked)?;
-            pip::install(emulator::PACKAGES, Some(AARCH64), unpacked)
+            pip::install(with, Some(AARCH64), unpacked)
         }
     })
 }

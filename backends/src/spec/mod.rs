@@ -108,7 +108,7 @@ impl Spec {
 
     /// The other download that its options call for.
     pub(crate) fn edition(&self) -> Option<&'static Edition> {
-        self.runtime.package?.editions.iter().find(|edition| (edition.is_for)(self))
+        self.runtime.package?.editions.iter().find(|edition| self.option(edition.key()).is_some())
     }
 
     pub(crate) fn contents(&self) -> Option<&'static Contents> {

@@ -64,13 +64,13 @@ pub static RUNTIME: Runtime = Runtime {
             Edition {
                 name: "devices",
                 example: "device=GPU",
-                is_for: |spec| device(spec) != "CPU",
+
                 contents: Contents::Libraries(Libraries {
                     wheels: &[Wheel { keep: &["libs/"], ..WHEEL }],
                     library: LIBRARY,
                 }),
             },
-            Edition::aarch64(AARCH64_WHEEL, include_str!("openvino_wrapper.py")),
+            emulator::edition(AARCH64_WHEEL, include_str!("openvino_wrapper.py")),
         ],
     }),
     finish_setup: emulator::install,

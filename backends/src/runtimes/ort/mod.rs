@@ -83,7 +83,7 @@ pub static RUNTIME: Runtime = Runtime {
                 ],
                 library: LIBRARY,
             }),
-            Edition::aarch64(AARCH64_WHEEL, include_str!("ort_wrapper.py")),
+            emulator::edition(AARCH64_WHEEL, include_str!("ort_wrapper.py")),
         ],
     }),
     finish_setup: |spec| webgpu::install(spec).and_then(|()| emulator::install(spec)),

@@ -6,7 +6,6 @@ use crate::protocol::Description;
 use crate::runtimes::load;
 use crate::setup::{self, conda};
 use crate::spec::{Purpose, Setting, Spec, choice};
-use crate::{Limits, Supervisor};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -64,8 +63,7 @@ pub fn install(spec: &Spec) -> Result<()> {
         return Ok(());
     }
     setup::unpack_wheel(&PLUGIN)?;
-    let limits = Limits::new(std::env::current_exe()?, u64::MAX);
-    let system_serves = || spec.with(DRIVER.key, "system").and_then(|spec| Supervisor::start(&spec, &limits)).is_ok();
+    let system_serves = || spec.with(DRIVER.key, "system").and_then(|spec| load_in_a_worker(&spec)).is_ok();
     match spec.option(DRIVER.key) {
         Some("lavapipe") => LAVAPIPE.install(),
         None if conda::client().is_some() && LAVAPIPE.root().is_none() && !system_serves() => LAVAPIPE.install(),
@@ -138,4 +136,11 @@ pub fn export_context(spec: &Spec) -> Value {
     let lavapipe = LAVAPIPE_FILES.map(|file| format!("{}/{file}", LAVAPIPE.folder));
     let package = format!("{}=={}", PLUGIN.distribution, PLUGIN.version);
     if is_wanted(spec) { json!({"package": package, "drivers": [lavapipe, SWIFTSHADER_FILES]}) } else { Value::Null }
+}
+
+/// A worker that is sent nothing greets, and ends.
+fn load_in_a_worker(spec: &Spec) -> Result<Description> {
+    let output = std::process::Command::new(std::env::current_exe()?).arg("worker").arg(spec.to_string()).output()?;
+    let greeting: crate::protocol::Greeting = crate::protocol::parse(&output.stdout)?.0;
+    greeting.description()
 }
