@@ -102,7 +102,10 @@ impl Guide {
                 *self.broken.entry((subject.case.op(), rule, subject.profile.all.surroundings())).or_default() += 1;
                 continue;
             }
-            self.spent.learn(subject, judgement.verdict.is_failure());
+            // A case that was not judged is no sign that its like can pass.
+            if judgement.verdict != Verdict::Unsupported {
+                self.spent.learn(subject, judgement.verdict.is_failure());
+            }
             let mut fresh = false;
             for signal in signals(observed) {
                 fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);
