@@ -137,7 +137,7 @@ impl Generator {
     /// `valid` with one of `rules` broken, and now and then presented so that a runtime may skip its checks.
     fn break_rule(&self, dice: &mut Dice, valid: Case, rules: &[Rule]) -> Case {
         let case = invalid::break_one_rule(dice, valid, rules);
-        let case = hostile::hide_rank(dice, case);
+        let case = if case.plan().is_err() { hostile::hide_rank(dice, case) } else { case };
         self.surround(dice, case)
     }
 

@@ -17,7 +17,13 @@ pub fn roll(dice: &mut Dice, case: &mut Case) {
     let (op, qdq) = (case.op(), case.is_qdq());
     let by_channel = qdq && case.opset >= PER_CHANNEL_OPSET;
     let (scale, several) = (dice.pick(&[1.0, 1.0, 0.5, 0.25, 2.0]), by_channel && dice.percent(4));
-    let x = quantiser(dice, case, case.dtype, scale, several, zero_points_of_activation(case.dtype));
+    // Padding holds the zero point, and in ConvInteger an int8 input is the factor that must stay small.
+    let zero_points = if (op, case.dtype) == (Op::ConvInteger, DType::I8) {
+        &[0, -5, 10]
+    } else {
+        zero_points_of_activation(case.dtype)
+    };
+    let x = quantiser(dice, case, case.dtype, scale, several, zero_points);
     let w = op.schema().weighted().then(|| weights(dice, case, by_channel || !qdq));
     let b = match dice.weighted(&[(0, 14), (1, 4), (2, 2)]) {
         _ if !qdq || case.node.bias.is_none() => Bias::Product,

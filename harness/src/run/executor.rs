@@ -101,7 +101,9 @@ impl<'a> Executor<'a> {
     /// Runs one case, and gives up the worker if that may have damaged it.
     fn guarded(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
         let broken = repro.subject.oracle.as_ref().err();
-        let hung_before = settings.packed && broken.is_some_and(|rule| lock(&self.backend.hanging).contains(rule));
+        // The shrink of a crash meets such nodes too. Only a confirmation waits for them.
+        let is_hurried = settings.packed || !settings.recheck && settings.worker == Worker::Any;
+        let hung_before = is_hurried && broken.is_some_and(|rule| lock(&self.backend.hanging).contains(rule));
         let time = if hung_before { TimeLimit::Short } else { settings.time };
         let observed = self.send_one(repro, time)?;
         if let (Some(Class::Hang(Some(rule))), TimeLimit::Full) = (&observed.judgement.class, time) {

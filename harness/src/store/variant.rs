@@ -1,6 +1,6 @@
 //! One form of a finding, as findings.json and the known list hold it.
 
-use crate::features::Profile;
+use crate::features::{Features, Profile};
 use crate::judge::Verdict;
 use crate::run::Cpu;
 use crate::signature::{Relation, Signature, Symptom, Trigger, relate};
@@ -34,6 +34,9 @@ impl Variant {
     pub fn signature(&self, target: &str, verdict: Verdict) -> Signature {
         let symptom = self.symptom.clone().unwrap_or(Symptom::bare(verdict));
         let trigger = match symptom.is_its_own_trigger() {
+            true if symptom.rule.is_some() => {
+                Trigger::of_features(Features::named(&self.trigger).surroundings(), Profile::of(&self.case).all)
+            }
             true => Trigger::default(),
             false => Trigger::named(&self.trigger, Profile::of(&self.case).all),
         };

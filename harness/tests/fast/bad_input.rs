@@ -24,7 +24,7 @@ fn mistyped_words_are_named() {
         ("run", "ConvInteger uint8 x=1x1x2 w=1x1x1 qx=2:0", "scales of 1"),
         ("run", "MaxUnpool x=1x1x2 kernel_shape=1 before=Relu", "cannot come before"),
         ("run", "MaxPool opset=8 x=1x1x2 kernel_shape=1 after=Relu", "opset 11"),
-        ("run", "ConvTranspose x=1x1x99999999999 w=1x1x1 strides=99999999999", "too large"),
+        ("run", "ConvTranspose x=1x1x99999999999 w=1x1x1 strides=9999", "too large"),
         ("scan", "missing.onnx", "cannot read"),
         ("scan model.onnx --shape", "x=1xtwo", "positive numbers"),
         ("fuzz --tier large --ops", "MaxUnpool", "large tier's operators"),

@@ -63,7 +63,7 @@ fn a_model_reads_back_as_the_node_and_data_that_were_written() {
             (&read.node, &read.x, read.opset, read.dtype),
             (&original.node, &original.x, original.opset, original.dtype)
         );
-        assert_eq!(onnx::model(&[&read]), onnx::model(&[&original]), "{original}");
+        assert!(onnx::model(&[&read]) == onnx::model(&[&original]), "{original} reads back as {read}");
         assert!(read.neighbours().map(Neighbour::kind).eq(original.neighbours().map(Neighbour::kind)));
         (0..tensors.len()).for_each(|slot| assert_eq!(encode(&read, slot), encode(&original, slot), "{original}"));
     }

@@ -2,15 +2,16 @@
 
 use crate::common::case;
 use crate::fake::{Effect, Fake, Run, accepted, told, when};
-use crate::oracle::{outputs, refusal};
+use crate::oracle::{refusal, right_values};
 use convict::judge::{Subject, Tolerance, Verdict::*};
 use convict_core::oracle::{Oracle, Rule};
 use convict_core::{Answer, Dynamic, Outcome};
 
 #[test]
 fn element_wise_nodes_go_on_either_side() {
-    let around =
-        |words: &str, constants: &str| outputs(&format!("Conv x=1x1x2 w=1x1x1 {words} data=[-4,8][-1]{constants}"));
+    let around = |words: &str, constants: &str| {
+        right_values(&format!("Conv x=1x1x2 w=1x1x1 {words} data=[-4,8][-1]{constants}"))
+    };
     assert_eq!([around("before=Relu", ""), around("after=Relu", "")], [[0., -8.], [4., 0.]]);
     assert_eq!(
         [around("before=LeakyRelu:0.25+Neg", ""), around("before=Clip:-1,6 after=Abs", "")],
@@ -22,9 +23,9 @@ fn element_wise_nodes_go_on_either_side() {
 
 #[test]
 fn a_constant_may_widen_the_tensor_before_or_after_the_node() {
-    assert_eq!(outputs("Conv x=1x2x2 w=1x2x1 before=Mul:Wx1 data=[1,2][1,10][3,4]"), [43., 86.]);
+    assert_eq!(right_values("Conv x=1x2x2 w=1x2x1 before=Mul:Wx1 data=[1,2][1,10][3,4]"), [43., 86.]);
     let widened = "MaxPool x=1x2x2 kernel_shape=2 after=Add:3+Mul:Cx1 data=[1,2,4,3][10,20,30][1,-1]";
-    assert_eq!(outputs(widened), [12., 22., 32., -14., -24., -34.]);
+    assert_eq!(right_values(widened), [12., 22., 32., -14., -24., -34.]);
     assert_eq!(Oracle::new(&case(widened)).unwrap().plan.shape, [1, 2, 3]);
 }
 
@@ -47,7 +48,7 @@ fn an_intermediate_output_is_judged_too() {
 fn numbers_at_the_ends_of_their_type_are_judged_without_wrapping() {
     let (most, pool) = (i64::MAX, "MaxPool x=1x1x3 kernel_shape=2");
     for words in [format!("strides={most}"), format!("strides={most} ceil_mode=1"), "strides=4294967297".into()] {
-        assert_eq!(outputs(&format!("{pool} {words}")), [2.]);
+        assert_eq!(right_values(&format!("{pool} {words}")), [2.]);
         assert_eq!(refusal(&format!("{pool} {words}")), RefusesValid);
     }
     let rule = |words: String| case(&format!("{pool} {words}")).plan().unwrap_err();

@@ -155,7 +155,7 @@ fn a_reading_excuses_its_alternatives_and_nothing_else() {
 
 /// The oracle's outputs.
 #[track_caller]
-pub fn outputs(line: &str) -> Vec<f64> {
+pub fn right_values(line: &str) -> Vec<f64> {
     crate::fake::right(&Oracle::new(&case(line)).unwrap(), false).values
 }
 

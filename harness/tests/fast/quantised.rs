@@ -2,7 +2,7 @@
 
 use crate::common::case;
 use crate::fake::{Effect, Fake, Run, bug, misreading, told};
-use crate::oracle::{answer, outputs};
+use crate::oracle::{answer, right_values};
 use convict::explain::{SATURATED, misreadings};
 use convict::generate::{FuzzTarget, Generator, Tier};
 use convict::judge::{Subject, Verdict::*};
@@ -12,20 +12,20 @@ use convict_core::{Answer, Data, Op, Recipe};
 #[test]
 fn integers_stand_for_real_values_and_padding_for_zero() {
     let pool = "AveragePool uint8 x=1x1x2 kernel_shape=2 pads=1,1 count_include_pad=1 qx=1:10";
-    assert_eq!(outputs(&format!("{pool} qy=1:10 data=[10,20]")), [10., 15., 15.]);
-    assert_eq!(outputs(&format!("{pool} data=[10,20]")), [0., 5., 5.]);
-    assert_eq!(outputs("MaxPool int8 x=1x1x2 kernel_shape=2 qx=-1:0 qy=-1:0 data=[3,7]"), [3.]);
+    assert_eq!(right_values(&format!("{pool} qy=1:10 data=[10,20]")), [10., 15., 15.]);
+    assert_eq!(right_values(&format!("{pool} data=[10,20]")), [0., 5., 5.]);
+    assert_eq!(right_values("MaxPool int8 x=1x1x2 kernel_shape=2 qx=-1:0 qy=-1:0 data=[3,7]"), [3.]);
     assert_eq!(
-        outputs("ConvInteger uint8 x=1x1x2 w=2x1x2 pads=1,0 qx=1:3 qw=int8:[1]:[0,2] data=[4,255][1,1,-3,2]"),
+        right_values("ConvInteger uint8 x=1x1x2 w=2x1x2 pads=1,0 qx=1:3 qw=int8:[1]:[0,2] data=[4,255][1,1,-3,2]"),
         [1., 253., 0., -5.]
     );
     assert_eq!(
-        outputs("QLinearConv uint8 x=1x1x2 w=1x1x1 b=1 qx=0.5:0 qw=int8:4:0 qy=uint8:1:5 data=[1,200][1][-10]"),
+        right_values("QLinearConv uint8 x=1x1x2 w=1x1x1 b=1 qx=0.5:0 qw=int8:4:0 qy=uint8:1:5 data=[1,200][1][-10]"),
         [0., 255.]
     );
     let transposed = "ConvTranspose uint8 x=1x2x1 w=2x2x1 b=4 group=2 qx=2:0 qw=int8:[1,4]:[0]";
-    assert_eq!(outputs(&format!("{transposed} data=[1,3][1,1,1,1][1,1,1,1]")), [4., 16., 8., 32.]);
-    assert_eq!(outputs(&format!("{transposed} qb=float data=[1,3][1,1,1,1][0.5,0,0,0]")), [2.5, 8., 6., 24.]);
+    assert_eq!(right_values(&format!("{transposed} data=[1,3][1,1,1,1][1,1,1,1]")), [4., 16., 8., 32.]);
+    assert_eq!(right_values(&format!("{transposed} qb=float data=[1,3][1,1,1,1][0.5,0,0,0]")), [2.5, 8., 6., 24.]);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn a_shrink_stays_on_an_opset_that_the_backend_has_and_does_not_blame_it() {
     let fake = Fake::new([when(is_lacking, Decline), bug("dilated axis", Off(1.0))]);
     let store = Run::of(&fake).feed(&["MaxPool opset=12 x=2x3x9x4 kernel_shape=2,2 dilations=2,1 data=ints:1"]);
     assert_eq!(told(&store), ["new wrong: dilated axis"]);
-    assert_eq!((store.findings[0].case.opset, &store.findings[0].case.x[..]), (12, &[1, 1, 3][..]));
+    assert_eq!((store.findings[0].case.opset, &store.findings[0].case.x[..]), (12, &[1, 1, 1][..]));
 }
 
 #[test]

@@ -65,8 +65,12 @@ pub fn read(finder: &Finder, main: usize, opset: i64) -> Result<Case> {
 
 impl<'a, 'b> Walk<'a, 'b> {
     fn start(finder: &'b Finder<'a>, case: Case, first: &'a proto::Node, is_main: bool) -> Result<Self> {
-        let mut inputs = first.input.iter();
-        let flowing = inputs.find(|name| is_main || finder.initializer(name).is_none());
+        // Of a binary node's two graph inputs, the earlier one flows.
+        let fed = finder.graph.input.iter().map(|input| &input.name).filter(|name| finder.initializer(name).is_none());
+        let flowing = fed
+            .filter(|_| !is_main)
+            .find(|name| first.input.iter().take(2).any(|own| own == *name))
+            .or(first.input.first());
         let flowing = flowing.context("the first node has no input")?;
         let x = finder.find(flowing)?;
         Ok(Self {
