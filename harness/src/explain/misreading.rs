@@ -246,6 +246,10 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     if has_own_shape && differing().next().is_none() && has_its_indices() {
         return vec![];
     }
+    // Saturated outputs are often what some misreading would give too.
+    if has_own_shape && differing().next().is_some() && oracle.saturation_explains(case, differing()) {
+        return vec![SATURATED.into()];
+    }
     // A quantised case's recipe follows its zero points.
     let fixed = if case.quantisation.is_some() && !oracle.plan.is_large() { &case.spelt_out() } else { case };
     let reproduces = |variation: &Variation| match variation {
@@ -255,8 +259,8 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
                 && varied.check_limits().is_ok()
                 && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
         }
-        // Constants and indices were made for the right shape.
-        Variation::Axis(_) if case.has_neighbours() || oracle.reduce == Reduce::Scatter => false,
+        // Indices, and constants after the node, were made for the right shape.
+        Variation::Axis(_) if oracle.reduce == Reduce::Scatter || case.axes_spanned_after().next().is_some() => false,
         Variation::Axis(change) => {
             let axes: Vec<Axis> = oracle.plan.axes.iter().map(change).collect();
             let shape = oracle.plan.shape[..2].iter().copied().chain(axes.iter().map(|axis| axis.out)).collect();
@@ -280,13 +284,6 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     found.dedup();
     if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.plan.shape.first() {
         found.push(SWALLOWED.into());
-    }
-    if found.is_empty()
-        && has_own_shape
-        && differing().next().is_some()
-        && oracle.saturation_explains(case, differing())
-    {
-        found.push(SATURATED.into());
     }
     let poison = case.output_type().read(&[POISON; 8], 0);
     let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);

@@ -5,6 +5,7 @@ mod profile;
 mod quantity;
 mod set;
 
+pub use graph::of_neighbours;
 pub use profile::{Profile, of_axis, of_size};
 pub use quantity::{Quantity, Threshold, Unit, cells};
 pub use set::Features;

@@ -201,9 +201,12 @@ impl Symptom {
         fn agree<T: PartialEq>(own: &Option<T>, other: &Option<T>) -> bool {
             own.is_none() || own == other
         }
+        // A crash that needs no broken rule is the same crash on a node that breaks one.
+        let same_rule = self.rule == other.rule || self.rule.is_none() && self.known_site().is_some();
         let same_optimiser = self.needs_optimiser.zip(other.needs_optimiser).is_none_or(|(own, other)| own == other);
         self.admits_verdict(other)
-            && (self.rule, self.late, self.unrepeatable) == (other.rule, other.late, other.unrepeatable)
+            && same_rule
+            && (self.late, self.unrepeatable) == (other.late, other.unrepeatable)
             && same_optimiser
             && agree(&self.signal, &other.signal)
             && agree(&self.site, &other.site)

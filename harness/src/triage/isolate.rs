@@ -3,7 +3,7 @@
 
 use super::Form;
 use super::trials::{Failure, Trial, Trials};
-use crate::features::{Feature, Features};
+use crate::features::{Feature, Features, of_neighbours};
 use crate::judge::Verdict;
 use crate::run::Repro;
 use crate::shrink::{Boundary, resized, without};
@@ -29,6 +29,11 @@ pub fn signature(
 ) -> Result<Signature> {
     let (Signature { target, op, mut symptom, .. }, minimal) = (form.signature.clone(), &form.repro);
     let sign = |symptom, trigger| Ok(Signature::new(target, op, symptom, trigger));
+    if symptom.rule.is_some() && symptom.known_site().is_some() && !minimal.case().after.is_empty() {
+        // It needs a node after the invalid one, so it is about what follows an error, whichever rule gave that.
+        let all = minimal.subject.profile.all;
+        return sign(Symptom { rule: None, ..symptom }, Trigger::of_features(of_neighbours(minimal.case()), all));
+    }
     if symptom.is_its_own_trigger() {
         // A runtime may check a rule in some surroundings only. The shrink has taken out those that it could.
         let all = minimal.subject.profile.all;

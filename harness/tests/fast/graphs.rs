@@ -72,6 +72,15 @@ fn a_crash_that_needs_an_undeclared_rank_does_not_cover_one_that_needs_none() {
     assert!(told(&later).contains(&"new crashes: stride below 1; SIGSEGV".into()), "{:?}", told(&later));
 }
 
+#[test]
+fn a_crash_in_the_node_after_an_invalid_one_is_one_finding_for_every_rule() {
+    let fake = Fake::new([when(|one| one.oracle.is_err() && !one.case.after.is_empty(), Effect::Crash("lib+0x1"))]);
+    let store = Run::of(&fake).feed(&["Conv x=1x1x4 w=1x1x2 strides=0 after=Relu", "MaxPool x=1x1x4 after=Relu"]);
+    assert_eq!(told(&store), ["new crashes: Relu after"]);
+    let later = Run::of(&fake).known(&accepted("", &store)).feed(&["Conv x=1x1x4 w=1x1x2 group=0 after=Relu"]);
+    assert_eq!(told(&later), ["known crashes: Relu after"]);
+}
+
 /// Triage computes with a case's numbers too, and must not overflow on them.
 #[test]
 fn any_failure_of_a_hostile_node_is_filed() {
