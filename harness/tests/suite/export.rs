@@ -1,7 +1,9 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{DEFAULTS, ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
+use crate::support::{
+    DEFAULTS, ONNX, Output, Sandbox, backend, has_trigger, python, python_with_torch, run, say, text,
+};
 use convict::run::Cpu;
 use convict::store::Known;
 use serde_json::Value;
@@ -62,10 +64,14 @@ fn every_wrong_result_and_crash_of_the_known_list_reproduces_without_convict() {
     entries.retain(|entry| DEFAULTS.contains(&&*entry.backend));
     entries.retain(|entry| ["wrong", "crashes"].contains(&entry.verdict.name()) && !entry.case.is_large());
     entries.retain(|entry| entry.symptom.as_ref().is_some_and(|symptom| !symptom.unrepeatable));
+    // Where an invalid node's stray access faults depends on the heap, and so on the machine.
+    entries.retain(|entry| entry.case.plan().is_ok() || !entry.trigger.iter().any(|word| word == "SIGSEGV"));
     // On a new kind of CPU, only those that all three of the others have are asked for.
     let is_new = entries.iter().all(|entry| !entry.cpus.contains(&cpu));
-    let (here, elsewhere): (Vec<_>, Vec<_>) =
-        entries.iter().partition(|entry| entry.cpus.contains(&cpu) || is_new && entry.cpus.len() >= 3);
+    let target = backend("ort").target;
+    let (here, elsewhere): (Vec<_>, Vec<_>) = entries
+        .iter()
+        .partition(|entry| entry.cpus.contains(&target.cpu_for(&entry.case)) || is_new && entry.cpus.len() >= 3);
     say(&format!("the scripts of {} entries that only other kinds of CPU than {cpu} have shown", elsewhere.len()));
     assert!(here.len() >= 25, "{}", here.len());
     for backend in ["ort", "openvino", "torch"] {

@@ -47,7 +47,8 @@ fn a_known_finding_whose_case_passes_is_fixed() {
 #[test]
 fn the_shipped_list_covers_a_run_but_not_a_fault_beside_a_known_trigger() {
     let sandbox = Sandbox::new();
-    let flags = "fuzz --cases 3000 --seed 1 -b ort";
+    // Quantised kernels and hostile nodes differ the most between CPUs, so they are left out.
+    let flags = "fuzz --cases 3000 --seed 1 -b ort --valid-only --dtypes float32,float64,float16";
     sandbox.convict(flags);
     // Another CPU has other kernels, and may have a finding or two of its own.
     let (known, new): (Vec<_>, Vec<_>) =
