@@ -63,7 +63,8 @@ pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
     if !chain.has_neighbours() || chain.check_limits().is_err() {
         return case;
     }
-    let branches: [(fn(&mut Dice, &mut Case), i64); 3] = [
+    type Branch = fn(&mut Dice, &mut Case);
+    let branches: [(Branch, i64); 3] = [
         (widen, 25),
         (|_, chain| chain.feeds_constants = true, 8),
         (expose, if kinds.contains(&Kind::Output) { 12 } else { 0 }),

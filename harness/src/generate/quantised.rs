@@ -85,7 +85,7 @@ fn quantiser(
         scales = vec![Number::new(1.0)];
     }
     let zero_points = match () {
-        () if zero == 0 && case.op() != Op::QLinearConv && dice.percent(20) && !(per_channel && !case.is_qdq()) => {
+        () if zero == 0 && case.op() != Op::QLinearConv && dice.percent(20) && (case.is_qdq() || !per_channel) => {
             vec![]
         }
         () if per_channel && dice.percent(25) => vec![zero, zero + if zero > 100 { -2 } else { 2 }],

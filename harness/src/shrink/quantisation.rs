@@ -16,7 +16,7 @@ pub fn candidates(case: &Case) -> Vec<Case> {
     // A pool's two ends often have to stay alike.
     let count = own.quantisers().count();
     for change in CHANGES {
-        for chosen in [0..count].into_iter().chain((0..count).map(|nth| nth..nth + 1)) {
+        for chosen in std::iter::once(0..count).chain((0..count).map(|nth| nth..nth + 1)) {
             let mut changed = own.clone();
             changed.quantisers_mut().take(chosen.end).skip(chosen.start).for_each(change);
             all.push(changed);
