@@ -38,7 +38,7 @@ jobs:
             ~/.cargo/registry
             target
             fuzz/target
-          key: nightly-${{ hashFiles('Cargo.lock', 'fuzz/Cargo.lock', 'backends/torch/**') }}
+          key: nightly-${{ hashFiles('Cargo.lock', 'fuzz/Cargo.lock', 'backends/src/runtimes/**') }}
       - name: Restore last night's corpus
         uses: actions/cache/restore@v4
         with:

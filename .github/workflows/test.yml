@@ -29,7 +29,7 @@ jobs:
             ~/.cargo/bin/cargo-fuzz
             ~/.cargo/registry
             target
-          key: test-${{ hashFiles('Cargo.lock', 'backends/torch/**') }}
+          key: test-${{ hashFiles('Cargo.lock', 'backends/src/runtimes/**') }}
       - run: GOBIN=$HOME/.cargo/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
       - name: Put conda on PATH, for the software driver and the emulator
         run: echo "$CONDA/condabin" >> "$GITHUB_PATH"

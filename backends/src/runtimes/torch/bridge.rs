@@ -1,55 +1,36 @@
-//! Builds the crate that links libtorch. Its source is carried in the binary, so no checkout is needed.
+//! Builds bridge.cpp. libtorch promises no ABI, so each release gets a build against its own headers.
 
 use crate::setup::{self, fingerprint};
 use crate::spec::Spec;
-use anyhow::{Context, Result, ensure};
-use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
 
-const FILES: [(&str, &str); 6] = [
-    ("Cargo.toml", include_str!("../../../torch/Cargo.toml")),
-    ("Cargo.lock", include_str!("../../../torch/Cargo.lock")),
-    ("build.rs", include_str!("../../../torch/build.rs")),
-    ("src/lp_pool.cpp", include_str!("../../../torch/src/lp_pool.cpp")),
-    ("src/abi.rs", include_str!("../../../torch/src/abi.rs")),
-    ("src/lib.rs", include_str!("../../../torch/src/lib.rs")),
-];
+const SOURCE: &str = include_str!("bridge.cpp");
+/// It is only glue, and optimising libtorch's headers takes long. Its symbols come from the libtorch that is loaded.
+const FLAGS: [&str; 5] = ["-std=c++20", "-O0", "-w", "-shared", "-fPIC"];
+const API: &str = "torch/csrc/api/include";
 
-/// Where the bridge built from this binary's source is kept.
-pub fn path() -> Result<PathBuf> {
-    let name = fingerprint(&FILES.map(|(_, text)| text).concat());
-    setup::built("bridges", &format!("torch-{name}.so"))
+/// The bridge for `spec`, which is built unless the cache has it. A build without headers gets the pinned release's.
+pub fn build(spec: &Spec) -> Result<PathBuf> {
+    let library = setup::library(spec)?;
+    let include = library.parent().and_then(Path::parent).context("the library has no folder")?.join("include");
+    let Ok(version) = std::fs::read_to_string(include.join(API).join("torch/version.h")) else {
+        anyhow::ensure!(*spec != Spec::plain(spec.runtime), "{} has no headers", include.display());
+        return pinned();
+    };
+    // A user's own build changes under one version.
+    let modified = spec.path().map(|_| library.metadata()?.modified()).transpose()?;
+    let release = (super::version(&library), modified, version);
+    let bridge = setup::built("bridges", &format!("torch-{}.so", fingerprint(format!("{SOURCE}{release:?}"))))?;
+    if !bridge.is_file() {
+        eprintln!("Building the libtorch bridge, which takes about half a minute");
+        let folders = [include.join(API), include].map(|folder| format!("-I{}", folder.display()));
+        let flags = [&FLAGS.map(String::from)[..], &folders].concat();
+        setup::compile(&bridge, SOURCE, &flags).context("the libtorch bridge does not compile")?;
+    }
+    Ok(bridge)
 }
 
-/// Builds it against the pinned headers, once. It then loads with whichever libtorch the worker chose.
-pub fn build(spec: &Spec) -> Result<()> {
-    let target = path()?;
-    if target.is_file() {
-        return Ok(());
-    }
-    let pinned = Spec::plain(spec.runtime);
-    setup::cxx()?;
-    setup::unpack(&pinned)?;
-    let libtorch = setup::root(&pinned)?.join("torch");
-    // torch-sys links this umbrella library, which would pull in the CUDA half.
-    setup::link(&libtorch.join("lib/libtorch_cpu.so"), &libtorch.join("lib/libtorch.so"))?;
-
-    let folder = setup::home()?.join("build/torch");
-    fs::create_dir_all(folder.join("src"))?;
-    FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-    eprintln!("Building the libtorch bridge, which takes a few minutes the first time");
-    let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--locked", "--target-dir", "target"]).current_dir(&folder).stdout(std::io::stderr());
-    // What was set for the build of convict itself, or of another libtorch, must not reach this one.
-    for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "LIBTORCH_USE_PYTORCH"] {
-        cargo.env_remove(variable);
-    }
-    let status = cargo.env("LIBTORCH", &libtorch).status().context("no cargo: install Rust to build the bridge")?;
-    ensure!(status.success(), "cargo could not build the libtorch bridge in {}", folder.display());
-
-    fs::create_dir_all(target.parent().unwrap_or(&folder))?;
-    let copy = folder.join("bridge.so");
-    fs::copy(folder.join("target/debug/libconvict_torch.so"), &copy)?;
-    Ok(fs::rename(copy, target)?)
+pub fn pinned() -> Result<PathBuf> {
+    build(&Spec::plain(&super::RUNTIME))
 }

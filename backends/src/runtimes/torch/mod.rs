@@ -1,12 +1,11 @@
-//! libtorch, through the `tch` crate in a library of its own (backends/torch).
+//! libtorch, through a small C++ library.
 
-#[path = "../../../torch/src/abi.rs"]
 mod abi;
 pub(super) mod bridge;
 mod layout;
 mod mapping;
 
-use super::{cuda, fence, limits_this_cpu, load, nvidia, onednn_environment};
+use super::{fence, gpu, limits_this_cpu, load, nvidia, onednn_environment};
 use crate::adapter::{Adapter, Failure, Job, Output, poisoning};
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
@@ -18,7 +17,6 @@ use anyhow::{Context, Result, bail, ensure};
 use convict_core::tensor::Tensor;
 use convict_core::{Answer, Attr, Case, Hint, Isa, Op, unravel, volume};
 use layout::Layout;
-use libloading::os::unix::Library;
 use std::ffi::c_void;
 use std::path::Path;
 
@@ -42,8 +40,8 @@ pub static RUNTIME: Runtime = Runtime {
     options: &[DEVICE, fence::FENCE],
     package: Some(&Package {
         pinned: TORCH.version,
-        // The bridge is built against the pinned headers, and no earlier release is known to load with it.
-        oldest: "2.13.0",
+        // Earlier wheels link the libraries of CUDA 12.
+        oldest: "2.11.0",
         contents: Contents::Libraries(Libraries {
             // The published CPU library links these two, although it needs no driver.
             wheels: &[TORCH, Wheel { keep: &["libcupti.so"], ..nvidia::CUPTI }, nvidia::CUDART],
@@ -51,7 +49,7 @@ pub static RUNTIME: Runtime = Runtime {
         }),
         editions: &[Edition::cuda(Libraries {
             wheels: &[
-                Wheel { keep: &["torch/version.py", "torch/lib/lib"], ..TORCH },
+                Wheel { keep: &["torch/include/", "torch/version.py", "torch/lib/lib"], ..TORCH },
                 nvidia::CUPTI,
                 nvidia::CUDART,
                 nvidia::NVRTC,
@@ -69,7 +67,7 @@ pub static RUNTIME: Runtime = Runtime {
         })],
     }),
     listed: &["torch:device=cuda"],
-    finish_setup: bridge::build,
+    finish_setup: |spec| bridge::build(spec).map(drop),
     isa_environment,
     // Its 2-D and 3-D max pools always compute indices.
     footprint: |_, case, plan| {
@@ -112,7 +110,6 @@ fn isa_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {
 type Entry = unsafe extern "C" fn(&Call, *mut c_void, Callback);
 
 struct Torch {
-    library: &'static Library,
     entry: Entry,
     version: String,
     gpu: bool,
@@ -120,7 +117,7 @@ struct Torch {
 
 fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     if spec.on_cuda() {
-        cuda::gpu_present()?;
+        gpu::present()?;
     }
     let path = setup::library(spec)?;
     let folder = path.parent().context("the library has no folder")?;
@@ -131,39 +128,23 @@ fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     if spec.on_cuda() {
         load(&folder.join("libtorch_cuda.so"))?;
     }
-    let bridge = bridge::path()?;
-    if !bridge.is_file() {
-        return Err(setup::not_installed(spec));
-    }
-    // SAFETY: the bridge was built from the same abi.rs, which its file name vouches for.
+    let bridge = bridge::build(spec)?;
+    // SAFETY: the bridge was built from the source in this binary, which its file name vouches for.
     let entry = *unsafe { load(&bridge)?.get::<Entry>(b"convict_torch_call") }?;
-    let mut torch = Torch { library, entry, version: version(folder).unwrap_or("local".into()), gpu: spec.on_cuda() };
+    let mut torch = Torch { entry, version: version(&path).unwrap_or("local".into()), gpu: spec.on_cuda() };
     torch.self_check()?;
     Ok(Box::new(torch))
 }
 
 /// From the wheel's `version.py`, or the `build-version` of a libtorch archive.
-fn version(lib: &Path) -> Option<String> {
-    let read = |name: &str| std::fs::read_to_string(lib.parent()?.join(name)).ok();
+fn version(library: &Path) -> Option<String> {
+    let read = |name: &str| std::fs::read_to_string(library.parent()?.parent()?.join(name)).ok();
     let from_wheel = || Some(read("version.py")?.split("__version__ = ").nth(1)?.split(['\'', '"']).nth(1)?.to_owned());
     Some(from_wheel().or_else(|| read("build-version"))?.trim().split('+').next()?.to_owned())
 }
 
 impl Torch {
-    /// What `torch.backends.mkldnn.enabled` sets. The `tch` crate has no call for it.
-    fn use_onednn(&self, enabled: bool) -> Result<()> {
-        // SAFETY: these are `at::globalContext()` and `at::Context::setUserEnabledMkldnn(bool)`, which the names spell out.
-        unsafe {
-            let context = self.library.get::<unsafe extern "C" fn() -> *mut c_void>(b"_ZN2at13globalContextEv")?;
-            let set = self
-                .library
-                .get::<unsafe extern "C" fn(*mut c_void, bool)>(b"_ZN2at7Context20setUserEnabledMkldnnEb")?;
-            set(context(), enabled);
-        }
-        Ok(())
-    }
-
-    /// The bridge was compiled against one release, and libtorch promises no ABI.
+    /// The bridge may have been compiled against another release.
     fn self_check(&mut self) -> Result<()> {
         let case = "MaxPool x=1x1x4 kernel_shape=2 strides=2 indices data=[1,5,7,3]".parse()?;
         match self.run(&[Job::new(case, None)?]) {
@@ -199,7 +180,6 @@ impl Adapter for Torch {
         let view = |slot: usize| {
             tensors.get(slot).map_or(View::ABSENT, |tensor| view(&buffers[slot], &tensor.shape, Layout::of(case, slot)))
         };
-        self.use_onednn(!case.hints.contains(&Hint::NoOneDnn))?;
         let padded = |values: &[i64]| std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0));
         let call = Call {
             function: match case.op() {
@@ -217,6 +197,7 @@ impl Adapter for Torch {
             },
             element_type: case.dtype.onnx(),
             cuda: self.gpu,
+            onednn: !case.hints.contains(&Hint::NoOneDnn),
             x: view(0),
             weight: view(1),
             bias: view(2),

@@ -1,4 +1,4 @@
-//! The C interface between a convict worker and the libtorch bridge. Both sides compile this file.
+//! The C interface between a convict worker and the libtorch bridge. bridge.cpp mirrors it.
 
 use std::ffi::c_void;
 
@@ -45,6 +45,8 @@ pub struct Call {
     /// ONNX's number for the element type.
     pub element_type: i32,
     pub cuda: bool,
+    /// What `torch.backends.mkldnn.enabled` is.
+    pub onednn: bool,
     pub x: View,
     pub weight: View,
     pub bias: View,
