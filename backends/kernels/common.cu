@@ -1,5 +1,5 @@
-// What every kernel shares. The files of this folder are compiled as one source, by NVRTC for a GPU and by a C++
-// compiler behind host.h, so they include no header. Every index is 64 bits wide.
+// What every kernel shares. Each other .cu file is compiled after this one, by NVRTC for a GPU and by a C++
+// compiler behind the host shim, so they include no header. Every index is 64 bits wide.
 
 typedef long long i64;
 
@@ -13,7 +13,8 @@ struct Geometry {
 // Mirrors `Arguments` in launch.rs. Pointers that a kernel does not use, or that the node lacks, are null.
 struct Arguments {
     Geometry g;
-    i64 threads;
+    // The threads that have work are those from `first` up to `threads`. The grid starts at the first.
+    i64 first, threads;
     const void *x, *weights, *bias;
     void *columns, *y, *indices;
 };
@@ -58,7 +59,9 @@ template <> __device__ inline Half narrow<Half>(float value) {
     return Half{(unsigned short)(sign | round_off(rest - (112u << 23), 13))};
 }
 
-__device__ inline i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+template <typename T> struct alignas(sizeof(T) * 4 > 16 ? 16 : sizeof(T) * 4) Four { T lane[4]; };
+
+__device__ inline i64 thread_index(const Arguments &a) { return a.first + (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 
 __device__ inline i64 product(const i64 *extents) { return extents[0] * extents[1] * extents[2]; }
 

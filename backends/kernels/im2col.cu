@@ -9,19 +9,17 @@ __device__ inline i64 column_source(const Geometry &g, i64 entry) {
 
 // One thread for each element of `columns`.
 template <typename T> __device__ void im2col_scalar(const Arguments &a) {
-    i64 element = thread_index();
+    i64 element = thread_index(a);
     if (element >= a.threads) return;
     i64 entry = element / a.g.channels, channel = element % a.g.channels;
     i64 source = column_source(a.g, entry);
     ((T *)a.columns)[element] = source < 0 ? T{} : ((const T *)a.x)[source + channel * product(a.g.in)];
 }
 
-template <typename T> struct alignas(sizeof(T) * 4 > 16 ? 16 : sizeof(T) * 4) Four { T lane[4]; };
-
 // One thread and one vector store for every four channels. The channel count must be a multiple of 4.
 template <typename T> __device__ void im2col_vector(const Arguments &a) {
-    if (thread_index() >= a.threads) return;
-    i64 first = thread_index() * 4;
+    if (thread_index(a) >= a.threads) return;
+    i64 first = thread_index(a) * 4;
     i64 source = column_source(a.g, first / a.g.channels);
     Four<T> four;
     for (int lane = 0; lane < 4; lane++) {
@@ -35,7 +33,7 @@ template <typename T> __device__ void im2col_vector(const Arguments &a) {
 // One thread for each output: a row of `columns` times a filter.
 template <typename T> __device__ void gemm(const Arguments &a) {
     const Geometry &g = a.g;
-    i64 output = thread_index();
+    i64 output = thread_index(a);
     if (output >= a.threads) return;
     i64 pixels = product(g.out), taps = product(g.kernel), depth = g.channels / g.groups;
     i64 filter = output / pixels % g.filters, image = output / pixels / g.filters;

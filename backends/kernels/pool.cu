@@ -2,7 +2,7 @@
 
 template <typename T> __device__ void max_pool(const Arguments &a) {
     const Geometry &g = a.g;
-    i64 output = thread_index();
+    i64 output = thread_index(a);
     if (output >= a.threads) return;
     i64 plane = output / product(g.out) * product(g.in);
     Point start = window_start(g, output % product(g.out));
@@ -38,7 +38,7 @@ __device__ inline bool overhangs(const Geometry &g, const Point &start, const Po
 
 template <typename T> __device__ void average_pool(const Arguments &a) {
     const Geometry &g = a.g;
-    i64 output = thread_index();
+    i64 output = thread_index(a);
     if (output >= a.threads) return;
     const T *x = (const T *)a.x + output / product(g.out) * product(g.in);
     Point origin = window_start(g, output % product(g.out));
