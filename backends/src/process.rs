@@ -185,7 +185,8 @@ impl Process {
 
     /// The end of what it printed since the last request.
     pub fn log(&self) -> String {
-        let mut tail = [0; 2000];
+        // A sanitizer's report has to fit.
+        let mut tail = vec![0; 1 << 16];
         let len = self.log.metadata().map_or(0, |metadata| metadata.len());
         let start = len.saturating_sub(tail.len() as u64);
         let count = self.log.read_at(&mut tail, start).unwrap_or(0);

@@ -71,6 +71,8 @@ pub struct Description {
     pub slowness: Option<u32>,
     /// A model as a whole prefers NCHW or not, so only cases that agree in that can share one.
     pub has_layouts: bool,
+    /// It takes only a few kinds of case, and says quickly which.
+    pub is_selective: bool,
 }
 
 /// Cases that share one model, on a backend that packs. `C` is a case, or its one-line form.
@@ -89,6 +91,9 @@ pub struct Request<C> {
     /// It lets its child grow by this many bytes in each case, and then reports a crash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<u64>,
+    /// A worker that `is_selective` runs nothing, and answers each case that it would take with no elements.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
 }
 
 #[derive(Serialize, Deserialize)]

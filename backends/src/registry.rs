@@ -1,6 +1,6 @@
 //! The list of runtimes. A new one needs a line here, and nothing else outside its own folder.
 
-use crate::runtimes::{self, cuda, openvino, ort, python, torch};
+use crate::runtimes::{self, cuda, gpu, openvino, ort, python, torch};
 use crate::setup::home;
 use crate::spec::{Runtime, Spec};
 use anyhow::{Context, Result};
@@ -13,6 +13,7 @@ static RUNTIMES: &[&Runtime] = &[
     &torch::RUNTIME,
     &cuda::HOST,
     &cuda::GPU,
+    &runtimes::kernel::RUNTIME,
     &python::PYTHON,
     &python::MNN,
     &python::ONNX2TORCH,
@@ -36,7 +37,7 @@ fn parse(specs: &[&str]) -> Vec<Spec> {
 /// The backends that run when none is named.
 pub fn defaults() -> Vec<Spec> {
     let mut specs = parse(&["ort", "ort:opt=off", "openvino", "torch", "cuda-host"]);
-    if cuda::gpu_present().is_ok() {
+    if gpu::present().is_ok() {
         specs.extend(parse(&["cuda"]));
     }
     specs

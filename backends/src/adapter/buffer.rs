@@ -1,5 +1,6 @@
 //! Zeroed memory for a tensor. A large one costs only the pages that are written.
 
+use super::POISON;
 use super::fence::FENCE;
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
@@ -22,26 +23,36 @@ pub(crate) struct Buffer {
 enum Storage {
     Heap(Vec<u8>),
     Mapped(MmapMut),
-    Fenced(FencedBlock),
+    Exact(ExactBlock),
 }
 
-/// Exactly a tensor's bytes, from the worker's fence.
-struct FencedBlock(&'static mut [u8]);
+/// Exactly a tensor's bytes, from an allocator that watches what lies beside them.
+struct ExactBlock(&'static mut [u8]);
 
-impl Drop for FencedBlock {
+impl ExactBlock {
+    /// `None` unless the worker has a fence or AddressSanitizer.
+    fn new(len: usize) -> Option<Self> {
+        // SAFETY: a block of this size is always given. With one end on a page, it is aligned for its elements.
+        unsafe {
+            let sanitised = || crate::sanitizer::has_asan().then(|| libc::memalign(64, len));
+            let start = FENCE.get().map(|fence| (fence.block)(len, 1)).or_else(sanitised)?.cast::<u8>();
+            start.write_bytes(0, len);
+            Some(Self(std::slice::from_raw_parts_mut(start, len)))
+        }
+    }
+}
+
+impl Drop for ExactBlock {
     fn drop(&mut self) {
-        // SAFETY: the block came from this fence, and nothing else refers to it.
-        FENCE.get().into_iter().for_each(|fence| unsafe { (fence.free)(self.0.as_mut_ptr().cast()) });
+        // SAFETY: both allocators are preloaded, so `free` reaches them. Nothing else refers to the block.
+        unsafe { libc::free(self.0.as_mut_ptr().cast()) }
     }
 }
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
-        if let Some(fence) = FENCE.get().filter(|_| (1..MAPPED).contains(&len)) {
-            // SAFETY: a block of this size is always given. With one end on a page, it is aligned for its elements.
-            let block = unsafe { std::slice::from_raw_parts_mut((fence.block)(len, 1).cast(), len) };
-            block.fill(0);
-            return Ok(Self { storage: Storage::Fenced(FencedBlock(block)), start: 0, len });
+        if let Some(block) = (1..MAPPED).contains(&len).then(|| ExactBlock::new(len)).flatten() {
+            return Ok(Self { storage: Storage::Exact(block), start: 0, len });
         }
         if len < MAPPED {
             let heap = vec![0; len + 3 * SLACK];
@@ -56,6 +67,23 @@ impl Buffer {
         let buffer = Self { storage: Storage::Mapped(map), start, len };
         buffer.advise(Advice::NoHugePage);
         Ok(buffer)
+    }
+
+    /// The spare bytes on both sides of a small buffer.
+    fn slack(&mut self) -> impl Iterator<Item = &mut u8> {
+        let heap = if let Storage::Heap(heap) = &mut self.storage { &mut heap[..] } else { &mut [] };
+        let (before, rest) = heap.split_at_mut(self.start.min(heap.len()));
+        before.iter_mut().chain(rest.iter_mut().skip(self.len))
+    }
+
+    /// Makes a read just outside it show in the output, and a write there in [`Self::is_overrun`].
+    pub fn with_poison_around(mut self) -> Self {
+        self.slack().for_each(|byte| *byte = POISON);
+        self
+    }
+
+    pub fn is_overrun(&mut self) -> bool {
+        self.slack().any(|byte| *byte != POISON)
     }
 
     /// Makes what is written from now on, and reading the holes, go by huge pages.
@@ -78,7 +106,7 @@ impl std::ops::Deref for Buffer {
         match &self.storage {
             Storage::Heap(heap) => &heap[self.start..][..self.len],
             Storage::Mapped(map) => &map[self.start..][..self.len],
-            Storage::Fenced(block) => block.0,
+            Storage::Exact(block) => block.0,
         }
     }
 }
@@ -88,7 +116,7 @@ impl std::ops::DerefMut for Buffer {
         match &mut self.storage {
             Storage::Heap(heap) => &mut heap[self.start..][..self.len],
             Storage::Mapped(map) => &mut map[self.start..][..self.len],
-            Storage::Fenced(block) => block.0,
+            Storage::Exact(block) => block.0,
         }
     }
 }

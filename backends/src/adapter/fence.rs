@@ -10,9 +10,6 @@ use std::sync::OnceLock;
 pub static FENCE: OnceLock<Fence> = OnceLock::new();
 
 pub struct Fence {
-    pub malloc: unsafe extern "C" fn(usize) -> *mut c_void,
-    pub realloc: unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void,
-    pub free: unsafe extern "C" fn(*mut c_void),
     /// 0 for a block that is not fenced.
     pub size: unsafe extern "C" fn(*mut c_void) -> usize,
     /// Takes a size and an alignment.
@@ -24,13 +21,7 @@ pub(crate) fn start(library: &Path, guards_start: bool) -> Result<()> {
     // SAFETY: these are the signatures in fence.c, and a preloaded library is never unloaded.
     unsafe {
         let library = Library::open(Some(library), libc::RTLD_NOW | libc::RTLD_NOLOAD)?;
-        let fence = Fence {
-            malloc: *library.get(b"malloc")?,
-            realloc: *library.get(b"realloc")?,
-            free: *library.get(b"free")?,
-            size: *library.get(b"fence_size")?,
-            block: *library.get(b"fence_block")?,
-        };
+        let fence = Fence { size: *library.get(b"fence_size")?, block: *library.get(b"fence_block")? };
         FENCE.get_or_init(|| fence);
         let start = library.get::<unsafe extern "C" fn(c_int) -> c_int>(b"fence_start")?;
         ensure!(start(guards_start.into()) != 0, "cannot reserve the address space for fences");

@@ -6,6 +6,7 @@ use convict_core::data::Source;
 use convict_core::tensor::Tensor;
 use convict_core::{Answer, Case, volume};
 use rayon::prelude::*;
+use std::ops::Range;
 
 /// An output with more elements is sampled even if nobody asked: a runtime can get the shape very wrong.
 const WHOLE: usize = 1 << 22;
@@ -26,6 +27,15 @@ pub(crate) struct Output<'a> {
     pub bytes: &'a [u8],
 }
 
+/// The bytes of an output of so many `elements` that are judged: those at `probes`, or all.
+pub(crate) fn byte_ranges(elements: i64, width: usize, probes: Option<&[i64]>) -> Vec<Range<usize>> {
+    let bytes = |elements: Range<i64>| elements.start as usize * width..elements.end as usize * width;
+    match probes {
+        Some(probes) => probes.iter().filter(|&&at| at < elements).map(|&at| bytes(at..at + 1)).collect(),
+        None => vec![bytes(0..elements)],
+    }
+}
+
 impl Job {
     pub fn new(case: Case, probes: Option<Vec<i64>>) -> Result<Self> {
         let small = case.tensors().iter().all(|tensor| tensor.elements() <= LARGEST_INVALID);
@@ -36,6 +46,18 @@ impl Job {
     /// Tensor `slot` of [`Case::tensors`], in row-major order.
     pub fn input(&self, slot: usize) -> Result<Buffer> {
         self.build(slot, &self.case.tensors()[slot], |offset| offset, |place| place)
+    }
+
+    /// The parts of tensor `slot` that may not be zero, each at its offset in bytes.
+    pub fn pieces(&self, slot: usize) -> Result<Vec<(usize, Buffer)>> {
+        let Source::Sparse(marks) = Source::of(&self.case, slot) else { return Ok(vec![(0, self.input(slot)?)]) };
+        let dtype = self.case.dtype;
+        let piece = |(at, value): (i64, f64)| {
+            let mut buffer = Buffer::zeroed(dtype.bytes())?;
+            dtype.write(&mut buffer, 0, value);
+            Ok((at as usize * dtype.bytes(), buffer))
+        };
+        marks.into_iter().map(piece).collect()
     }
 
     /// The model's graph inputs, in order.

@@ -6,7 +6,7 @@ mod job;
 mod sample;
 
 pub(crate) use buffer::Buffer;
-pub(crate) use job::{Job, Output};
+pub(crate) use job::{Job, Output, byte_ranges};
 
 use crate::protocol::Description;
 use convict_core::{Answer, Case, Outcome};

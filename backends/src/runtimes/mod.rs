@@ -3,11 +3,14 @@
 pub mod cuda;
 pub mod emulator;
 pub mod fence;
+pub mod gpu;
+pub mod kernel;
 mod nvidia;
 pub mod opencv;
 pub mod openvino;
 pub mod ort;
 pub mod python;
+mod shim;
 pub mod torch;
 pub mod tract;
 
@@ -19,7 +22,8 @@ use std::path::Path;
 /// Copies the libraries that `convict setup` compiles into `folder`, for a release archive.
 pub fn copy_built(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    for path in [torch::bridge::path()?, cuda::host_library()?, fence::library()?] {
+    let kernels = cuda::host_libraries(&crate::spec::Spec::plain(&cuda::HOST))?;
+    for path in kernels.into_iter().chain([torch::bridge::pinned()?, fence::library()?]) {
         std::fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
     }
     Ok(())

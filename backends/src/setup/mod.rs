@@ -13,6 +13,7 @@ pub use pip::{releases, version_key};
 use crate::package::{Contents, Libraries, Wheel};
 use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, bail, ensure};
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -176,27 +177,38 @@ pub(crate) fn built(folder: &str, name: &str) -> Result<PathBuf> {
 }
 
 /// A short name for the text that something was built from.
-pub(crate) fn fingerprint(text: &str) -> String {
+pub(crate) fn fingerprint(text: impl AsRef<[u8]>) -> String {
     use sha2::Digest;
     format!("{:x}", sha2::Sha256::digest(text))[..16].to_owned()
 }
 
+/// Has `write` make a file, which then appears at `target` in one step.
+pub(crate) fn make(target: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let folder = target.parent().context("it has no folder")?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let work = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let file = work.path().join(target.file_name().unwrap_or_default());
+    write(&file)?;
+    Ok(fs::rename(file, target)?)
+}
+
 /// The library that the C++ compiler makes of `source`, from the cache's folder `name` if it is there.
 pub(crate) fn compiled(name: &str, source: &str, flags: &[&str]) -> Result<PathBuf> {
-    let (folder, library) =
-        (home()?.join(name), built(name, &format!("{}.so", fingerprint(&(flags.concat() + source))))?);
+    let library = built(name, &format!("{}.so", fingerprint(flags.concat() + source)))?;
     if !library.is_file() {
-        let mut compiler = cxx()?;
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let work = tempfile::tempdir_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
-        fs::write(work.path().join("source.cpp"), source)?;
-        let output = compiler.args(flags).args(["source.cpp", "-o", "library.so"]).current_dir(&work).output()?;
-        anyhow::ensure!(
-            output.status.success(),
-            "the {name} library does not compile:\n{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        fs::rename(work.path().join("library.so"), &library)?;
+        compile(&library, source, flags).with_context(|| format!("the {name} library does not compile"))?;
     }
     Ok(library)
+}
+
+/// Compiles the C++ `source` into `library`.
+pub(crate) fn compile(library: &Path, source: &str, flags: &[impl AsRef<OsStr>]) -> Result<()> {
+    let mut compiler = cxx()?;
+    make(library, |file| {
+        fs::write(file.with_file_name("source.cpp"), source)?;
+        let folder = file.parent().unwrap_or(file);
+        let output = compiler.args(flags).args(["source.cpp", "-o"]).arg(file).current_dir(folder).output()?;
+        ensure!(output.status.success(), "\n{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    })
 }

@@ -2,7 +2,7 @@
 
 mod runtime;
 
-pub(crate) use runtime::{DEVICE, Purpose, Setting, THREADS, choice, path, verbatim};
+pub(crate) use runtime::{DEVICE, PathNames, Purpose, Setting, THREADS, choice, path, verbatim};
 pub use runtime::{Export, Runtime};
 
 use crate::package::{Contents, Edition};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use convict_core::{DType, Isa, join};
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Release {
@@ -50,7 +50,7 @@ impl Spec {
     }
 
     pub fn on_cuda(&self) -> bool {
-        self.option(DEVICE.key) == Some("cuda")
+        self.runtime.is_on_cuda || self.option(DEVICE.key) == Some("cuda")
     }
 
     pub fn has_optimiser_off(&self) -> bool {
@@ -76,6 +76,12 @@ impl Spec {
     /// The options whose keys start with `prefix`, without it.
     pub(crate) fn family(&self, prefix: &str) -> Vec<(String, String)> {
         self.options.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone()))).collect()
+    }
+
+    /// Without the options that have these `keys`.
+    pub(crate) fn without(mut self, keys: &[&str]) -> Self {
+        self.options.retain(|key, _| !keys.contains(&key.as_str()));
+        self
     }
 
     /// Gives the option `from` another key.
@@ -134,12 +140,23 @@ impl Spec {
 
     /// The spec without its version: the `backend` of every report.
     pub fn label(&self) -> String {
-        self.with_release(Release::Pinned).to_string()
+        if self.runtime.path == PathNames::Subject {
+            self.to_string()
+        } else {
+            self.with_release(Release::Pinned).to_string()
+        }
     }
 
     /// Whose bug a failure is: the runtime, its provider and its architecture, whatever the version and settings.
     pub fn accused(&self) -> String {
-        self.without_tuning().label()
+        // A user's kernel stays the same one in another checkout.
+        let name = self.path().and_then(Path::file_name).map(|name| Release::Path(name.into()));
+        self.without_tuning().with_release(name.unwrap_or(Release::Pinned)).label()
+    }
+
+    /// What follows the `@`, if that is a path.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Release::Path(path) = &self.release { Some(path) } else { None }
     }
 
     /// The name that pip knows it by.
@@ -168,9 +185,12 @@ impl Spec {
         let mut parts = split_options(rest, runtime).into_iter();
         let release = match parts.next().as_ref().and_then(|head| head.strip_prefix('@')) {
             None => Release::Pinned,
-            Some(path) if runtime.interpreted && path.contains('/') => Release::Path(std::path::absolute(path)?),
-            Some(_) if runtime.package.is_none() => bail!("{} has no versions", runtime.name),
+            Some(path) if runtime.path == PathNames::Subject && !path.is_empty() => Release::Path(path.into()),
+            Some(path) if runtime.path == PathNames::Interpreter && path.contains('/') => {
+                Release::Path(std::path::absolute(path)?)
+            }
             Some("") => bail!("a version or a path must follow the @"),
+            Some(_) if runtime.package.is_none() => bail!("{} has no versions", runtime.name),
             Some(version) if is_version(version) => Release::Version(version.into()),
             Some(path) => Release::Path(std::path::absolute(path)?),
         };

@@ -12,8 +12,9 @@ pub struct Runtime {
     pub(crate) options: &'static [Setting],
     /// Its published wheels.
     pub package: Option<&'static Package>,
-    /// `@PATH` names an interpreter, so it needs no package.
-    pub(crate) interpreted: bool,
+    pub(crate) path: PathNames,
+    /// It runs on an NVIDIA GPU whatever its options are.
+    pub(crate) is_on_cuda: bool,
     /// What `convict setup` does once the wheels are unpacked.
     pub(crate) finish_setup: fn(&Spec) -> Result<()>,
     /// The variables that hold it to an instruction set. A worker serves one such environment.
@@ -25,7 +26,7 @@ pub struct Runtime {
     /// Checks options against each other, and puts them in their usual form.
     pub(crate) check: fn(&mut Spec) -> Result<()>,
     /// The specs to start a worker with, of which the first that loads is kept.
-    pub(crate) attempts: fn(&Spec) -> Vec<Spec>,
+    pub(crate) attempts: fn(&Spec) -> Result<Vec<Spec>>,
     /// The specs that `convict backends` lists, besides the defaults.
     pub(crate) listed: &'static [&'static str],
     /// Loads it. Called in a worker only.
@@ -39,13 +40,14 @@ impl Runtime {
         export: Export::PLAIN,
         options: &[],
         package: None,
-        interpreted: false,
+        path: PathNames::Build,
+        is_on_cuda: false,
         finish_setup: |_| Ok(()),
         isa_environment: |_| vec![],
         footprint: |_, _, _| 0,
         documented_limit: |_, _| None,
         check: |_| Ok(()),
-        attempts: |spec| vec![spec.clone()],
+        attempts: |spec| Ok(vec![spec.clone()]),
         listed: &[],
         open: |spec| bail!("{spec} cannot be loaded"),
     };
@@ -55,6 +57,20 @@ impl Runtime {
     }
 }
 
+/// The name and the text of each.
+pub type Files = Vec<(String, String)>;
+
+/// What `@PATH` is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PathNames {
+    /// Another build of the runtime's library.
+    Build,
+    /// The Python that has it.
+    Interpreter,
+    /// The code under test itself, so the path is part of the backend's name.
+    Subject,
+}
+
 /// How a finding is written up for a runtime's maintainers. Both templates may extend those in harness/templates.
 #[derive(Clone, Copy)]
 pub struct Export {
@@ -62,7 +78,11 @@ pub struct Export {
     pub script: &'static str,
     /// The template of `report.md`.
     pub report: &'static str,
-    /// What they see as `own`.
+    /// The name and the template of each other file. It sees what `repro.py` sees.
+    pub templates: &'static [(&'static str, &'static str)],
+    /// The files that those need.
+    pub copies: fn(&Spec) -> Result<Files>,
+    /// What the templates see as `own`.
     pub context: fn(&Spec, &Case) -> Result<serde_json::Value>,
     /// A file that a run of the case writes: its name, and the option that says where.
     pub attachment: fn(&Spec) -> Option<(&'static str, &'static str)>,
@@ -75,6 +95,8 @@ impl Export {
         report: "{% extends 'base/report.md' %}",
         context: |_, _| Ok(serde_json::json!({})),
         attachment: |_| None,
+        templates: &[],
+        copies: |_| Ok(vec![]),
     };
 }
 

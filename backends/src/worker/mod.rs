@@ -4,10 +4,12 @@ pub(crate) mod site;
 
 use crate::adapter::{Adapter, Failure, Job};
 use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
-use crate::runtimes::{cuda, fence};
+use crate::runtimes::cuda::{self, Kernels};
+use crate::runtimes::{fence, gpu};
+use crate::sanitizer;
 use crate::spec::Spec;
 use anyhow::{Context, Result};
-use convict_core::{Case, Outcome};
+use convict_core::{Answer, Case, Op, Outcome};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
@@ -68,9 +70,17 @@ pub fn serve(spec: &Spec) -> Result<()> {
             return Ok(output.write_all(&protocol::frame(&greeting, &[]))?);
         }
     };
-    site::watch();
+    // AddressSanitizer has handlers of its own, which name the line.
+    if !sanitizer::has_asan() {
+        site::watch();
+    }
+    // A child that is renewed has a context of its own.
+    let has_context = spec.on_cuda() && !backend.describe().renews && gpu::present().is_ok();
+    if has_context {
+        warm_up(&mut *backend);
+    }
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
-    let (mut frame, mut served) = (Vec::new(), 0);
+    let (mut frame, mut served, mut second_opinion) = (Vec::new(), 0, None);
     while protocol::read(&mut input, &mut frame)? {
         let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
@@ -78,7 +88,17 @@ pub fn serve(spec: &Spec) -> Result<()> {
         if served > 2 {
             use_fast_heap();
         }
-        output.write_all(&answer(&mut *backend, request).into_frame())?;
+        // convict's own kernels need no second opinion from themselves.
+        let opinion = request.second_opinion.as_ref().filter(|_| !cuda::is_own(spec));
+        if let Some(opinion) = opinion.filter(|_| second_opinion.is_none()) {
+            // Without it the case is still judged at its probes.
+            second_opinion = opinion.parse().ok().and_then(|spec| Kernels::open(&spec).ok());
+        }
+        let reply = answer(&mut *backend, request, second_opinion.as_mut());
+        if has_context {
+            gpu::abort_if_spoilt();
+        }
+        output.write_all(&reply.into_frame())?;
     }
     Ok(())
 }
@@ -92,7 +112,20 @@ pub fn keep_freed_memory() {
     }
 }
 
-fn answer(backend: &mut dyn Adapter, request: Request<Case>) -> Reply {
+/// The first Conv on a GPU loads libraries for many seconds, which must not pass for a hang.
+fn warm_up(backend: &mut dyn Adapter) {
+    for op in Op::CORE {
+        let item = Item { case: Case { opset: 19, ..Case::plain(op, 2) }, probes: None };
+        let _ = prepare(backend, item, None).and_then(|job| backend.run(&[job]));
+    }
+}
+
+fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion: Option<&mut Kernels>) -> Reply {
+    if request.dry_run {
+        let taken = Outcome::Answered(vec![Answer { positions: Some(vec![]), ..Answer::default() }]);
+        let outcome = |item: &Item<Case>| backend.declines(&item.case).map_or(taken.clone(), Outcome::Unsupported);
+        return Reply::Each(request.cases.iter().map(outcome).collect());
+    }
     if request.fresh {
         backend.renew();
     }
@@ -102,7 +135,7 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>) -> Reply {
     let packs = backend.describe().pack > 0 && request.cases.len() > 1;
 
     for item in request.cases {
-        outcomes.push(match prepare(backend, item, request.second_opinion.as_deref()) {
+        outcomes.push(match prepare(backend, item, second_opinion.as_deref_mut()) {
             Err(failure) => Some(failure.into()),
             Ok(job) if packs => {
                 pack.push(job);
@@ -136,14 +169,11 @@ fn renumber(mut text: String, sent: &[usize]) -> String {
     text
 }
 
-fn prepare(backend: &mut dyn Adapter, item: Item<Case>, second_opinion: Option<&str>) -> Result<Job, Failure> {
+fn prepare(backend: &mut dyn Adapter, item: Item<Case>, second_opinion: Option<&mut Kernels>) -> Result<Job, Failure> {
     if let Some(why) = backend.declines(&item.case) {
         return Err(Failure::Unsupported(why));
     }
     let mut job = Job::new(item.case, item.probes)?;
-    if let Some(spec) = second_opinion {
-        // Without it the case is still judged at its probes.
-        job.second_opinion = spec.parse().ok().and_then(|spec| cuda::every_output(&spec, &job));
-    }
+    job.second_opinion = second_opinion.filter(|_| job.probes.is_some()).and_then(|kernels| kernels.every_output(&job));
     Ok(job)
 }

@@ -69,7 +69,7 @@ fn position(observed: &Observed) -> Option<i64> {
 /// A backend that cannot be asked, because the run is ending, is left out.
 fn behaviour(own: &Observed, accused: &Backend, backends: &[Backend]) -> Vec<Behaviour> {
     let of = |backend: &Backend| {
-        let other = || backend.executor().run_one(&own.repro, RunSettings::ALONE).ok();
+        let other = || backend.executor().run_one(&own.repro, RunSettings::HURRIED).ok();
         let observed = if std::ptr::eq(backend, accused) { Some(own.clone()) } else { other() };
         Some(Behaviour::new(&backend.target, &observed?, position(own)))
     };

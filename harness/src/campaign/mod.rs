@@ -9,6 +9,7 @@ mod lane;
 mod machine;
 mod schedule;
 mod signals;
+mod tailor;
 
 pub use guide::Guide;
 pub use schedule::Schedule;

@@ -4,11 +4,13 @@
 //! the findings do not depend on the number of threads.
 
 use super::Campaign;
+use super::tailor::tailor;
 use crate::generate::{Strategy, Tier};
 use crate::lock;
 use crate::run::{Observed, Repro, RunSettings};
 use crate::store::Shard;
 use anyhow::{Error, Result};
+use convict_core::random::mix;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
@@ -198,9 +200,16 @@ impl Scheduler<'_> {
         let Self { campaign, schedule, .. } = self;
         match task {
             Task::Run { lane, batch, cases } => {
-                let settings = RunSettings { packed: schedule.packing, ..RunSettings::ALONE };
-                let results =
-                    campaign.lanes[lane].run(&campaign.backends[lane], &self.repros(lane, batch, cases), settings)?;
+                let settings = RunSettings { packed: schedule.packing, ..RunSettings::HURRIED };
+                let seed = mix(schedule.seed, schedule.shard.case(cases.start));
+                let mut repros = self.repros(lane, batch, cases);
+                // Backends that share their cases share the replacements too.
+                let sharing =
+                    if schedule.cases.is_some() { &campaign.backends } else { &campaign.backends[lane..=lane] };
+                if sharing.iter().all(|backend| backend.target.description.is_selective) {
+                    repros = tailor(repros, sharing, &campaign.generator, seed)?;
+                }
+                let results = campaign.lanes[lane].run(&campaign.backends[lane], &repros, settings)?;
                 if self.is_guided() {
                     campaign.lanes[lane].guide.write().unwrap_or_else(PoisonError::into_inner).learn(&results);
                 }

@@ -3,11 +3,13 @@
 mod accept;
 mod backends;
 mod bisect;
+mod compile;
 mod export;
 mod fuzz;
 mod generate;
 mod interrupt;
 mod merge;
+mod new_kernel;
 mod progress;
 mod run;
 mod scan;
@@ -77,12 +79,16 @@ enum Command {
     Bisect(bisect::Arguments),
     /// Combine the findings of several runs or shards
     Merge(merge::Arguments),
+    /// Write a starter for your own C or CUDA kernel, and its header
+    NewKernel(new_kernel::Arguments),
     /// Fuzz blind against faults planted in convict's own kernels
     Selftest(selftest::Arguments),
     /// Print the cases that `fuzz --cases` would run
     Generate(generate::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true, subcommand)]
+    Compile(compile::Arguments),
     #[command(hide = true)]
     Worker {
         #[arg(value_parser = values::parse::<Spec>)]
@@ -155,12 +161,14 @@ pub fn main() -> ExitCode {
         Command::Bisect(arguments) => bisect::run(&arguments, &common),
         Command::Merge(arguments) => merge::run(&arguments, &common),
         Command::Generate(arguments) => generate::run(&arguments),
+        Command::NewKernel(arguments) => new_kernel::run(&arguments),
         Command::Selftest(arguments) => selftest::run(&arguments, &common),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "convict", &mut script);
             print(&String::from_utf8_lossy(&script)).map(|()| Found::NothingNew)
         }
+        Command::Compile(arguments) => compile::run(&arguments),
         Command::Worker { spec } => convict_backends::worker::serve(&spec).map(|()| Found::NothingNew),
     };
     match result {

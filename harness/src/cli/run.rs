@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Print a JSON object for each case and backend
     #[arg(long)]
     json: bool,
+    /// Exit with status 2, in place of 0, if any case is `unsupported` on any backend
+    #[arg(long)]
+    strict: bool,
 }
 
 /// One case on one backend.
@@ -51,15 +54,20 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     }
     let backends = common.select(1)?;
     let mut worst = Verdict::Agrees;
-    let mut judged = false;
+    let (mut judged, mut unsupported) = (false, 0);
     for input in &inputs {
         let lines = judge(input, &backends)?;
         print(&if arguments.json { json(&lines)? } else { text(input, &lines) })?;
         worst = lines.iter().map(|line| line.verdict).fold(worst, Verdict::min);
+        unsupported += lines.iter().filter(|line| line.verdict == Verdict::Unsupported).count();
         judged |= lines.iter().any(|line| line.verdict != Verdict::Unsupported);
     }
     all_good()?;
     ensure!(judged, "no case was judged: every verdict is `unsupported`");
+    ensure!(
+        !arguments.strict || unsupported == 0 || worst.is_failure(),
+        "{unsupported} of the verdicts are `unsupported`"
+    );
     Ok(worst.is_failure().into())
 }
 

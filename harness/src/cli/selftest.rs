@@ -64,6 +64,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     };
     let planted = faults::ALL.iter().map(|fault| (fault.name, if fault.large { Tier::Large } else { Tier::Small }));
     let mut hunts: Vec<_> = planted.chain([("none", Tier::Small), ("none", Tier::Large)]).collect();
+    hunts.sort_by_key(|hunt| faults::ALL.iter().any(|fault| fault.name == hunt.0 && fault.strays));
     for name in &arguments.faults {
         let names = convict_core::join(faults::ALL.iter().map(|fault| fault.name), ", ");
         ensure!(hunts.iter().any(|hunt| hunt.0 == name), "there is no fault `{name}`; there are {names}");

@@ -27,7 +27,8 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
         eprintln!("warning: {} gets no attachment: {error:#}", finding.id);
         None
     });
-    let script = script::render(finding, &spec)?;
+    let reproducer = script::context(finding, &spec)?;
+    let script = render_source("repro.py", spec.runtime.export.script, &reproducer)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let is_fenced = !convict_backends::fence_context(&spec).is_null();
     let report = context! {
@@ -59,6 +60,10 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
     files.extend(attachment);
+    files.extend((spec.runtime.export.copies)(&spec)?.into_iter().map(|(name, text)| (name, text.into_bytes())));
+    for (name, template) in spec.runtime.export.templates {
+        files.push(((*name).into(), render_source(name, template, &reproducer)?.into_bytes()));
+    }
     files.push(("repro.py".into(), script.into_bytes()));
 
     let folder = to.join(&finding.id);

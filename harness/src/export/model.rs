@@ -16,8 +16,7 @@ pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
     let (graph, tensors) = (onnx::graph(&[case]), case.model_tensors());
     let tensor = |(slot, tensor): (usize, &Tensor)| {
         let variable = format!("{prefix}{}", tensor.name);
-        let own =
-            context!(name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, variable);
+        let own = context!(name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
         Ok(context!(..own, ..elements(case, slot, tensor)?))
     };
     // MaxUnpool's output_shape.
@@ -78,7 +77,8 @@ fn elements(case: &Case, slot: usize, tensor: &Tensor) -> Result<Value> {
     Ok(match (Source::of(case, slot), formula) {
         (Source::Sparse(marks), _) => {
             let mark = |(&at, &value)| format!("({}): {}", join(unravel(at, &tensor.shape), ", "), show(value));
-            context!(how => "marks", lines => lines(marks.iter().map(mark).collect(), 4))
+            let offsets: Vec<_> = marks.iter().map(|(at, &value)| (at, show(value))).collect();
+            context!(how => "marks", lines => lines(marks.iter().map(mark).collect(), 4), marks => offsets)
         }
         (_, Some(Formula { recipe: Recipe::Ramp, bound, .. })) => context!(how => "ramp", len, bound),
         (_, Some(Formula { recipe: Recipe::Positive, bound, key, .. })) => context!(how => "random", len, bound, key),

@@ -3,16 +3,16 @@
 use super::model::model;
 use crate::edit::Edit;
 use crate::judge::{Kind, Verdict};
-use crate::report::templates;
 use crate::signature::Symptom;
-use crate::store::Finding;
+use crate::store::{Finding, KEPT_OUTPUTS};
 use anyhow::Result;
 use convict_backends::Spec;
 use convict_core::neighbour::{Fill, Number};
 use convict_core::oracle::{Expected, Oracle};
 use convict_core::tensor::Quantised;
-use convict_core::{Attr, Case, Neighbour, unravel};
+use convict_core::{Attr, Case, DType, Neighbour, unravel};
 use minijinja::{Value, context};
+use std::collections::BTreeSet;
 
 /// A Python loop checks up to this many terms, at some microseconds each.
 const MOST_TERMS: i64 = 200_000;
@@ -29,7 +29,8 @@ pub fn emulator(finding: &Finding, spec: &Spec) -> Result<serde_json::Value> {
     convict_backends::emulator_context(&super::release_of(finding, spec))
 }
 
-pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
+/// What the templates of a reproducer see.
+pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
     let case = &finding.case;
     let lowered =
         |oracle: Oracle| spec.precision().and_then(|narrow| oracle.in_precision(case, narrow)).unwrap_or(oracle);
@@ -57,7 +58,7 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
     let all_params: Vec<_> = (0..case.rank()).map(|axis| case.axis_params(axis)).collect();
     let list = |field: fn(&crate::edit::AxisParams) -> i64| all_params.iter().map(field).collect::<Vec<_>>();
     let steps_of = |attr| case.node.ints(attr).map_or(vec![1; case.rank()], Vec::from);
-    let context = context! {
+    Ok(context! {
                 finding,
                 wants,
                 tries => if varies(finding) { 5 } else { 1 },
@@ -94,8 +95,10 @@ pub fn render(finding: &Finding, spec: &Spec) -> Result<String> {
         quantisers => case.quantised().iter().map(quantiser).collect::<Vec<_>>(),
         intermediate => oracle.as_ref().and_then(|oracle| intermediate(case, oracle)),
         checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
-            };
-    templates::render_source("repro.py", spec.runtime.export.script, &context)
+        expected => oracle.as_ref().map(|oracle| expected(finding, oracle)),
+        sticky_errors => convict_backends::STICKY_ERRORS,
+        allocation_errors => convict_backends::ALLOCATION_ERRORS,
+    })
 }
 
 /// Whether it may hang on stray memory, which differs between processes.
@@ -123,6 +126,20 @@ fn checks(finding: &Finding, oracle: &Oracle) -> Value {
     let positions =
         (!all).then(|| positions.iter().map(|&position| unravel(position, &plan.shape)).collect::<Vec<_>>());
     context!(positions, tolerance => widest)
+}
+
+/// The right values of the first outputs and of those that differed, for a reproducer that does not work them out.
+fn expected(finding: &Finding, oracle: &Oracle) -> Vec<Value> {
+    let differing = finding.own_behaviour().map_or(&[][..], |own| &own.differing);
+    let first = 0..oracle.plan.outputs().min(KEPT_OUTPUTS as i64);
+    let positions: BTreeSet<i64> =
+        first.chain(differing.iter().copied()).filter(|&at| at < oracle.plan.outputs()).collect();
+    let one = |at: i64| {
+        let tolerance = widest([tolerance(oracle, at, finding.verdict == Verdict::Ambiguous)?]);
+        let indices = if finding.case.node.indices { oracle.indices_of(at) } else { vec![] };
+        Some(context!(at, value => DType::F64.show(oracle.at(at).value()?), tolerance, indices))
+    };
+    positions.into_iter().filter_map(one).collect()
 }
 
 /// How closely the script compares the output at `position`, if at all. `is_question`: a reading is the very subject.

@@ -71,7 +71,7 @@ pub struct Backend {
     pub(super) idle: Mutex<Vec<Box<dyn Workers>>>,
     /// How often cases spoil a shared model.
     pub(super) refusals: Mutex<Odds>,
-    /// The rules whose breach has hung a worker. A packed batch cuts later such nodes short, as hits of that finding.
+    /// The rules whose breach has hung a worker. A hurried run cuts later such nodes short, as hits of that finding.
     pub(super) hanging: Mutex<Vec<Rule>>,
     /// The build that it is compared with.
     pub(super) counterpart: Option<Box<Self>>,

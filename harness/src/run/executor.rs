@@ -5,6 +5,7 @@ use crate::judge::{Class, Subject, Verdict};
 use crate::lock;
 use anyhow::Result;
 use convict_backends::protocol::Reply;
+use convict_core::oracle::Rule;
 use convict_core::{Case, Outcome};
 
 /// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
@@ -55,6 +56,11 @@ impl<'a> Executor<'a> {
         Ok(self.run(std::slice::from_ref(repro), settings)?.remove(0))
     }
 
+    /// Whether a backend that `is_selective` would run each of `cases`.
+    pub fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
+        self.workers().takes(cases)
+    }
+
     fn workers(&mut self) -> &mut dyn Workers {
         &mut **self.workers.as_mut().expect("present until the executor is dropped")
     }
@@ -100,14 +106,15 @@ impl<'a> Executor<'a> {
 
     /// Runs one case, and gives up the worker if that may have damaged it.
     fn guarded(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
-        let broken = repro.subject.oracle.as_ref().err();
-        // The shrink of a crash meets such nodes too. Only a confirmation waits for them.
-        let is_hurried = settings.packed || !settings.recheck && settings.worker == Worker::Any;
-        let hung_before = is_hurried && broken.is_some_and(|rule| lock(&self.backend.hanging).contains(rule));
-        let time = if hung_before { TimeLimit::Short } else { settings.time };
-        let observed = self.send_one(repro, time)?;
-        if let (Some(Class::Hang(Some(rule))), TimeLimit::Full) = (&observed.judgement.class, time) {
-            lock(&self.backend.hanging).push(*rule);
+        let broken = repro.subject.oracle.as_ref().err().filter(|_| settings.hurried);
+        let mut observed = self.send_one(repro, if broken.is_some() { TimeLimit::Short } else { settings.time })?;
+        let is_new = |rule: &&Rule| !lock(&self.backend.hanging).contains(rule);
+        if let Some(&rule) = broken.filter(|_| observed.judgement.verdict == Verdict::Hangs).filter(is_new) {
+            // The first node of its kind is waited for, unless it is known to hang.
+            if settings.time == TimeLimit::Full {
+                observed = Observed { sent: observed.sent, ..self.send_one(repro, TimeLimit::Full)? };
+            }
+            lock(&self.backend.hanging).extend((observed.judgement.verdict == Verdict::Hangs).then_some(rule));
         }
         self.retire_if_damaged(&observed);
         Ok(observed)

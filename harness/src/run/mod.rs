@@ -79,12 +79,16 @@ pub struct RunSettings {
     pub packed: bool,
     /// A failure that another case may have caused is run again by itself. Triage confirms its own.
     pub recheck: bool,
+    /// An invalid node gets the short limit, once another that breaks its rule has hung.
+    pub hurried: bool,
 }
 
 impl RunSettings {
-    pub const ALONE: Self = Self { worker: Worker::Any, time: TimeLimit::Full, packed: false, recheck: true };
+    pub const ALONE: Self =
+        Self { worker: Worker::Any, time: TimeLimit::Full, packed: false, recheck: true, hurried: false };
     pub const FRESH: Self = Self { worker: Worker::Fresh, ..Self::ALONE };
-    pub const PACKED: Self = Self { packed: true, ..Self::ALONE };
+    pub const HURRIED: Self = Self { hurried: true, ..Self::ALONE };
+    pub const PACKED: Self = Self { packed: true, ..Self::HURRIED };
 }
 
 /// What a backend did with a repro, and the verdict.

@@ -16,6 +16,8 @@ pub trait Workers: Send {
     /// Runs one case, or several small ones in one request.
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply>;
 
+    /// Whether it would run each of `cases`. Only a backend that `is_selective` is asked.
+    fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>>;
     /// Whether the worker that would run `case` has run anything before.
     fn is_used(&self, case: &Case) -> bool;
 
@@ -38,6 +40,10 @@ impl Workers for Supervisor {
         let reply = self.run(cases);
         self.limits.time = full;
         reply
+    }
+
+    fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
+        Supervisor::takes(self, cases)
     }
 
     fn is_used(&self, case: &Case) -> bool {

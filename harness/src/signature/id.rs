@@ -26,8 +26,8 @@ impl Signature {
                 format!("{target}\n{verdict}{}\n{}\n{words}", self.symptom.signal.as_deref().unwrap_or(""), self.op)
             }
         };
-        let first = |text: &str, ends: char| text.split(ends).next().unwrap_or("").to_owned();
-        format!("{}-{}-{}", first(target, ':'), first(verdict.name(), '-'), digest(&hashed))
+        let first = |text: &str, ends: &[char]| text.split(ends).next().unwrap_or("").to_owned();
+        format!("{}-{}-{}", first(target, &[':', '@']), first(verdict.name(), &['-']), digest(&hashed))
     }
 }
 

@@ -70,7 +70,8 @@ impl<'a, 'b> Trials<'a, 'b> {
     /// that is sought needs no second run, and a hang need not be waited for.
     fn settings(worker: Worker, sought: Verdict) -> RunSettings {
         let time = if sought == Verdict::Hangs { TimeLimit::Short } else { TimeLimit::Full };
-        RunSettings { worker, time, packed: false, recheck: sought != Verdict::Crashes && sought != Verdict::Hangs }
+        let recheck = sought != Verdict::Crashes && sought != Verdict::Hangs;
+        RunSettings { worker, time, packed: false, recheck, hurried: worker == Worker::Any }
     }
 
     fn run_one(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {

@@ -82,6 +82,7 @@ pub struct Fake {
     pub spec: &'static str,
     pub version: &'static str,
     pub cpu: Cpu,
+    pub is_selective: bool,
     pub requests: Arc<Mutex<Vec<Request>>>,
     /// The other settings that it can start.
     pub others: Vec<Self>,
@@ -129,6 +130,7 @@ impl Fake {
             spec: "ort",
             version: "2.0",
             cpu: Cpu::Avx2,
+            is_selective: false,
             requests: Arc::default(),
             others: vec![],
             used: false,
@@ -140,6 +142,10 @@ impl Fake {
         Self { cpu, ..self }
     }
 
+    pub fn selective(self) -> Self {
+        Self { is_selective: true, ..self }
+    }
+
     pub fn beside(self, other: Self) -> Self {
         Self { others: vec![other], ..self }
     }
@@ -149,7 +155,12 @@ impl Fake {
     }
 
     pub fn backend(&self) -> Backend {
-        let description = Description { version: self.version.into(), pack: 32, ..Description::default() };
+        let description = Description {
+            version: self.version.into(),
+            pack: 32,
+            is_selective: self.is_selective,
+            ..Description::default()
+        };
         Backend::new(Target::new(self.spec.parse().unwrap(), description, self.cpu), self.fork())
     }
 
@@ -202,6 +213,14 @@ impl Workers for Fake {
             self.replace(cases[0]);
         }
         Ok(Reply::Whole(whole.clone()))
+    }
+
+    fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
+        let effect = |case: &Case| {
+            let subject = Subject::new(case.clone());
+            self.bugs.iter().find_map(|bug| bug(&subject))
+        };
+        Ok(cases.iter().map(|case| !matches!(effect(case), Some(Effect::Decline))).collect())
     }
 
     fn is_used(&self, _: &Case) -> bool {

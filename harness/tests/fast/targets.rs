@@ -91,3 +91,13 @@ fn a_finding_says_whether_the_cpu_has_it_and_those_that_it_lacks_come_first() {
     let told: Vec<_> = store.findings.iter().map(|finding| (finding.verdict, finding.also_on_cpu)).collect();
     assert_eq!(told, [(Verdict::Crashes, Some(false)), (Verdict::Wrong, Some(true))]);
 }
+
+#[test]
+fn a_backend_that_says_what_it_takes_gets_that_however_rare_it_is() {
+    let takes = |subject: &convict::judge::Subject| {
+        let case = &subject.case;
+        has(subject, "depthwise; float32") && case.node.kernel() == Some(&[3, 3])
+    };
+    let store = Run::of(&Fake::new([when(move |subject| !takes(subject), Effect::Decline)]).selective()).fuzz(300, 0);
+    assert!(store.backends[0].cases() == 300 && store.backends[0].judged() > 280);
+}

@@ -14,6 +14,8 @@ pub struct Fault {
     pub about: &'static str,
     /// It shows only on large tensors.
     pub large: bool,
+    /// It reads or writes below its buffer, which may upset a GPU.
+    pub strays: bool,
     change: Change,
 }
 
@@ -25,11 +27,15 @@ enum Change {
 }
 
 const fn small(name: &'static str, about: &'static str, change: Change) -> Fault {
-    Fault { name, about, large: false, change }
+    Fault { name, about, large: false, strays: false, change }
 }
 
 const fn large(name: &'static str, about: &'static str, change: Change) -> Fault {
-    Fault { name, about, large: true, change }
+    Fault { name, about, large: true, strays: false, change }
+}
+
+const fn straying(name: &'static str, about: &'static str, change: Change) -> Fault {
+    Fault { name, about, large: true, strays: true, change }
 }
 
 pub static ALL: &[Fault] = &[
@@ -56,7 +62,7 @@ pub static ALL: &[Fault] = &[
             }
         }),
     ),
-    large(
+    straying(
         "int32-offset",
         "im2col's destination offset is an int",
         Change::Source(&[("i64 destination = first;", "int destination = first;")]),
@@ -70,7 +76,7 @@ pub static ALL: &[Fault] = &[
             }
         }),
     ),
-    large(
+    straying(
         "int32-divmod",
         "im2col's scalar path divides its index as an int",
         Change::Source(&[(
@@ -198,22 +204,25 @@ pub static ALL: &[Fault] = &[
     small(
         "filter-tile-tail",
         "a filter tile with seven live filters stores six",
-        Change::Source(&[("if (f >= live_filters) break;", "if (f >= live_filters - (live_filters == 7)) break;")]),
+        Change::Source(&[(
+            "if (filter >= live_filters) continue;",
+            "if (filter >= live_filters - (live_filters == 7)) continue;",
+        )]),
     ),
     small(
         "pixel-tile-tail",
-        "a warp skips a second round that holds a single pixel",
+        "a last pixel tile that holds a single pixel is skipped",
         Change::Source(&[(
-            "if (pixel < pixels) y",
-            "if (pixel < pixels && (p == 0 || pixel - pixel % LANES + 1 < pixels)) y",
+            "if (pixel < live_pixels) y",
+            "if (pixel < live_pixels && (first_pixel == 0 || live_pixels > 1)) y",
         )]),
     ),
     small(
         "tf32-weights",
         "float32 weights are cut to TF32",
         Change::Source(&[(
-            "sums[f][p] += inputs[p] * weight;",
-            "sums[f][p] += inputs[p] * (sizeof(T) == 4 ? __uint_as_float(__float_as_uint(weight) & ~0x1fffu) : weight);",
+            "lane[p % 4] * weight;",
+            "lane[p % 4] * (sizeof(T) == 4 ? __uint_as_float(__float_as_uint(weight) & ~0x1fffu) : weight);",
         )]),
     ),
     small(
@@ -246,21 +255,18 @@ impl Faults {
         spec.option("fault").map_or(Ok(Self(vec![])), Self::named)
     }
 
-    /// The kernels' source with these faults in it.
-    pub fn source(&self) -> Result<String> {
-        let mut source = super::SOURCE.to_owned();
+    /// The source of each module, with these faults in it.
+    pub fn sources(&self) -> Result<[String; 3]> {
+        let mut sources = super::MODULES.map(|module| [super::COMMON, module].concat());
         for fault in &self.0 {
             let Change::Source(edits) = fault.change else { continue };
             for (from, to) in edits {
-                ensure!(
-                    source.matches(from).count() == 1,
-                    "fault {} no longer fits the kernels at `{from}`",
-                    fault.name
-                );
-                source = source.replace(from, to);
+                let most = sources.iter().map(|source| source.matches(from).count()).max();
+                ensure!(most == Some(1), "fault {} no longer fits the kernels at `{from}`", fault.name);
+                sources = sources.map(|source| source.replace(from, to));
             }
         }
-        Ok(source)
+        Ok(sources)
     }
 
     pub fn geometry(&self, mut geometry: Geometry, case: &Case) -> Geometry {

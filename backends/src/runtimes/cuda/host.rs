@@ -1,86 +1,74 @@
 //! Runs the kernels on the CPU, compiled by the C++ compiler.
 
 use super::Device;
-use super::launch::{Arguments, BLOCK, Launch};
-use crate::adapter::{Buffer, POISON};
-use crate::runtimes::load;
+use super::launch::{Arguments, Launch};
+use crate::adapter::{Buffer, Job, POISON};
+use crate::runtimes::{load, shim};
 use crate::setup;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use convict_core::DType;
 use libloading::os::unix::Library;
+use std::ffi::c_void;
 use std::ops::Range;
 use std::path::PathBuf;
 
-// Wrapping makes a planted int32 overflow do here what it does on a GPU.
-const FLAGS: [&str; 7] = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-w"];
-
 pub struct Host {
-    library: &'static Library,
+    modules: Vec<&'static Library>,
     buffers: Vec<Buffer>,
 }
 
 /// The library that `kernels` compile to, from the cache if it is there.
 pub fn compile(kernels: &str) -> Result<PathBuf> {
-    setup::compiled("kernels", &[include_str!("../../../kernels/host.h"), kernels].concat(), &FLAGS)
+    let source = [shim::HEADER, &shim::translate(kernels)?, include_str!("../../../kernels/host.h")].concat();
+    let flags = [&shim::FLAGS[..], &[shim::WRAPPING, "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]].concat();
+    setup::compiled("kernels", &source, &flags)
 }
 
 impl Host {
-    pub fn new(kernels: &str) -> Result<Self> {
-        Ok(Self { library: load(&compile(kernels)?)?, buffers: vec![] })
+    pub fn new(sources: &[String]) -> Result<Self> {
+        let modules = sources.iter().map(|source| load(&compile(source)?)).collect::<Result<_>>()?;
+        Ok(Self { modules, buffers: vec![] })
+    }
+
+    fn keep(&mut self, mut buffer: Buffer) -> u64 {
+        let address = buffer.as_mut_ptr() as u64;
+        self.buffers.push(buffer);
+        address
     }
 }
 
 impl Device for Host {
-    fn runs_every_thread(&self) -> bool {
-        false
+    fn input(&mut self, job: &Job, slot: usize) -> Result<u64> {
+        Ok(self.keep(job.input(slot)?))
     }
 
-    fn upload(&mut self, mut buffer: Buffer) -> Result<u64> {
-        let address = buffer.as_mut_ptr() as u64;
-        self.buffers.push(buffer);
-        Ok(address)
-    }
-
-    fn allocate(&mut self, bytes: usize, poisoned: &mut dyn Iterator<Item = Range<usize>>) -> Result<u64> {
+    fn allocate(&mut self, bytes: usize, poisoned: &[Range<usize>]) -> Result<u64> {
         let mut buffer = Buffer::zeroed(bytes)?;
-        poisoned.for_each(|range| buffer.get_mut(range).unwrap_or(&mut []).fill(POISON));
-        self.upload(buffer)
+        poisoned.iter().for_each(|range| buffer[range.clone()].fill(POISON));
+        Ok(self.keep(buffer))
     }
 
-    fn launch(
-        &mut self,
-        launch: Launch,
-        dtype: DType,
-        arguments: Arguments,
-        only: Option<&[Range<i64>]>,
-    ) -> Result<()> {
-        // SAFETY: these are the signatures in host.h and in common.cu's KERNEL.
-        let (select, kernel) = unsafe {
-            (
-                *self.library.get::<unsafe extern "C" fn(u32, u32, u32)>(b"select_thread")?,
-                *self
-                    .library
-                    .get::<unsafe extern "C" fn(Arguments)>(format!("{}_{dtype}", launch.kernel).as_bytes())?,
-            )
+    fn launch(&mut self, launch: Launch, dtype: DType, arguments: Arguments) -> Result<()> {
+        type Entry = unsafe extern "C" fn(*const c_void, u32, u32, &Arguments) -> i32;
+        let library = self.modules[launch.kernel.module()];
+        let blocks = u32::try_from(launch.blocks).context("the grid is too large")?;
+        // SAFETY: this is the signature in host.h. The arguments point into `self.buffers`. A planted fault may stray,
+        // into their guard regions.
+        let error = unsafe {
+            let kernel = *library.get::<*const c_void>(format!("{}_{dtype}", launch.kernel).as_bytes())?;
+            library.get::<Entry>(b"launch_on_host")?(kernel, blocks, launch.kernel.block() as u32, &arguments)
         };
-        let grid = 0..launch.blocks * BLOCK;
-        for thread in only.unwrap_or(std::slice::from_ref(&grid)).iter().cloned().flatten().filter(|t| grid.contains(t))
-        {
-            // SAFETY: the arguments point into `self.buffers`. A planted fault may stray, into their guard regions.
-            unsafe {
-                select((thread / BLOCK) as u32, BLOCK as u32, (thread % BLOCK) as u32);
-                kernel(arguments);
-            }
-        }
+        ensure!(error == 0, "the launch failed");
         Ok(())
     }
 
-    fn download(&mut self, address: u64, _: usize) -> Result<Buffer> {
+    fn download(&mut self, address: u64, _: usize, _: &[Range<usize>]) -> Result<Buffer> {
         let nth = self.buffers.iter().position(|buffer| buffer.as_ptr() as u64 == address);
         Ok(self.buffers.swap_remove(nth.context("no such buffer")?))
     }
 
-    fn release(&mut self) {
+    fn release(&mut self) -> Result<()> {
         self.buffers.clear();
+        Ok(())
     }
 }

@@ -50,6 +50,7 @@ pub static RUNTIME: Runtime = Runtime {
         report: include_str!("report.md.j2"),
         context: export_context,
         attachment: |spec| webgpu::is_wanted(spec).then_some(("shader.wgsl", webgpu::SHADERS.key)),
+        ..Export::PLAIN
     },
     options: &[
         OPTIMISER,
@@ -90,7 +91,7 @@ pub static RUNTIME: Runtime = Runtime {
     footprint,
     documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),
     check,
-    attempts: webgpu::attempts,
+    attempts: |spec| Ok(webgpu::attempts(spec)),
     listed: &["ort:device=cuda", "ort:ep=webgpu", "ort:arch=aarch64"],
     open: adapter::open,
     ..Runtime::PLAIN

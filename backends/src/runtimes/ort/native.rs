@@ -4,7 +4,7 @@ use super::provider::Provider;
 use super::{Engine, Level, config, provider_options, webgpu};
 use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
 use crate::protocol::Description;
-use crate::runtimes::{cuda, fence, load, nvidia};
+use crate::runtimes::{fence, gpu, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Result, anyhow};
@@ -31,7 +31,7 @@ pub struct Native {
 
 pub fn open(spec: &Spec) -> Result<Native> {
     if spec.on_cuda() {
-        cuda::gpu_present()?;
+        gpu::present()?;
         nvidia::preload(spec)?;
     }
     let path = setup::library(spec)?;

@@ -8,7 +8,7 @@ use crate::adapter::Adapter;
 use crate::cost;
 use crate::package::{Contents, Package};
 use crate::setup;
-use crate::spec::{DEVICE, Export, Purpose, Release, Runtime, Setting, Spec};
+use crate::spec::{DEVICE, Export, PathNames, Purpose, Release, Runtime, Setting, Spec};
 use anyhow::{Result, ensure};
 use convict_core::Case;
 use serde_json::json;
@@ -19,7 +19,7 @@ pub const ONNX: &str = "onnx==1.24.0";
 /// What every runtime behind this interface has in common.
 pub const WRAPPED: Runtime = Runtime {
     export: Export { script: include_str!("repro.py.j2"), context: export_context, ..Export::PLAIN },
-    interpreted: true,
+    path: PathNames::Interpreter,
     footprint: |_, case, plan| 4 * (cost::input_bytes(case) + cost::output_bytes(case, plan)),
     open,
     ..Runtime::PLAIN

@@ -1,14 +1,18 @@
 //! Keeps one backend's workers, and turns whatever they do into an outcome.
 
-use crate::cost;
+mod outcome;
+
+pub use outcome::ALLOCATION_ERRORS;
+
 use crate::process::{Process, Trouble, Watch};
 use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
 use crate::runtimes::fence;
-use crate::spec::Spec;
-use crate::worker::site;
-use anyhow::{Context, Result, bail};
+use crate::spec::{PathNames, Spec};
+use crate::{cost, sanitizer, setup};
+use anyhow::{Context, Result, bail, ensure};
 use convict_core::oracle::Plan;
 use convict_core::{Case, Outcome, abridge, probes};
+use outcome::{OUT_OF_MEMORY, excuse_lack_of_memory, outcome_of, sticky_error};
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::PathBuf;
 use std::process::Command;
@@ -19,10 +23,10 @@ use std::time::Duration;
 const START_TIME: Duration = Duration::from_secs(180);
 /// What a loaded runtime may hold whatever the cap is. libtorch, the largest, loads in less.
 const BASE_MEMORY: u64 = 512 << 20;
+/// The same with a CUDA context, into which cuDNN and cuBLAS load their kernels as they are needed.
+const BASE_MEMORY_ON_CUDA: u64 = 6 << 30;
 /// More than any small case has a use for: its tensors take a few megabytes.
 const SMALL_CASE_MEMORY: u64 = 256 << 20;
-/// In place of the signal of a crash. `serve.py` says the same.
-const OUT_OF_MEMORY: &str = "out of memory";
 /// What a worker that times its own child gets on top, to replace the child and say so.
 const RENEWAL: Duration = Duration::from_secs(2);
 /// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded. That is
@@ -54,10 +58,31 @@ impl Limits {
 /// The variables that one worker was started with, besides those that all get.
 type Environment = Vec<(&'static str, &'static str)>;
 
+/// How a worker is started.
+#[derive(Clone)]
+struct Loading {
+    spec: Spec,
+    /// What a fence or a sanitizer needs.
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Loading {
+    fn of(spec: Spec) -> Result<Self> {
+        let own_build = spec.path().filter(|_| spec.runtime.path != PathNames::Interpreter);
+        let library = own_build.map(|path| setup::library(&spec).unwrap_or(path.into()));
+        let mut variables = library.map_or(vec![], |library| sanitizer::environment(&library));
+        if fence::is_wanted(&spec) {
+            ensure!(variables.is_empty(), "a build with a sanitizer cannot be fenced too");
+            variables.push(("LD_PRELOAD", fence::library()?.display().to_string()));
+        }
+        Ok(Self { spec, variables })
+    }
+}
+
 pub struct Supervisor {
     pub spec: Spec,
     /// The one of its attempts that loads.
-    loading: Spec,
+    loading: Loading,
     pub description: Description,
     pub limits: Limits,
     workers: HashMap<Environment, Process>,
@@ -66,9 +91,9 @@ pub struct Supervisor {
 impl Supervisor {
     /// Starts a first worker. The error says why the backend is unavailable.
     pub fn start(spec: &Spec, limits: &Limits) -> Result<Self> {
-        let mut attempts = (spec.runtime.attempts)(spec).into_iter().peekable();
+        let mut attempts = (spec.runtime.attempts)(spec)?.into_iter().peekable();
         loop {
-            let loading = attempts.next().context("there is no way to start it")?;
+            let loading = Loading::of(attempts.next().context("there is no way to start it")?)?;
             let (process, description) = match launch(&loading, limits, &vec![]) {
                 Err(_) if attempts.peek().is_some() => continue,
                 launched => launched?,
@@ -132,6 +157,27 @@ impl Supervisor {
         Ok(reply)
     }
 
+    /// Whether a backend that `is_selective` would run each of `cases`. If asking goes wrong, a run will tell how.
+    pub fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
+        let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
+        let request =
+            Request { cases: items, second_opinion: None, fresh: false, seconds: None, memory: None, dry_run: true };
+        let watch = Watch { time: self.limits.time, memory: u64::MAX, cancelled: &*self.limits.cancelled };
+        let process = worker(&mut self.workers, &self.loading, &self.limits, &vec![])?;
+        let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
+        let Some(Reply::Each(outcomes)) = frame.ok().and_then(|frame| Reply::from_frame(&frame, cases.len()).ok())
+        else {
+            self.workers.remove(&vec![]);
+            return Ok(vec![true; cases.len()]);
+        };
+        Ok(outcomes.iter().map(|outcome| !matches!(outcome, Outcome::Unsupported(_))).collect())
+    }
+
+    fn base_memory(&self) -> u64 {
+        let has_context = self.spec.on_cuda() || self.limits.second_opinion.is_some();
+        if has_context { BASE_MEMORY_ON_CUDA } else { BASE_MEMORY }
+    }
+
     fn run_large(&mut self, case: &Case, plan: &Plan) -> Result<Reply> {
         let bytes = cost::resident_inputs(case).saturating_add((self.spec.runtime.footprint)(&self.spec, case, plan));
         let estimate = cost::time(case, plan);
@@ -147,22 +193,20 @@ impl Supervisor {
         let mut reply = self.request(environment, cases, Some(estimate))?;
         reply.outcomes().iter_mut().for_each(excuse_lack_of_memory);
         // An idle worker must not hold on to memory that the next one is counting on.
-        self.workers.retain(|_, process| process.resident() < BASE_MEMORY);
+        let base = self.base_memory();
+        self.workers.retain(|_, process| process.resident() < base);
         Ok(reply)
     }
 
     fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
-        let (time, own_limit) = self.time_limits(cases.len(), large);
-        let process = match self.workers.entry(environment.clone()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(launch(&self.loading, &self.limits, &environment)?.0),
-        };
+        let ((time, own_limit), base) = (self.time_limits(cases.len(), large), self.base_memory());
+        let process = worker(&mut self.workers, &self.loading, &self.limits, &environment)?;
         let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
         // A child has the runtime's pages too, so they may be counted twice.
-        let (cap, shared) = (self.limits.memory.max(BASE_MEMORY), 2 * process.loaded);
+        let (cap, shared) = (self.limits.memory.max(base), 2 * process.loaded);
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
-        let request = Request { cases, second_opinion, fresh, seconds, memory };
+        let request = Request { cases, second_opinion, fresh, seconds, memory, dry_run: false };
         let watch = Watch {
             time,
             memory: cap.max(memory.map_or(0, |own| shared + 2 * own)),
@@ -171,12 +215,13 @@ impl Supervisor {
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
         let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
-            Ok(reply) => {
+            Ok(mut reply) => {
                 process.served += request.cases.len();
-                if process.served > LIFETIME {
+                let crash = self.spec.on_cuda().then(|| sticky_error(&mut reply)).flatten();
+                if process.served > LIFETIME || crash.is_some() {
                     self.workers.remove(&environment);
                 }
-                return Ok(reply);
+                return Ok(crash.map_or(reply, Reply::Whole));
             }
             Err(trouble) => trouble,
         };
@@ -208,51 +253,23 @@ impl Supervisor {
     }
 }
 
-/// What it means for `case` that its worker, which printed `log`, sent no reply.
-fn outcome_of(trouble: Trouble, log: &str, watch: &Watch, case: &Case) -> Result<Outcome> {
-    let ((log, site), seconds) = (site::split(log), watch.time.as_secs());
-    Ok(match trouble {
-        Trouble::Cancelled => bail!("interrupted"),
-        // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
-        Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
-        Trouble::Died(_) if log.contains(protocol::PANIC) => {
-            eprintln!("warning: a bug in convict's own worker, on {case}: {log}");
-            Outcome::Unsupported("convict's own worker panicked".into())
-        }
-        Trouble::Died(how) => Outcome::Crashed { how, log, site },
-        Trouble::Garbage(why) => {
-            Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}"), site: None }
-        }
-        Trouble::TimedOut { busy: true } if case.is_large() => {
-            Outcome::Unsupported(format!("slow: still computing after {seconds} s"))
-        }
-        Trouble::TimedOut { .. } => Outcome::Hung { seconds },
-        Trouble::OverMemory => {
-            Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
-        }
+/// The one of `workers` that has `environment`. It is started if it is not running.
+fn worker<'a>(
+    workers: &'a mut HashMap<Environment, Process>,
+    loading: &Loading,
+    limits: &Limits,
+    environment: &Environment,
+) -> Result<&'a mut Process> {
+    Ok(match workers.entry(environment.clone()) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => entry.insert(launch(loading, limits, environment)?.0),
     })
 }
 
-/// Turns a lack of memory into `unsupported`.
-fn excuse_lack_of_memory(outcome: &mut Outcome) {
-    const SIGNS: [&str; 6] =
-        ["bad_alloc", "Failed to allocate", "can't allocate memory", "out of memory", "OUT_OF_MEMORY", "MemoryError"];
-    if let Outcome::Refused(text) = outcome
-        && SIGNS.iter().any(|sign| text.contains(sign))
-    {
-        *outcome = Outcome::Unsupported(std::mem::take(text));
-    } else if matches!(outcome, Outcome::Crashed { how, .. } if how == OUT_OF_MEMORY) {
-        *outcome = Outcome::Unsupported(OUT_OF_MEMORY.into());
-    }
-}
-
-fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Process, Description)> {
+fn launch(loading: &Loading, limits: &Limits, environment: &Environment) -> Result<(Process, Description)> {
     let mut command = Command::new(&limits.program);
-    command.arg("worker").arg(spec.to_string()).envs(crate::worker::ENVIRONMENT);
-    command.envs(environment.iter().copied());
-    if fence::is_wanted(spec) {
-        command.env("LD_PRELOAD", fence::library()?);
-    }
+    command.arg("worker").arg(loading.spec.to_string()).envs(crate::worker::ENVIRONMENT);
+    command.envs(environment.iter().copied()).envs(loading.variables.clone());
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
     let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
     let why = match process.exchange(&[], &watch) {
@@ -266,5 +283,10 @@ fn launch(spec: &Spec, limits: &Limits, environment: &Environment) -> Result<(Pr
         Err(Trouble::Garbage(why)) => format!("sent something that is no frame ({why})"),
         Err(Trouble::TimedOut { .. } | Trouble::OverMemory) => format!("said nothing for {} s", START_TIME.as_secs()),
     };
-    bail!("its worker {why} while loading. {}", abridge(&process.log(), 500))
+    bail!("its worker {why} while loading. {}", abridge(&last_lines(&process.log()), 500))
+}
+
+fn last_lines(log: &str) -> String {
+    let lines: Vec<&str> = log.lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
 }

@@ -1,0 +1,105 @@
+//! `kernel@FILE`: a user's own kernel, behind examples/kernel/convict.h.
+
+mod adapter;
+mod build;
+mod problem;
+
+use super::{fence, shim};
+use crate::cost;
+use crate::spec::{DEVICE, Export, PathNames, Purpose, Release, Runtime, Setting, Spec, choice, verbatim};
+use anyhow::{Context, Result, bail, ensure};
+use build::{Build, Language};
+use convict_core::Case;
+use serde_json::json;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const HEADER: (&str, &str) = ("convict.h", include_str!("../../../../examples/kernel/convict.h"));
+
+const FLAGS: Setting = Setting {
+    key: "flags",
+    purpose: Purpose::Tuning,
+    read: |value| shlex::split(value).context("it has an open quote").and_then(|_| verbatim(value)),
+};
+const SANITIZE: Setting =
+    Setting { key: "sanitize", purpose: Purpose::Tuning, read: |value| choice(value, &["off", "on"]) };
+
+pub static RUNTIME: Runtime = Runtime {
+    name: "kernel",
+    path: PathNames::Subject,
+    export: Export {
+        script: include_str!("repro.py.j2"),
+        report: include_str!("report.md.j2"),
+        templates: &[("repro.c", include_str!("repro.c.j2"))],
+        copies,
+        context: export_context,
+        ..Export::PLAIN
+    },
+    options: &[FLAGS, SANITIZE, fence::FENCE, DEVICE],
+    check,
+    // It is built once, so that every worker has the same code although the file is edited meanwhile.
+    attempts: |spec| {
+        Ok(vec![spec.with_release(Release::Path(Build::of(spec)?.library()?)).without(&[FLAGS.key, SANITIZE.key])])
+    },
+    footprint: |_, case, plan| cost::output_bytes(case, plan),
+    open: adapter::open,
+    ..Runtime::PLAIN
+};
+
+fn check(spec: &mut Spec) -> Result<()> {
+    let is_built = Build::of(spec)?.language == Language::Library;
+    let [has_flags, sanitises] = [FLAGS.key, SANITIZE.key].map(|key| spec.option(key).is_some());
+    ensure!(
+        !is_built || !(has_flags || sanitises),
+        "a shared library is built already, so it takes no flags or sanitize"
+    );
+    ensure!(!(sanitises && spec.on_cuda()), "sanitize is for the CPU; on a GPU, run convict under compute-sanitizer");
+    Ok(())
+}
+
+/// Writes a correct kernel to `path`, and the header beside it. Returns both paths.
+pub fn write_starter(path: &Path) -> Result<[PathBuf; 2]> {
+    let source = match Language::of(path) {
+        Some(Language::C | Language::Cpp) => include_str!("../../../../examples/kernel/pool.c"),
+        Some(Language::Cuda) => include_str!("../../../../examples/kernel/pool.cu"),
+        _ => bail!("{} does not end in .c, .cpp or .cu", path.display()),
+    };
+    let header = path.with_file_name(HEADER.0);
+    ensure!(!path.exists(), "{} exists already", path.display());
+    ensure!(
+        fs::read(&header).ok().is_none_or(|text| text == HEADER.1.as_bytes()),
+        "another {} exists already",
+        header.display()
+    );
+    let write = |path: &Path, text| fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
+    write(path, source)
+        .and_then(|()| write(&header, HEADER.1))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok([path.into(), header])
+}
+
+/// The header. For CUDA on the CPU, also the shim and the kernel as it is today, translated.
+fn copies(spec: &Spec) -> Result<Vec<(String, String)>> {
+    let (build, mut files) = (Build::of(spec)?, vec![(HEADER.0.into(), HEADER.1.into())]);
+    if build.uses_shim() {
+        let (path, source) = (build.path.display().to_string(), build.read()?);
+        files.extend(shim::headers().into_iter().map(|(name, text)| (format!("host/{name}"), text)));
+        files.push(("kernel.cpp".into(), format!("#line 1 {}\n{}", json!(path), shim::translate(&source)?)));
+    }
+    Ok(files)
+}
+
+fn export_context(spec: &Spec, case: &Case) -> Result<serde_json::Value> {
+    let build = Build::of(spec)?;
+    let problem = problem::Problem::of(case).map_err(anyhow::Error::msg)?;
+    Ok(json!({
+        "path": std::path::absolute(build.path)?,
+        "folder": std::env::current_dir()?,
+        "language": format!("{:?}", build.language),
+        "shim": build.uses_shim(),
+        "flags": ([build.own_flags(), build.flags.clone()].concat()),
+        "sanitize": build.sanitises,
+        "op": problem::operator(case.op()).map(|(_, name)| name),
+        "problem": problem,
+    }))
+}

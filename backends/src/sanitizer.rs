@@ -1,0 +1,80 @@
+//! Libraries that were built with AddressSanitizer or UBSan: what their workers need, and what their reports say.
+
+use convict_core::Outcome;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// Runtimes keep memory until they exit. A small quarantine keeps a worker under its cap. 123 is the poison.
+const ASAN_OPTIONS: &str = "detect_leaks=0:quarantine_size_mb=16:allocator_may_return_null=1:handle_abort=1:handle_sigill=1:\
+                            detect_odr_violation=0:detect_stack_use_after_return=0:malloc_fill_byte=123:\
+                            max_malloc_fill_size=1048576:color=never";
+const UBSAN_OPTIONS: &str = "halt_on_error=1:print_stacktrace=1:color=never";
+/// The files of frames that only did what they were asked to.
+const NOT_TO_BLAME: [&str; 5] = ["sanitizer", "compiler-rt/", "/include/c++/", "/usr/include/", "sysdeps/"];
+/// The folder of the cache that has the host shim.
+pub const OWN_HEADERS: &str = "kernel-headers";
+
+/// Whether this process has AddressSanitizer.
+pub fn has_asan() -> bool {
+    // SAFETY: the symbol is only looked up.
+    static HAS: LazyLock<bool> =
+        LazyLock::new(|| !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) }.is_null());
+    *HAS
+}
+
+fn output(command: &mut Command) -> String {
+    command.output().map_or(String::new(), |ran| String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into())
+}
+
+/// The variables that a worker needs to load `library`. None, unless it was built with a sanitizer.
+pub fn environment(library: &Path) -> Vec<(&'static str, String)> {
+    let needs = output(Command::new("ldd").arg("--data-relocs").arg(library));
+    let path_of = |name: &str| {
+        let line = needs.lines().find(|line| line.trim().starts_with(name))?;
+        Some(line.split_once("=> ")?.1.rsplit_once(" (")?.0.to_owned())
+    };
+    // Clang leaves its run-time library to the program.
+    let of_clang = || {
+        let wanted = needs.contains("undefined symbol: __asan") || needs.contains("libclang_rt.asan");
+        wanted.then(|| output(Command::new("clang").arg("-print-file-name=libclang_rt.asan-x86_64.so")).trim().into())
+    };
+    let asan = path_of("libasan.so").or_else(|| path_of("libclang_rt.asan")).or_else(of_clang);
+    // The user's own options come last, and so win.
+    let options = |key, own: &str| (key, format!("{own}:{}", std::env::var(key).unwrap_or_default()));
+    let mut variables =
+        Vec::from_iter((asan.is_some() || needs.contains("ubsan")).then(|| options("UBSAN_OPTIONS", UBSAN_OPTIONS)));
+    if let Some(asan) = asan {
+        // It looks for C++'s way of throwing only when it starts.
+        let preloaded = [asan].into_iter().chain(path_of("libstdc++.so")).collect::<Vec<_>>().join(":");
+        let heap = ("CONVICT_MALLOC", "system".into());
+        variables.extend([("LD_PRELOAD", preloaded), options("ASAN_OPTIONS", ASAN_OPTIONS), heap]);
+    }
+    variables
+}
+
+/// The file and line of a frame such as `#0 0x7f12 in pool(int) /src/pool.c:42:7`, or else its library and offset.
+fn place(frame: &str) -> Option<String> {
+    let path = frame.split(" (BuildId").next()?.rsplit(' ').next()?.trim_matches(['(', ')']);
+    let is_foreign =
+        NOT_TO_BLAME.iter().chain(&[OWN_HEADERS, "libasan", "libubsan", "libc.so"]).any(|part| path.contains(part));
+    let name = path.rsplit('/').next()?;
+    (!is_foreign).then(|| name.split(':').take(2).collect::<Vec<_>>().join(":"))
+}
+
+/// The crash that a sanitizer has reported in `log`, at the innermost line that is the library's own.
+pub fn crash(log: &str) -> Option<Outcome> {
+    let signs = [("ERROR: AddressSanitizer: ", "AddressSanitizer"), (": runtime error: ", "UBSan")];
+    let (before, report, how) =
+        signs.iter().find_map(|(sign, how)| log.split_once(sign).map(|(before, report)| (before, report, how)))?;
+    let frames = report.lines().map(str::trim).skip_while(|line| !line.starts_with("#0 "));
+    let site = frames.take_while(|line| line.starts_with('#')).find_map(place);
+    let heading = report.lines().next()?;
+    let what = if *how == "UBSan" { heading } else { heading.split(" on ").next()? };
+    let access = report.lines().find(|line| line.contains(" of size ")).and_then(|line| line.split(" at ").next());
+    let whereabouts = report.lines().find_map(|line| line.split_once(" is located ")?.1.split(" [").next());
+    // What a program says before it aborts is the cause.
+    let last_words = before.lines().rev().find(|line| !line.starts_with(['=', 'A'])).filter(|_| what == "ABRT");
+    let log = convict_core::join([Some(what), access, whereabouts, last_words].into_iter().flatten(), ", ");
+    Some(Outcome::Crashed { how: (*how).into(), log, site })
+}
