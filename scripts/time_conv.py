@@ -1,19 +1,22 @@
 """Times a Conv on convict's implicit GEMM and on cuDNN, in float32 with TF32 off. For scripts/gpu-check."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import time
 
-RUNS = 5
+# Over the stand-in driver there is nothing to measure, and each run takes seconds.
+HAS_GPU = "STAND_IN_CUBINS" not in os.environ
+RUNS = 5 if HAS_GPU else 1
 MOST_TIMES_SLOWER = 2.0
 MOST_BYTES = 10**9
 
 
 def time_convict(convict: str, backend: str, cases: str) -> tuple[str, float, int]:
     """The case, the kernel's median seconds, and the bytes on the device. The first run warms up."""
-    command = [convict, "run", "--json", "-b", f"{backend}:conv=implicit", *[cases] * (RUNS + 1)]
+    command = [convict, "run", "--strict", "--json", "-b", f"{backend}:conv=implicit", *[cases] * (RUNS + 1)]
     lines = [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()][1:]
     return lines[0]["case"], statistics.median(line["usage"]["seconds"] for line in lines), lines[0]["usage"]["bytes"]
 
@@ -40,6 +43,9 @@ def main() -> int:
     convict, backend, cases = sys.argv[1:]
     case, own, held = time_convict(convict, backend, cases)
     print(f"implicit GEMM: {own * 1000:.1f} ms, {held / 1e6:.0f} MB (target: under {MOST_BYTES / 1e6:.0f} MB)")
+    if not HAS_GPU:
+        print("That is the time of the stand-in driver, so cuDNN is not timed.")
+        return 0 if held < MOST_BYTES else 1
     try:
         cudnn = time_cudnn(case)
     except (ImportError, AssertionError, RuntimeError) as error:

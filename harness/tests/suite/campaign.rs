@@ -11,7 +11,7 @@ pub static REAL: LazyLock<Sandbox> = LazyLock::new(|| {
     let backends = DEFAULTS.map(|spec| format!("-b {spec}")).join(" ");
     let ran = sandbox
         .convict(&format!(
-            "fuzz --cases 6000 --seed 1 --ops MaxPool,AveragePool,Conv --known none --timeout 60s {backends}"
+            "fuzz --cases 6000 --seed 1 --ops MaxPool,AveragePool,Conv --known none --timeout 20s {backends}"
         ))
         .expect(1);
     sandbox.write("stdout", ran.out);

@@ -22,7 +22,8 @@ fn holds_for(spec: &str, declined: usize) {
 
 #[test]
 fn every_default_backend_keeps_the_contract() {
-    DEFAULTS.into_iter().for_each(|spec| holds_for(spec, 2));
+    // libtorch has no neighbours and no quantisation, and no counterpart of two of the rules.
+    DEFAULTS.into_iter().zip([1, 1, 1, 6, 3]).for_each(|(spec, declined)| holds_for(spec, declined));
 }
 
 #[test]
@@ -36,7 +37,7 @@ fn the_other_targets_keep_the_contract() {
 fn the_gpu_backends_keep_the_contract_or_say_that_there_is_no_gpu() {
     let sandbox = Sandbox::new();
     if sandbox.convict("backends -b cuda").status == 0 {
-        return holds_for("cuda", 2);
+        return holds_for("cuda", 3);
     }
     say("the contract on a GPU, because there is none");
     for spec in ["cuda", "ort:device=cuda", "torch:device=cuda"] {

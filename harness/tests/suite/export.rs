@@ -133,3 +133,31 @@ fn bisect_names_the_release_with_the_fix() {
     let out = Sandbox::new().convict_with("bisect -b ort@1.18.1 -b ort@1.30.0", &[line]).expect(0).out;
     assert!(out.contains("fixed in 1.29.0") && out.contains("cannot load them: 1.18.1"), "{out}");
 }
+
+#[test]
+fn a_script_for_a_gpu_says_that_it_cannot_run_without_one() {
+    let sandbox = Sandbox::new();
+    if sandbox.convict("backends -b cuda").status == 0 {
+        return say("the scripts of a machine with no GPU, because there is one");
+    }
+    for (backend, version, verdict, line) in [
+        ("ort:device=cuda", "1.32.0", "wrong", "MaxPool x=1x1x3 kernel_shape=2"),
+        ("torch:device=cuda", "2.15.0", "crashes", "Conv x=1x1x3 w=1x1x2 strides=0"),
+    ] {
+        export_made_up(&sandbox, backend, version, verdict, line);
+        assert!(repro(&sandbox.path("out/it"), backend, version).expect(2).out.contains("cannot run"));
+        let extras = sandbox.read("out/it/report.md").contains("'onnxruntime-gpu[cuda,cudnn]'==");
+        assert_eq!(extras, backend.starts_with("ort"));
+    }
+}
+
+/// Exports a finding that no run has made, into `out/it`.
+pub fn export_made_up(sandbox: &Sandbox, backend: &str, version: &str, verdict: &str, line: &str) {
+    let finding = serde_json::json!({"id": "it", "backend": backend, "version": version, "op": crate::support::case(line).op(),
+        "verdict": verdict, "kind": "value", "trigger": [], "case": line, "hits": 1, "status": "new"});
+    sandbox.write(
+        "store/findings.json",
+        serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
+    );
+    sandbox.convict("export it --to out --reports store").expect(0);
+}

@@ -31,10 +31,12 @@ fn the_kernels_match_the_oracle_on_100_000_cases() {
 
 #[test]
 fn nvrtc_compiles_the_kernels_for_sm_90_with_and_without_faults() {
-    let plain = compile_for_gpu(&"cuda".parse().unwrap(), 90).unwrap();
+    let cubins = |spec: &str| compile_for_gpu(&spec.parse().unwrap(), 90).unwrap();
+    let cubin = |spec: &str| std::fs::read(&cubins(spec)[2]).unwrap();
+    let plain = cubin("cuda");
     assert!(plain.starts_with(b"\x7fELF") && plain.windows(21).any(|name| name == b"implicit_gemm_float32"));
     let all = convict_core::join(faults::ALL.iter().map(|fault| fault.name), "+");
-    assert_ne!(compile_for_gpu(&format!("cuda:fault={all}").parse().unwrap(), 90).unwrap(), plain);
+    assert_ne!(cubin(&format!("cuda:fault={all}")), plain);
 }
 
 #[test]

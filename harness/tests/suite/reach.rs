@@ -1,6 +1,6 @@
 //! The sibling operators, and the neighbours that optimisers fuse.
 
-use crate::export::{repro, repro_command, reproduces};
+use crate::export::{export_made_up, repro, repro_command, reproduces};
 use crate::support::{Sandbox, backend, case, has_trigger, judge, run, text};
 use convict::judge::Verdict;
 
@@ -87,13 +87,7 @@ fn every_form_of_the_exported_loop_accepts_a_right_answer() {
     ];
     let all = on_both.iter().flat_map(|line| [("ort", "1.32.0", line), ("torch", "2.15.0", line)]);
     for (backend, version, line) in all.chain(chains.iter().map(|line| ("ort", "1.32.0", line))) {
-        let finding = serde_json::json!({"id": "it", "backend": backend, "version": version, "op": case(line).op(),
-            "verdict": "wrong", "kind": "value", "trigger": [], "case": line, "hits": 1, "status": "new"});
-        sandbox.write(
-            "store/findings.json",
-            serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
-        );
-        sandbox.convict("export it --to out --reports store").expect(0);
+        export_made_up(&sandbox, backend, version, "wrong", line);
         // The parent process only watches for a crash, and would import the runtime a second time.
         let ran = run(repro_command(&sandbox.path("out/it"), backend, version).arg("--child"));
         assert!(ran.expect(0).out.contains("the outputs are right"), "{line}");
