@@ -98,6 +98,7 @@ fn a_backend_that_says_what_it_takes_gets_that_however_rare_it_is() {
         let case = &subject.case;
         has(subject, "depthwise; float32") && case.node.kernel() == Some(&[3, 3])
     };
-    let store = Run::of(&Fake::new([when(move |subject| !takes(subject), Effect::Decline)]).selective()).fuzz(300, 0);
+    let store = Run::of(&Fake::new([when(move |subject| !takes(subject), crate::fake::Effect::Decline)]).selective())
+        .fuzz(300, 0);
     assert!(store.backends[0].cases() == 300 && store.backends[0].judged() > 280);
 }
