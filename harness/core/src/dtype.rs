@@ -172,6 +172,9 @@ impl DType {
 
     /// Short text that reads back as `value` in this type.
     pub fn show(self, value: f64) -> String {
+        if self.is_8_bit() && value == f64::from(value as i16) {
+            return (value as i16).to_string();
+        }
         let text = if matches!(self, Self::F64 | Self::I32 | Self::I64) {
             format!("{value:?}")
         } else {

@@ -9,6 +9,9 @@ use crate::tensor::Tensor;
 use crate::{Attr, Case, DType, Data, Neighbour, Op, volume};
 use anyhow::{Result, bail, ensure};
 
+/// The oracle stores what a neighbour or a DequantizeLinear makes of a tensor, at 8 bytes an element.
+const MOST_STORED: i64 = 1 << 24;
+
 impl Case {
     /// Refuses what convict cannot represent or compute with. An invalid node passes.
     pub fn check_limits(&self) -> Result<()> {
@@ -85,10 +88,14 @@ impl Case {
     /// A neighbour is always valid: only the node is ever tested for what it refuses.
     fn check_neighbours(&self) -> Result<()> {
         if self.has_neighbours() {
-            let is_small = |plan: Plan| !plan.is_large() && !plan.is_empty();
+            let fits = |plan: Plan| plan.inputs().max(plan.outputs()) <= MOST_STORED && !plan.is_empty();
             ensure!(
-                self.plan().map_or(self.x.len() >= 3 && volume(&self.x) <= 1 << 20, is_small),
-                "only a small and non-empty node with a spatial axis can have neighbours"
+                self.plan().map_or(self.x.len() >= 3 && volume(&self.x) <= 1 << 20, fits),
+                "neighbours need a non-empty node with a spatial axis, and tensors of at most 2^24 elements"
+            );
+            ensure!(
+                !self.has_intermediate_output() || !self.is_large(),
+                "a large node cannot have an Output beside it"
             );
             ensure!(
                 self.opset >= FIRST_OPSET && self.node_type().is_float(),
@@ -104,6 +111,11 @@ impl Case {
         let feeds_some = !self.feeds_constants || self.neighbours().any(Neighbour::has_constants_to_feed);
         ensure!(feeds_some, "fed names `constants`, but no Pad, Clip or BatchNormalization has any");
         Ok(())
+    }
+
+    /// Of a tensor between its neighbours. A small case is compared whole, so all of it has to be small.
+    fn most_elements(&self) -> i64 {
+        if self.is_large() { MOST_STORED } else { 1 << 20 }
     }
 
     fn check_before(&self) -> Result<()> {
@@ -124,7 +136,11 @@ impl Case {
         }
         for (nth, neighbour) in self.before.iter().enumerate() {
             neighbour.check(&self.shape_before(nth))?;
-            ensure!(volume(&self.shape_before(nth)) <= 1 << 20, "the input of {} is too large", neighbour.kind());
+            ensure!(
+                volume(&self.shape_before(nth)) <= self.most_elements(),
+                "the input of {} is too large",
+                neighbour.kind()
+            );
             let mut extents = neighbour.other().into_iter().flat_map(|other| &other.axes);
             ensure!(!extents.any(|one| matches!(one, Extent::WidensTo(_))), "before the node, W widens an axis");
         }
@@ -141,7 +157,7 @@ impl Case {
             let (kind, input) = (neighbour.kind(), self.shape_after(nth, &own));
             ensure!(!matches!(kind, Kind::Pad | Kind::MaxPool), "{kind} cannot come after");
             neighbour.check(&input)?;
-            let may_widen = !self.node.indices && self.op().schema().reduce != Reduce::Scatter;
+            let may_widen = !self.node.indices && self.op().schema().reduce != Reduce::Scatter && !self.is_large();
             let fits = |(axis, extent)| match extent {
                 Extent::WidensTo(extent) => may_widen && input[axis] == 1 && extent > 1,
                 _ => extent != Extent::Widens,
@@ -150,7 +166,10 @@ impl Case {
                 neighbour.other().is_none_or(|other| other.lined_up(input.len()).all(fits)),
                 "after the node, a number widens an axis of extent 1, and only where there are no indices"
             );
-            ensure!(volume(&self.shape_after(nth + 1, &own)) <= 1 << 20, "the output of {kind} is too large");
+            ensure!(
+                volume(&self.shape_after(nth + 1, &own)) <= self.most_elements(),
+                "the output of {kind} is too large"
+            );
         }
         Ok(())
     }
@@ -169,8 +188,9 @@ impl Case {
         ensure!(self.feeder().is_none(), "a MaxUnpool behind its MaxPool cannot be quantised");
         let has_one_scale = !own.x.per_channel || own.b != Bias::Product || self.node.bias.is_none();
         ensure!(has_one_scale, "with an input scale for each channel, the bias needs its own, as in qb=1");
-        let is_small = self.tensors().iter().all(|tensor| tensor.elements() <= 1 << 24 && !tensor.shape.contains(&0));
-        ensure!(is_small && self.filters() <= 1 << 24, "a quantised operand has from 1 to 2^24 elements");
+        let is_small =
+            self.tensors().iter().all(|tensor| tensor.elements() <= MOST_STORED && !tensor.shape.contains(&0));
+        ensure!(is_small && self.filters() <= MOST_STORED, "a quantised operand has from 1 to 2^24 elements");
         for (name, quantiser) in own.quantisers() {
             quantiser.check(name)?;
             let may_have_several = if schema.integer { name == "w" } else { self.opset >= PER_CHANNEL_OPSET };

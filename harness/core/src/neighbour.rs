@@ -5,7 +5,7 @@ use crate::Dynamic;
 /// From here on Pad and Clip take their numbers as inputs, which is the only form that a case has.
 pub const FIRST_OPSET: i64 = 11;
 /// The most neighbours on each side of the node.
-pub(crate) const MOST: usize = 3;
+pub const MOST: usize = 3;
 
 crate::named_enum! {
     pub enum Kind {

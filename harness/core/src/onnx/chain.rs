@@ -31,18 +31,14 @@ struct Walk<'a, 'b> {
     pool: Option<(&'a proto::Node, Node)>,
 }
 
-fn is(node: &proto::Node, op: &str) -> bool {
-    node.op_type == op && node.is_standard()
-}
-
-/// The case around node `main`.
-pub fn read(finder: &Finder, main: usize, opset: i64) -> Result<Case> {
+/// The case around node `main`, and what fills its tensors.
+pub fn read<'a>(finder: &Finder<'a>, main: usize, opset: i64) -> Result<(Case, Vec<Found<'a>>)> {
     let (nodes, main) = (&finder.graph.node, &finder.graph.node[main]);
     let case = Case { opset, ..Case::new(main.to_node().map_err(Skipped)?, vec![]) };
     let known = (case.op().schema().versions[0]..=NEWEST_KNOWN).contains(&opset);
     skip_unless(known || opset < 1, &format!("convict does not know {} at opset {opset}", case.op()))?;
     let feeds_an_operand = |node: &proto::Node| main.input.iter().skip(1).any(|name| node.output.contains(name));
-    let chain: Vec<_> = nodes.iter().filter(|node| !(is(node, DEQUANTIZE) && feeds_an_operand(node))).collect();
+    let chain: Vec<_> = nodes.iter().filter(|node| !(node.is(DEQUANTIZE) && feeds_an_operand(node))).collect();
     let mut walk = Walk::start(finder, case, chain[0], std::ptr::eq(chain[0], main))?;
     for (nth, &node) in chain.iter().enumerate() {
         let is_before = chain[nth..].iter().any(|&later| std::ptr::eq(later, main));
@@ -51,8 +47,8 @@ pub fn read(finder: &Finder, main: usize, opset: i64) -> Result<Case> {
         }
         match () {
             () if std::ptr::eq(node, main) => walk.main(node)?,
-            () if nth == 0 && is(node, DEQUANTIZE) => walk.dequantise(node)?,
-            () if nth + 1 == chain.len() && is(node, QUANTIZE) => walk.quantise(node)?,
+            () if nth == 0 && node.is(DEQUANTIZE) => walk.dequantise(node)?,
+            () if nth + 1 == chain.len() && node.is(QUANTIZE) => walk.quantise(node)?,
             () if nth == 0 && node.op() == Some(Op::MaxPool) && walk.case.op() == Op::MaxUnpool => walk.pool(node)?,
             () => walk.neighbour(node, is_before)?,
         }
@@ -176,8 +172,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn float_operands(&mut self, node: &proto::Node) -> Result<()> {
         let filter_axis = usize::from(self.case.op().schema().form == Form::Transposed);
         for (nth, name) in node.input.iter().skip(1).filter(|name| !name.is_empty()).enumerate() {
-            let dequantiser =
-                self.finder.graph.node.iter().find(|one| is(one, DEQUANTIZE) && one.output.contains(name));
+            let dequantiser = self.finder.graph.node.iter().find(|one| one.is(DEQUANTIZE) && one.output.contains(name));
             let found = self.finder.find(dequantiser.and_then(|one| one.input.first()).unwrap_or(name))?;
             let (shape, axis) = (&found.operand.shape, if nth == 0 { filter_axis } else { 0 });
             let quantiser = dequantiser.map(|one| self.quantisers.of_node(one, shape, axis)).transpose()?;
@@ -211,7 +206,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         Ok(())
     }
 
-    fn finish(self) -> Result<Case> {
+    fn finish(self) -> Result<(Case, Vec<Found<'a>>)> {
         let mut case = self.case;
         case.feeds_constants = self.fed.contains(&true);
         let alike = !(case.feeds_constants && self.fed.contains(&false));
@@ -226,13 +221,13 @@ impl<'a, 'b> Walk<'a, 'b> {
         let same_pool =
             |(_, pool)| case.feeder().is_some_and(|own| own.plan() == Case { node: pool, ..own.clone() }.plan());
         skip_unless(self.pool.is_none_or(same_pool), "its MaxPool and its MaxUnpool have different windows")?;
-        case.data = data(&case, &[self.operands, self.constants].concat())?;
-        Ok(case)
+        let found = [self.operands, self.constants].concat();
+        check_tensors(&case, &found)?;
+        Ok((case, found))
     }
 }
 
-/// The values that were `found` for the case's tensors, with its recipe for those that nobody gave.
-fn data(case: &Case, found: &[Found]) -> Result<Data> {
+fn check_tensors(case: &Case, found: &[Found]) -> Result<()> {
     let tensors = case.tensors();
     let fits =
         tensors.len() == found.len() && tensors.iter().zip(found).all(|(own, one)| *own.shape == one.operand.shape);
@@ -240,6 +235,12 @@ fn data(case: &Case, found: &[Found]) -> Result<Data> {
     let typed = tensors.iter().zip(found).all(|(own, one)| one.dtype == own.dtype);
     skip_unless(typed || case.quantisation.is_none(), "a quantised operand has a type that a case cannot give it")?;
     ensure!(typed, "the node's inputs differ in element type");
+    Ok(())
+}
+
+/// The values that were `found` for the case's tensors, with its recipe for those that nobody gave.
+pub fn data(case: &Case, found: &[Found]) -> Result<Data> {
+    let tensors = case.tensors();
     // A large input that nobody gave stays a recipe, and then so do the weights.
     let fillable = found.iter().all(|one| one.tensor.is_some() || volume(&one.operand.shape) <= 1 << 20);
     let values = |(slot, one): (usize, &Found)| match (one.tensor, &tensors[slot].role) {

@@ -37,7 +37,7 @@ pub fn tensor(name: &str, data_type: i32, shape: &[i64], bytes: Vec<u8>) -> Vec<
     raw_tensor(name.into(), data_type, shape, bytes).encode_to_vec()
 }
 
-fn raw_tensor(name: String, data_type: i32, shape: &[i64], bytes: Vec<u8>) -> proto::Tensor {
+pub fn raw_tensor(name: String, data_type: i32, shape: &[i64], bytes: Vec<u8>) -> proto::Tensor {
     proto::Tensor { name, data_type, dims: shape.to_vec(), raw_data: Some(bytes), ..proto::Tensor::default() }
 }
 
@@ -234,14 +234,14 @@ impl Writer<'_> {
 }
 
 /// The inputs of QLinearConv or ConvInteger, in order.
-pub(super) fn integer_inputs(op: Op) -> &'static [&'static str] {
+pub fn integer_inputs(op: Op) -> &'static [&'static str] {
     match op {
         Op::ConvInteger => &["x", "w", "x_zero_point", "w_zero_point"],
         _ => &["x", "x_scale", "x_zero_point", "w", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "b"],
     }
 }
 
-pub(super) fn attribute(name: &str, value: &Value) -> Attribute {
+pub fn attribute(name: &str, value: &Value) -> Attribute {
     let named = Attribute { name: name.into(), ..Attribute::default() };
     match value {
         Value::Int(number) => Attribute { r#type: Attribute::INT, i: Some(*number), ..named },

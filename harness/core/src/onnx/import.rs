@@ -1,11 +1,13 @@
 //! Reads a model of one node and its neighbours as a case.
 
-use super::found::{Finder, Skipped};
+use super::found::{Finder, Found, Skipped};
 use super::proto::{self, Attribute, Graph};
 use crate::case::Value;
+use crate::neighbour::Kind;
+use crate::quantisation::{DEQUANTIZE, QUANTIZE};
 use crate::schema::AttrType;
 use crate::{Attr, Case, DType, Node, Op, abridge, join, volume};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 
 /// A well-formed model that convict has no oracle for.
@@ -62,6 +64,9 @@ impl proto::Tensor {
     }
 
     fn raw(&self, width: usize) -> Result<Option<&[u8]>> {
+        if let Some(file) = self.missing_file() {
+            bail!("the external data of tensor `{}` is missing: there is no file `{file}` beside the model", self.name);
+        }
         let raw = self.raw_data.as_deref().filter(|bytes| !bytes.is_empty());
         ensure!(raw.is_none_or(|bytes| bytes.len() % width == 0), "tensor `{}` ends inside an element", self.name);
         Ok(raw)
@@ -118,15 +123,37 @@ impl proto::Node {
 pub fn case_from(model: &proto::Model, inputs: &[proto::Tensor]) -> Result<Imported> {
     let graph = model.graph.as_ref().context("the model has no graph")?;
     let opset = model.opset().context("the model imports no opset of the default domain");
-    let case = match graph.node.iter().rposition(|node| node.op().is_some()) {
-        Some(main) => super::chain::read(&Finder { graph, inputs }, main, opset?),
-        None => Err(Skipped("the model has no node that convict has an oracle for".into()).into()),
-    };
+    let case = read_chain(&Finder { graph, inputs }, opset)
+        .and_then(|(case, found)| Ok(Case { data: super::chain::data(&case, &found)?, ..case }));
     let op = abridge(&join(graph.node.iter().map(|node| &node.op_type), "+"), 60);
+    let advice = if graph.node.len() > 1 { "; for a whole network, use `convict scan`" } else { "" };
     match case.map_err(anyhow::Error::downcast::<Skipped>) {
         Ok(case) => Ok(Ok(case)),
-        Err(skipped) => Ok(Err(Unsupported { op, why: skipped?.0 })),
+        Err(skipped) => Ok(Err(Unsupported { op, why: skipped?.0 + advice })),
     }
+}
+
+/// As [`case_from`], but with a recipe for its data. Only pads, bounds, scales and zero points need their elements.
+pub fn outline_from(graph: &Graph, inputs: &[proto::Tensor], opset: i64) -> Result<Case> {
+    read_chain(&Finder { graph, inputs }, Ok(opset)).map(|(case, _)| case)
+}
+
+fn read_chain<'a>(finder: &Finder<'a>, opset: Result<i64>) -> Result<(Case, Vec<Found<'a>>)> {
+    let nodes = &finder.graph.node;
+    let main = nodes.iter().rposition(|node| node.op().is_some());
+    let main = main.ok_or(Skipped("the model has no node that convict has an oracle for".into()))?;
+    let is_around = |node: &&proto::Node| match node.op() {
+        Some(op) => op == Op::MaxPool && nodes[main].op() == Some(Op::MaxUnpool),
+        None => Kind::ALL.iter().map(|kind| kind.name()).chain([QUANTIZE, DEQUANTIZE]).any(|op| node.is(op)),
+    };
+    if let Some(other) = nodes[..main].iter().chain(&nodes[main + 1..]).find(|node| !is_around(node)) {
+        bail!(Skipped(format!(
+            "a case cannot have a {} beside its {}",
+            abridge(&other.op_type, 60),
+            nodes[main].op_type
+        )));
+    }
+    super::chain::read(finder, main, opset?)
 }
 
 /// Where each of [`Case::outputs`] is among the outputs of the graph that it was read from.

@@ -1,10 +1,11 @@
 //! The part of onnx.proto that convict reads and writes. Graphs nest, and prost stops at 100 levels of messages.
 
-use prost::Message;
+pub use prost::Message;
 
 pub use crate::dtype::INT64;
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Model {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
@@ -19,6 +20,7 @@ pub struct Model {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Function {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -27,6 +29,7 @@ pub struct Function {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct OperatorSet {
     #[prost(string, required, tag = "1")]
     pub domain: String,
@@ -35,6 +38,7 @@ pub struct OperatorSet {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
@@ -51,6 +55,7 @@ pub struct Graph {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Node {
     #[prost(string, repeated, tag = "1")]
     pub input: Vec<String>,
@@ -67,6 +72,7 @@ pub struct Node {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -96,6 +102,7 @@ impl Attribute {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Tensor {
     #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: Vec<i64>,
@@ -118,6 +125,7 @@ pub struct Tensor {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Entry {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -126,6 +134,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct ValueInfo {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -154,6 +163,7 @@ pub struct Shape {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::wire")]
 pub struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,
