@@ -17,7 +17,7 @@ pub mod worker;
 
 pub use adapter::POISON;
 pub use protocol::NoGpu;
-pub use registry::{defaults, other_releases, others};
+pub use registry::{defaults, for_whole_models, other_releases, others};
 pub use runtimes::copy_built;
 pub use runtimes::cuda::{compile_for_gpu, compile_for_host, faults};
 pub use runtimes::emulator::export_context as emulator_context;

@@ -94,6 +94,25 @@ pub struct Request<C> {
     /// A worker that `is_selective` runs nothing, and answers each case that it would take with no elements.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// In place of cases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<WholeModel>,
+}
+
+impl<C> Request<C> {
+    pub fn of(cases: Vec<Item<C>>) -> Self {
+        Self { cases, second_opinion: None, fresh: false, seconds: None, memory: None, dry_run: false, model: None }
+    }
+}
+
+/// A user's model. The request's blob has its inputs, and the reply's its outputs, as the initializers of a graph.
+/// The reply's text is null, or the runtime's error.
+#[derive(Serialize, Deserialize)]
+pub struct WholeModel {
+    pub path: std::path::PathBuf,
+    /// For each output, how many of its first elements are wanted. Without it, nothing runs, and the outputs have the
+    /// shapes that the runtime infers: -1 is an extent that it cannot tell.
+    pub elements: Option<Vec<usize>>,
 }
 
 #[derive(Serialize, Deserialize)]

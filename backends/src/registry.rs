@@ -43,6 +43,11 @@ pub fn defaults() -> Vec<Spec> {
     specs
 }
 
+/// The backends that take a user's whole model. The first also infers its shapes.
+pub fn for_whole_models() -> Vec<Spec> {
+    parse(&["ort:opt=basic:threads=all", "openvino:threads=all"])
+}
+
 /// The backends worth listing that are not among the [`defaults`].
 pub fn others() -> Vec<Spec> {
     let defaults = defaults();

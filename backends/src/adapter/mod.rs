@@ -9,6 +9,7 @@ pub(crate) use buffer::Buffer;
 pub(crate) use job::{Job, Output, byte_ranges};
 
 use crate::protocol::Description;
+use convict_core::onnx::proto::Tensor;
 use convict_core::{Answer, Case, Outcome};
 
 /// What fills memory that a runtime has not written: far from any value that a recipe gives.
@@ -29,6 +30,23 @@ pub(crate) trait Adapter {
 
     /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
+
+    /// Each output of a user's `model`. `elements` is as in [`crate::protocol::WholeModel`].
+    fn run_model(
+        &mut self,
+        _model: &[u8],
+        _inputs: &[Tensor],
+        _elements: Option<&[usize]>,
+    ) -> anyhow::Result<Vec<Tensor>> {
+        anyhow::bail!("it takes no whole model")
+    }
+}
+
+/// An output of a user's model, with its first `elements` if convict knows its type.
+pub(crate) fn model_output(data_type: i32, output: Output, elements: usize) -> Tensor {
+    let width = convict_core::DType::from_onnx(data_type).map_or(0, |dtype| dtype.bytes());
+    let bytes = &output.bytes[..output.bytes.len().min(elements * width)];
+    convict_core::onnx::raw_tensor(String::new(), data_type, output.shape, bytes.into())
 }
 
 pub(crate) enum Failure {

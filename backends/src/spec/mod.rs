@@ -2,7 +2,7 @@
 
 mod runtime;
 
-pub(crate) use runtime::{DEVICE, PathNames, Purpose, Setting, THREADS, choice, path, verbatim};
+pub(crate) use runtime::{DEVICE, Optimiser, PathNames, Purpose, Setting, THREADS, choice, path, verbatim};
 pub use runtime::{Export, Runtime};
 
 use crate::package::{Contents, Edition};
@@ -131,6 +131,23 @@ impl Spec {
 
     pub fn with_optimiser_on(&self) -> Self {
         self.keeping(|purpose| purpose != Purpose::Optimiser)
+    }
+
+    /// The same at each level of its optimiser that does less, down to none.
+    pub fn with_less_optimisation(&self) -> Vec<Self> {
+        let Some((key, levels)) = self.runtime.optimiser.map(|own| own.levels) else { return vec![] };
+        let first = levels.iter().position(|&level| Some(level) == self.option(key)).map_or(0, |own| own + 1);
+        levels[first..].iter().filter_map(|level| self.with_optimiser_on().with(key, level).ok()).collect()
+    }
+
+    /// The passes of its optimiser that can be turned off.
+    pub fn passes(&self) -> &'static [&'static str] {
+        self.runtime.optimiser.filter(|_| !self.has_optimiser_off()).map_or(&[], |own| own.passes)
+    }
+
+    pub fn without_passes(&self, passes: &[&str]) -> Option<Self> {
+        let (key, separator) = self.runtime.optimiser?.without;
+        self.with(key, &passes.join(separator)).ok()
     }
 
     /// With only the options that say what is tested.

@@ -23,6 +23,7 @@ pub struct Runtime {
     pub(crate) footprint: fn(&Spec, &Case, &Plan) -> u64,
     /// The limit in its own documentation that a valid case passes. Refusing such a case is `unsupported`.
     pub documented_limit: fn(&Case, &Plan) -> Option<&'static str>,
+    pub(crate) optimiser: Option<&'static Optimiser>,
     /// Checks options against each other, and puts them in their usual form.
     pub(crate) check: fn(&mut Spec) -> Result<()>,
     /// The specs to start a worker with, of which the first that loads is kept.
@@ -46,6 +47,7 @@ impl Runtime {
         isa_environment: |_| vec![],
         footprint: |_, _, _| 0,
         documented_limit: |_, _| None,
+        optimiser: None,
         check: |_| Ok(()),
         attempts: |spec| Ok(vec![spec.clone()]),
         listed: &[],
@@ -55,6 +57,16 @@ impl Runtime {
     pub(crate) fn setting(&self, key: &str) -> Option<&'static Setting> {
         self.options.iter().find(|setting| setting.spell(key).is_some())
     }
+}
+
+/// How a runtime's graph optimiser is turned down.
+pub(crate) struct Optimiser {
+    /// Its option, and the values that do less than the default, from the most to the least.
+    pub levels: (&'static str, &'static [&'static str]),
+    /// The passes that can touch a case.
+    pub passes: &'static [&'static str],
+    /// The option that turns passes off, and what stands between their names.
+    pub without: (&'static str, &'static str),
 }
 
 /// The name and the text of each.

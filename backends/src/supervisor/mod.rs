@@ -1,6 +1,7 @@
 //! Keeps one backend's workers, and turns whatever they do into an outcome.
 
 mod outcome;
+mod whole_model;
 
 pub use outcome::ALLOCATION_ERRORS;
 
@@ -160,8 +161,7 @@ impl Supervisor {
     /// Whether a backend that `is_selective` would run each of `cases`. If asking goes wrong, a run will tell how.
     pub fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
-        let request =
-            Request { cases: items, second_opinion: None, fresh: false, seconds: None, memory: None, dry_run: true };
+        let request = Request { dry_run: true, ..Request::of(items) };
         let watch = Watch { time: self.limits.time, memory: u64::MAX, cancelled: &*self.limits.cancelled };
         let process = worker(&mut self.workers, &self.loading, &self.limits, &vec![])?;
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
@@ -206,7 +206,7 @@ impl Supervisor {
         let (cap, shared) = (self.limits.memory.max(base), 2 * process.loaded);
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
-        let request = Request { cases, second_opinion, fresh, seconds, memory, dry_run: false };
+        let request = Request { second_opinion, fresh, seconds, memory, ..Request::of(cases) };
         let watch = Watch {
             time,
             memory: cap.max(memory.map_or(0, |own| shared + 2 * own)),

@@ -9,6 +9,7 @@ use crate::runtimes::{fence, gpu};
 use crate::sanitizer;
 use crate::spec::Spec;
 use anyhow::{Context, Result};
+use convict_core::onnx::proto::{Graph, Message};
 use convict_core::{Answer, Case, Op, Outcome};
 use std::fs::File;
 use std::io::Write;
@@ -82,7 +83,11 @@ pub fn serve(spec: &Spec) -> Result<()> {
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
     let (mut frame, mut served, mut second_opinion) = (Vec::new(), 0, None);
     while protocol::read(&mut input, &mut frame)? {
-        let request: Request<Case> = protocol::parse(&frame).context(PANIC)?.0;
+        let (request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
+        if let Some(model) = &request.model {
+            output.write_all(&answer_model(&mut *backend, model, blob))?;
+            continue;
+        }
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();
         if served > 2 {
@@ -157,6 +162,17 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion:
         }
     };
     Reply::Each(outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| answers.next())).collect())
+}
+
+/// The whole frame of the reply.
+fn answer_model(backend: &mut dyn Adapter, model: &protocol::WholeModel, blob: &[u8]) -> Vec<u8> {
+    let mut run = || {
+        backend.run_model(&std::fs::read(&model.path)?, &Graph::decode(blob)?.initializer, model.elements.as_deref())
+    };
+    match run() {
+        Ok(initializer) => protocol::frame(&(), &Graph { initializer, ..Graph::default() }.encode_to_vec()),
+        Err(error) => protocol::frame(&format!("{error:#}"), &[]),
+    }
 }
 
 /// Rewrites the names in an error about a model of the cases `sent` to number the cases as the request did.

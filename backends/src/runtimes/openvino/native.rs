@@ -1,13 +1,14 @@
 //! OpenVINO's C library, through the `openvino` crate.
 
 use super::{declines, describe, device, properties};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output, model_output, poisoning};
 use crate::cost;
 use crate::protocol::Description;
 use crate::runtimes::load;
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Context, Result, anyhow, ensure};
+use convict_core::onnx::proto;
 use convict_core::{Answer, Case, DType, Op, join, onnx};
 use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, PropertyKey, RwPropertyKey, Tensor};
 use std::collections::HashMap;
@@ -92,6 +93,31 @@ impl Adapter for OpenVino {
             Ok(answers)
         };
         jobs.iter().enumerate().map(one).collect()
+    }
+
+    fn run_model(
+        &mut self,
+        model: &[u8],
+        inputs: &[proto::Tensor],
+        elements: Option<&[usize]>,
+    ) -> Result<Vec<proto::Tensor>> {
+        let model = self.core.read_model_from_buffer(model, None)?;
+        let mut request = self.core.compile_model(&model, self.device.to_owned())?.create_infer_request()?;
+        for (nth, input) in inputs.iter().enumerate() {
+            let element = DType::from_onnx(input.data_type).map_or(ElementType::Boolean, element_type);
+            let mut tensor = Tensor::new(element, &openvino::Shape::new(&input.dims)?)?;
+            tensor.get_raw_data_mut()?.copy_from_slice(input.raw_data.as_deref().unwrap_or(&[]));
+            request.set_input_tensor_by_index(nth, &tensor)?;
+        }
+        request.infer()?;
+        let one = |(nth, &elements): (usize, &usize)| {
+            let tensor = request.get_output_tensor_by_index(nth)?;
+            let (shape, element) = (tensor.get_shape()?, tensor.get_element_type()?);
+            let data_type = DType::ALL.iter().find(|&&one| element_type(one) == element).map_or(0, |one| one.onnx());
+            let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
+            Ok(model_output(data_type, Output { shape: shape.get_dimensions(), bytes }, elements))
+        };
+        elements.context("it infers no shapes")?.iter().enumerate().map(one).collect()
     }
 }
 

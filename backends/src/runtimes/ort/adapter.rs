@@ -7,6 +7,7 @@ use crate::runtimes::emulator;
 use crate::runtimes::python::Interpreter;
 use crate::spec::Spec;
 use anyhow::{Result, bail};
+use convict_core::onnx::proto::Tensor;
 use convict_core::{Answer, Case, DType, Op};
 use serde_json::json;
 use std::collections::HashMap;
@@ -104,6 +105,10 @@ impl Adapter for Ort {
 
     fn limit(&mut self, seconds: Option<f64>, bytes: Option<u64>) {
         self.engine.limit(seconds, bytes);
+    }
+
+    fn run_model(&mut self, model: &[u8], inputs: &[Tensor], elements: Option<&[usize]>) -> Result<Vec<Tensor>> {
+        self.engine.run_model(model, inputs, elements)
     }
 
     /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.

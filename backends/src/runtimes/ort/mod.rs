@@ -43,6 +43,34 @@ const PROVIDER_OPTIONS: Setting = Setting { key: "ep.", purpose: Purpose::Detail
 const CONFIG: Setting = Setting { key: "config.", purpose: Purpose::Tuning, read: verbatim };
 const NO_FALLBACK: &str = "session.disable_cpu_ep_fallback";
 
+/// As ONNX Runtime names them. A release passes over a name that it lacks.
+const PASSES: [&str; 24] = [
+    "Pad_Fusion",
+    "ConvAddFusion",
+    "ConvMulFusion",
+    "ConvBNFusion",
+    "FuseReluClip",
+    "DivMulFusion",
+    "NoopElimination",
+    "ConvActivationFusion",
+    "ConvAddActivationFusion",
+    "NchwcTransformer",
+    "ClipQuantRewrite",
+    "ReluQuantRewrite",
+    "WeightBiasQuantization",
+    "QDQPropagationTransformer",
+    "QDQS8ToU8Transformer",
+    "DoubleQDQPairsRemover",
+    "QDQFinalCleanupTransformer",
+    "NhwcTransformer",
+    "QDQSelectorActionTransformer",
+    "TransposeOptimizer",
+    "FuseFp16InitializerToFp32NodeTransformer",
+    "CommonSubexpressionElimination",
+    "ConstantSharing",
+    "ConstantFolding",
+];
+
 pub static RUNTIME: Runtime = Runtime {
     name: "ort",
     export: Export {
@@ -90,6 +118,11 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: |spec| webgpu::install(spec).and_then(|()| emulator::install(spec)),
     footprint,
     documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),
+    optimiser: Some(&crate::spec::Optimiser {
+        levels: (OPTIMISER.key, &["extended", "basic", "off"]),
+        passes: &PASSES,
+        without: ("config.optimization.disable_specified_optimizers", ";"),
+    }),
     check,
     attempts: |spec| Ok(webgpu::attempts(spec)),
     listed: &["ort:device=cuda", "ort:ep=webgpu", "ort:arch=aarch64"],

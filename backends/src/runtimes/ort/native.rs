@@ -2,18 +2,22 @@
 
 use super::provider::Provider;
 use super::{Engine, Level, config, provider_options, webgpu};
+use crate::adapter::model_output;
 use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
 use crate::protocol::Description;
 use crate::runtimes::{fence, gpu, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Result, anyhow};
+use convict_core::onnx::proto::Tensor;
 use convict_core::{Answer, Case, DType, onnx, volume};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
+use ort::memory::Allocator;
 use ort::memory::MemoryInfo;
 use ort::session::builder::GraphOptimizationLevel;
 use ort::session::{Session, SessionInputValue, SessionOutputs};
+use ort::value::{DynTensor, ValueRef, ValueType};
 use ort::value::{DynTensorValueType, PrimitiveTensorElementType, Shape, TensorRefMut};
 use std::ffi::CStr;
 
@@ -67,6 +71,10 @@ pub fn open(spec: &Spec) -> Result<Native> {
 
 impl Native {
     pub fn session(&self, cases: &[&Case]) -> ort::Result<Session> {
+        self.load(&onnx::model(cases), cases[0].prefers_nchw)
+    }
+
+    fn load(&self, model: &[u8], prefers_nchw: bool) -> ort::Result<Session> {
         let level = match self.level {
             Level::Off => GraphOptimizationLevel::Disable,
             Level::Basic => GraphOptimizationLevel::Level1,
@@ -87,8 +95,8 @@ impl Native {
         for (key, value) in &self.config {
             builder = builder.with_config_entry(key, value)?;
         }
-        self.provider.append(&mut builder, &self.options[usize::from(cases[0].prefers_nchw)])?;
-        builder.commit_from_memory(&onnx::model(cases))
+        self.provider.append(&mut builder, &self.options[usize::from(prefers_nchw)])?;
+        builder.commit_from_memory(model)
     }
 }
 
@@ -130,6 +138,36 @@ impl Adapter for Native {
         };
         jobs.iter().enumerate().map(answer).collect()
     }
+
+    fn run_model(&mut self, model: &[u8], inputs: &[Tensor], elements: Option<&[usize]>) -> Result<Vec<Tensor>> {
+        let mut session = self.load(model, false)?;
+        let Some(elements) = elements else {
+            return Ok(session.outputs().iter().map(|one| declared(one.dtype())).collect());
+        };
+        let mut values = Vec::new();
+        for (input, own) in inputs.iter().zip(session.inputs()) {
+            let element = own.dtype().tensor_type().ok_or_else(|| anyhow!("an input is no tensor"))?;
+            let mut value = DynTensor::new(&Allocator::default(), element, Shape::new(input.dims.iter().copied()))?;
+            let bytes = input.raw_data.as_deref().unwrap_or(&[]);
+            // SAFETY: the model declares the type of `input`, whose data fills its shape.
+            unsafe { value.data_ptr_mut().cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+            values.push((input.name.clone(), value));
+        }
+        let outputs = session.run(values)?;
+        let one = |((name, value), &elements): ((&str, ValueRef), _)| {
+            let header = declared(value.dtype());
+            let width = DType::from_onnx(header.data_type).map(DType::bytes);
+            let whole = width.and_then(|width| output(&outputs, name, width).ok());
+            whole.map_or(header.clone(), |whole| model_output(header.data_type, whole, elements))
+        };
+        Ok(outputs.iter().zip(elements).map(one).collect())
+    }
+}
+
+/// A tensor of this type and shape, without elements. What is no tensor has the type 0.
+fn declared(declaration: &ValueType) -> Tensor {
+    let data_type = declaration.tensor_type().map_or(0, |own| ort::sys::ONNXTensorElementDataType::from(own) as i32);
+    Tensor { data_type, dims: declaration.tensor_shape().map_or(vec![], |shape| shape.to_vec()), ..Tensor::default() }
 }
 
 /// `buffer` as a tensor of `dtype`, without a copy.
