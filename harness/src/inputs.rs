@@ -1,6 +1,7 @@
 //! What a CASE on the command line can be, and how each is read.
 
 use crate::generate::FuzzTarget;
+use crate::model_file::{self, ModelFile, folder_of, numbered_tensors, read};
 use crate::run::Repro;
 use crate::store::{Known, Store, read_text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,8 +11,6 @@ use std::path::{Path, PathBuf};
 
 /// How deep a folder of folders is searched. It is deeper than any test suite, and ends a loop of links.
 const DEPTH: usize = 8;
-/// Protobuf's own limit.
-const LARGEST_FILE: u64 = 2 << 30;
 
 pub struct Input {
     /// Where it came from, as the user would name it.
@@ -98,7 +97,7 @@ fn try_path(path: &Path, depth: usize) -> Result<Vec<Result<Input>>> {
         }
         return Ok(inputs);
     }
-    if has_extension(path, "onnx") {
+    if model_file::is_named_like_one(path) {
         return from_model(path, path).map(all_good);
     }
     ensure!(!has_extension(path, "pb"), "{} is a tensor; name the test's folder instead", path.display());
@@ -149,66 +148,11 @@ fn from_libfuzzer(path: &Path) -> Result<Vec<Input>> {
     Ok(cases.into_iter().map(|case| Input::new(path.display().to_string(), case)).collect())
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let metadata = std::fs::metadata(path)?;
-        ensure!(metadata.is_file() && metadata.len() <= LARGEST_FILE, "it is not a plain file of at most 2 GiB");
-        Ok(std::fs::read(path)?)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// A model with the data of its initializers, wherever that is kept. Data that is missing stays missing.
-fn read_model(path: &Path) -> Result<proto::Model> {
-    read_model_up_to(path, i64::MAX)
-}
-
-/// A model with only the external data that shapes may be computed from.
-pub fn read_structure(path: &Path) -> Result<proto::Model> {
-    read_model_up_to(path, 64)
-}
-
-fn read_model_up_to(path: &Path, elements: i64) -> Result<proto::Model> {
-    let mut model = onnx::read_model(&read(path)?).with_context(|| format!("cannot read {}", path.display()))?;
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    for tensor in model.graph.iter_mut().flat_map(|graph| &mut graph.initializer) {
-        load_external(tensor, folder, elements)
-            .with_context(|| format!("in tensor `{}` of {}", tensor.name, path.display()))?;
-    }
-    Ok(model)
-}
-
-fn load_external(tensor: &mut proto::Tensor, folder: &Path, elements: i64) -> Result<()> {
-    use std::os::unix::fs::FileExt;
-    use std::path::Component::{CurDir, Normal};
-    let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-    let Some(location) = entry("location") else { return Ok(()) };
-    let path = folder.join(location);
-    let stays = Path::new(location).components().all(|part| matches!(part, Normal(_) | CurDir));
-    let inside =
-        path.canonicalize().map_or(Ok(true), |real| folder.canonicalize().map(|folder| real.starts_with(folder)))?;
-    ensure!(stays && inside, "its external data, `{location}`, lies outside the model's folder");
-    if !path.is_file() || convict_core::volume(&tensor.dims) > elements {
-        return Ok(());
-    }
-    let number = |key| {
-        entry(key).map(|text| text.parse::<u64>().with_context(|| format!("its {key} is not a number"))).transpose()
-    };
-    let (file, offset) = (std::fs::File::open(&path)?, number("offset")?.unwrap_or(0));
-    let rest = file.metadata()?.len().saturating_sub(offset);
-    let length = number("length")?.unwrap_or(rest);
-    ensure!(length <= rest.min(LARGEST_FILE), "its external data runs past the end of `{location}`, or over 2 GiB");
-    let mut bytes = vec![0; length as usize];
-    file.read_exact_at(&mut bytes, offset)?;
-    tensor.raw_data = Some(bytes);
-    Ok(())
-}
-
 /// One input for each `test_data_set_N` beside a `model.onnx`, or one with made-up data.
 fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
-    let model = read_model(path)?;
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut sets = if name(path) == "model.onnx" { children(folder)? } else { vec![] };
+    let mut model = ModelFile::read(path)?.model;
+    model.graph.iter_mut().for_each(proto::Graph::fold_constants);
+    let mut sets = if name(path) == "model.onnx" { children(folder_of(path))? } else { vec![] };
     sets.retain(|set| set.is_dir() && name(set).starts_with("test_data_set_"));
     let one = |set: Option<&PathBuf>| {
         let tensors = |kind| set.map_or(Ok(vec![]), |set| numbered_tensors(set, kind));
@@ -228,13 +172,6 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
         Ok(Input { source, case, then: None, stored })
     };
     if sets.is_empty() { Ok(vec![one(None)?]) } else { sets.iter().map(Some).map(one).collect() }
-}
-
-fn numbered_tensors(set: &Path, kind: &str) -> Result<Vec<proto::Tensor>> {
-    let paths = (0..).map(|nth| set.join(format!("{kind}_{nth}.pb"))).take_while(|path| path.exists());
-    paths
-        .map(|path| onnx::read_tensor(&read(&path)?).with_context(|| format!("cannot read {}", path.display())))
-        .collect()
 }
 
 /// `order` says where each of the case's outputs is among `outputs`.

@@ -3,6 +3,8 @@
 //! Each function panics if something that was accepted cannot be used or written back.
 
 use crate::judge::{Subject, Tolerance};
+use crate::model_file::ModelFile;
+use crate::scan::{self, Network, Sizes};
 use crate::store::{Known, Shard, Store};
 use convict_backends::Spec;
 use convict_backends::protocol::Reply;
@@ -10,12 +12,16 @@ use convict_core::{Case, Outcome, onnx};
 
 /// A model, as `run` and `scan` read it, and a tensor.
 pub fn onnx(bytes: &[u8]) {
-    if let Ok(model) = onnx::read_model(bytes) {
+    if let Ok(mut model) = onnx::read_model(bytes) {
+        let (file, runtime) = (ModelFile { bytes: bytes.into(), model: model.clone() }, Err(String::new()));
+        let network = Network::new(&file).expect("what prost reads has fields");
+        let groups =
+            Sizes::new(&network, &[], &[]).map_or(vec![], |sizes| scan::groups(&network, &sizes, &|| &runtime));
+        groups.iter().flat_map(|group| &group.cases).flatten().for_each(|case| drop(scan::affordable(case)));
+        model.graph.iter_mut().for_each(onnx::proto::Graph::fold_constants);
         if let Ok(Ok(case)) = onnx::case_from(&model, &[]) {
             use_case(case);
         }
-        let layers = crate::scan::layers(&model, &[]).unwrap_or_default();
-        layers.iter().flat_map(|layer| &layer.case).for_each(|case| drop(crate::scan::affordable(case)));
     }
     if let Ok(tensor) = onnx::read_tensor(bytes) {
         let _ = (tensor.integers(), convict_core::DType::from_onnx(tensor.data_type).map(|dtype| tensor.values(dtype)));

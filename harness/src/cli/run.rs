@@ -2,10 +2,10 @@
 
 use super::{Common, Found, print};
 use crate::inputs::{self, Input, Stored};
-use crate::judge::{Judgement, Kind, Subject, Tolerance, Verdict};
+use crate::judge::{Kind, Subject, Tolerance, Verdict};
 use crate::report::text::{plain, row, table};
-use crate::run::{Backend, Observed, Repro, RunSettings};
-use crate::triage::{Cache, Failure, Trials, node_alone};
+use crate::run::{Backend, Observed};
+use crate::triage::judge_alone;
 use anyhow::{Result, ensure};
 use convict_core::answer::Usage;
 use convict_core::{Outcome, abridge};
@@ -93,7 +93,7 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
 
     let mut lines = Vec::new();
     for backend in backends {
-        let check = |repro| check(backend, &repro);
+        let check = |repro| judge_alone(&mut backend.executor(), &repro);
         lines.push(line(backend.target.spec.label(), backend.target.version(), input.repro().map(check).transpose()?));
     }
     match (&input.stored, &input.case) {
@@ -106,22 +106,6 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
         _ => lines.push(line("stored".into(), "", None)),
     }
     Ok(lines)
-}
-
-/// A chain is no more than `ambiguous` where its node alone has a shape that the text allows.
-fn check(backend: &Backend, repro: &Repro) -> Result<Observed> {
-    let executor = &mut backend.executor();
-    let mut observed = executor.run_one(repro, RunSettings::ALONE)?;
-    if let Some(chain) = Failure::of(&observed, &backend.target)
-        && let Some(node) = node_alone(&mut Trials::new(executor, &mut Cache::default()), &chain)?
-        && node.symptom().verdict == Verdict::Ambiguous
-        && node.symptom().kind == Some(Kind::Shape)
-    {
-        let own = executor.run_one(&node.repro, RunSettings::ALONE)?.judgement;
-        let message = format!("the node alone has {}; the chain: {}", own.message, observed.judgement.message);
-        observed.judgement = Judgement { message, ..own };
-    }
-    Ok(observed)
 }
 
 fn text(input: &Input, lines: &[Line]) -> String {

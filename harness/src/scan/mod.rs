@@ -1,110 +1,130 @@
-//! Turns the pooling and convolution nodes of a user's model into cases.
+//! Checks the pooling and convolution nodes of a user's model, and finds ways around what fails (docs/scan.md).
 
+mod chain;
+mod check;
+mod data;
+mod excerpt;
+mod fix;
+mod network;
+mod rewrite;
 mod rules;
 mod shapes;
+mod sizes;
+mod workaround;
 
-pub use shapes::Given;
+pub use check::{Checker, Row};
+pub use data::{affordable, overflows};
+pub use fix::{Cure, compare, rewritten};
+pub use network::Network;
+pub use rewrite::Rewrite;
+pub use shapes::Runtime;
+pub use sizes::{Given, Sizes};
+pub use workaround::Workarounds;
 
-use crate::edit::Edit;
-use crate::features::{Quantity, Threshold, Unit};
-use anyhow::{Context, Result, bail};
-use convict_core::onnx::proto::{Model, Node};
-use convict_core::schema::NEWEST_KNOWN;
-use convict_core::{Case, Data, Dynamic, Recipe, abridge};
-use shapes::{Shapes, Unknown};
-
-/// A convolution of more terms takes seconds, and is checked with fewer filters.
-const MOST_TERMS: i64 = 1 << 32;
-/// A larger input would take over 256 MiB in float32, and is sparse.
-const DENSE: i64 = 1 << 26;
+use chain::Chain;
+use convict_core::onnx::proto::Node;
+use convict_core::{Case, DType, abridge};
+use data::Weights;
+use network::{nested, slides_a_window};
+use shapes::Shapes;
 
 /// The nodes of a model that are alike.
-pub struct Layer {
+#[derive(Clone)]
+pub struct Group {
     pub names: Vec<String>,
+    /// Their places in the graph.
+    places: Vec<usize>,
     pub op: String,
-    /// The nodes as the model has them, or why they cannot be checked.
-    pub case: Result<Case, String>,
+    /// At each size, the nodes as the model has them, or why they cannot be checked.
+    pub cases: Vec<Result<Case, String>>,
+    weights: Weights,
+    /// How the cases differ from the model.
+    pub notes: Vec<String>,
 }
 
-/// Every node that pools or convolves, in the model's order.
-pub fn layers(model: &Model, given: &[Given]) -> Result<Vec<Layer>> {
-    let graph = model.graph.as_ref().context("the model has no graph")?;
-    let opset = model.opset().unwrap_or(NEWEST_KNOWN);
-    let mut shapes = Shapes::new(graph, opset, given)?;
-    let mut layers: Vec<Layer> = Vec::new();
-    let mut add = |node: &Node, case: Result<Case, String>| {
+impl Group {
+    fn new(node: &Node, place: usize) -> Self {
         let name =
             [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty()).cloned().unwrap_or_default();
-        match layers.iter_mut().find(|layer| layer.case == case && layer.op == node.op_type) {
-            Some(layer) => layer.names.push(name),
-            None => layers.push(Layer { names: vec![name], op: node.op_type.clone(), case }),
+        Self {
+            names: vec![name],
+            places: vec![place],
+            op: node.op_type.clone(),
+            cases: vec![],
+            weights: vec![],
+            notes: vec![],
         }
-    };
-    for node in &graph.node {
-        if slides_a_window(node) {
-            match shapes.case_of(node) {
-                Ok(case) => add(node, with_data(case, shapes.dynamic)),
-                Err(Unknown::Symbolic(what)) => bail!(what),
-                Err(Unknown::Because(why)) => add(node, Err(why)),
-            }
-        }
-        let inside = format!("it is inside {} `{}`, whose shapes scan does not follow", node.op_type, node.name);
-        nested(node).into_iter().for_each(|node| add(node, Err(inside.clone())));
-        shapes.step(node);
     }
-    for function in &model.functions {
-        let inside =
-            format!("it is inside the function `{}`; inline it with onnx.inliner", abridge(&function.name, 60));
-        let nodes = function
+
+    fn add_size(&mut self, chain: &Chain, shapes: &Shapes) {
+        let read = chain.read(shapes);
+        let mut notes = read.as_ref().map_or(vec![], |read| read.notes.clone());
+        let operands = chain.quantised_operands();
+        if self.weights.is_empty() && read.is_ok() {
+            let values = |name: &&str| {
+                let tensor = shapes.get(name).ok()?.elements.as_ref()?;
+                Some(tensor.values(DType::from_onnx(tensor.data_type)?).ok()?.into())
+            };
+            self.weights = operands.iter().map(values).collect::<Option<_>>().unwrap_or_default();
+            notes.extend(
+                (self.weights.len() < operands.len())
+                    .then(|| "with made-up weights, since its own are not known".into()),
+            );
+        }
+        notes.retain(|note| !self.notes.contains(note));
+        self.notes.extend(notes);
+        self.cases.push(read.map(|read| read.case));
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (&self.op, &self.cases, &self.weights, &self.notes) == (&other.op, &other.cases, &other.weights, &other.notes)
+    }
+}
+
+/// Every node that pools or convolves, in the model's order. `runtime` is called only if it is needed.
+pub fn groups<'a>(network: &'a Network<'a>, sizes: &Sizes, runtime: &dyn Fn() -> &'a Runtime) -> Vec<Group> {
+    let windows = network.graph.node.iter().enumerate().filter(|(_, node)| slides_a_window(node));
+    let (chains, mut nodes): (Vec<_>, Vec<_>) =
+        windows.map(|(nth, node)| (Chain::around(network, node), Group::new(node, nth))).unzip();
+    let wanted: Vec<&str> = chains.iter().flat_map(Chain::inputs).map(|name| network.source(name)).collect();
+    let settings = chains.iter().flat_map(|chain| chain.settings().chain(chain.quantised_operands()));
+    let settings: Vec<&str> = settings.map(|name| network.source(name)).collect();
+    for size in &sizes.each {
+        let shapes = Shapes::new(network, size, &wanted, &settings, runtime);
+        nodes.iter_mut().zip(&chains).for_each(|(node, chain)| node.add_size(chain, &shapes));
+    }
+    let unreached = |(node, why): (&Node, String)| Group {
+        cases: vec![Err(why); sizes.each.len()],
+        places: vec![],
+        ..Group::new(node, 0)
+    };
+    let mut groups: Vec<Group> = Vec::new();
+    for node in nodes.into_iter().chain(inner_nodes(network).map(unreached)) {
+        match groups.iter_mut().find(|group| group.is_like(&node)) {
+            Some(group) => {
+                group.names.extend(node.names);
+                group.places.extend(node.places);
+            }
+            None => groups.push(node),
+        }
+    }
+    groups
+}
+
+/// The window nodes in subgraphs and functions, each with why it is not checked.
+fn inner_nodes<'a>(network: &Network<'a>) -> impl Iterator<Item = (&'a Node, String)> {
+    let in_subgraphs = network.graph.node.iter().flat_map(|node| {
+        let why =
+            format!("it is inside {} `{}`, whose shapes scan does not follow", node.op_type, abridge(&node.name, 60));
+        nested(node).into_iter().map(move |inner| (inner, why.clone()))
+    });
+    let in_functions = network.model.functions.iter().flat_map(|function| {
+        let why = format!("it is inside the function `{}`; inline it with onnx.inliner", abridge(&function.name, 60));
+        function
             .node
             .iter()
-            .flat_map(|node| nested(node).into_iter().chain(Some(node).filter(|node| slides_a_window(node))));
-        nodes.for_each(|node| add(node, Err(inside.clone())));
-    }
-    Ok(layers)
-}
-
-/// By its name, so that QLinearConv and other domains' pools are listed too.
-fn slides_a_window(node: &Node) -> bool {
-    let name = node.op_type.replace("Convert", "");
-    ["Conv", "Pool", "Unpool"].iter().any(|word| name.contains(word))
-}
-
-/// The window nodes in the subgraphs of `node`.
-fn nested(node: &Node) -> Vec<&Node> {
-    let inner = node.attribute.iter().filter_map(|attribute| attribute.g.as_ref()).flat_map(|graph| &graph.node);
-    inner.flat_map(|node| Some(node).filter(|node| slides_a_window(node)).into_iter().chain(nested(node))).collect()
-}
-
-/// Small integers stand in for the real weights, which may be missing and would hide a wrong tap in rounding.
-fn with_data(case: Case, dynamic: Dynamic) -> Result<Case, String> {
-    let plan = case.plan().map_err(|rule| format!("it is invalid: {rule}"))?;
-    let recipe = match () {
-        () if plan.inputs() > DENSE => Recipe::Sparse,
-        () if plan.is_large() => Recipe::Positive,
-        () => Recipe::Ints,
-    };
-    Ok(Case { data: Data::Recipe(recipe, 1), dynamic, ..case })
-}
-
-/// The derived sizes that reach 2³¹. An im2col matrix is indexed by element, and may never be built.
-pub fn overflows(case: &Case) -> Vec<(Threshold, i64)> {
-    let Ok(plan) = case.plan() else { return vec![] };
-    let counted = |t: &Threshold| t.bits == 31 && (t.quantity, t.unit) != (Quantity::Im2col, Unit::Bytes);
-    Threshold::all()
-        .filter(|t| counted(t) && t.is_passed_by(case, &plan))
-        .map(|t| (t, t.measure(case, &plan)))
-        .collect()
-}
-
-/// What is run for `case`: itself, or if that would take minutes, the same with fewer filters and the same overflows.
-pub fn affordable(case: &Case) -> Case {
-    let (groups, terms) =
-        (case.node.group(), case.plan().map_or(0, |plan| plan.outputs().saturating_mul(plan.terms())));
-    if !case.op().schema().weighted() || terms <= MOST_TERMS {
-        return case.clone();
-    }
-    let filters = (case.filters() / groups / (terms / MOST_TERMS + 1)).max(1);
-    let fewer = case.with(|fewer| fewer.set_channels(groups, case.x[1] / groups, filters));
-    if overflows(&fewer) == overflows(case) { fewer } else { case.clone() }
+            .flat_map(|node| [node].into_iter().chain(nested(node)))
+            .map(move |inner| (inner, why.clone()))
+    });
+    in_subgraphs.chain(in_functions).filter(|(node, _)| slides_a_window(node))
 }

@@ -1,182 +1,227 @@
-//! Follows shapes through a model, from its inputs to each node.
+//! The shapes in a network at one size. Each comes from the first of these that knows it: convict's few rules, a
+//! runtime's shape inference, a run, and what the model declares.
 
+use super::excerpt::Excerpt;
+use super::network::{Network, dimensions, fixed, reads};
 use super::rules::{self, Value};
-use anyhow::{Context, Result, bail, ensure};
-use convict_core::onnx::proto::{Dimension, Graph, Node, ValueInfo};
-use convict_core::schema::{NEWEST_KNOWN, Reduce};
-use convict_core::{Attr, Case, DType, Dynamic, Operand, abridge, join};
+use super::sizes::Size;
+use anyhow::Result;
+use convict_backends::Supervisor;
+use convict_core::onnx::proto::{Node, Tensor, ValueInfo};
+use convict_core::{Dynamic, Op, abridge, volume};
+use std::borrow::Cow;
 use std::collections::HashMap;
 
-/// `--shape NAME=1x3x224x224` for an input, or `--shape NAME=8` for a symbolic dimension.
-#[derive(Clone)]
-pub struct Given {
-    name: String,
-    shape: Vec<i64>,
-}
+/// A larger constant holds weights, whose values shape inference does not need.
+const SHAPE_ELEMENTS: i64 = 1024;
+/// The most that a quantised operand can have.
+const MOST_ELEMENTS: usize = 1 << 24;
 
-impl std::str::FromStr for Given {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, shape) = text.rsplit_once('=').context("expected NAME=SHAPE, such as input=1x3x224x224")?;
-        let shape: Option<Vec<i64>> =
-            shape.split(['x', 'X', '×', ',']).map(|extent| extent.trim().parse().ok()).collect();
-        let shape = shape.filter(|shape| rules::is_sound(shape) && !shape.contains(&0));
-        Ok(Self {
-            name: name.trim().into(),
-            shape: shape.context("a shape is up to 8 positive numbers, such as 1x3x224x224")?,
-        })
-    }
-}
+/// The runtime that is asked for shapes, or why there is none.
+pub type Runtime = Result<Supervisor, String>;
 
 /// Why a tensor's shape is not known.
 #[derive(Clone)]
-pub enum Unknown {
-    /// The user can say. This is the error that asks for it.
-    Symbolic(String),
-    Because(String),
+struct Lost {
+    why: String,
+    /// It depends on nothing that a runtime lacks.
+    may_be_asked: bool,
 }
 
 pub struct Shapes<'a> {
-    opset: i64,
-    tensors: HashMap<&'a str, Result<Value, Unknown>>,
-    /// What the model says of the tensors inside it. Empty once `--shape` has contradicted it.
-    declared: HashMap<&'a str, &'a ValueInfo>,
-    symbols: HashMap<&'a str, i64>,
-    /// What the model leaves symbolic.
-    pub dynamic: Dynamic,
+    network: &'a Network<'a>,
+    /// The inputs, the initializers, and what a runtime has said.
+    given: HashMap<&'a str, Value<'a>>,
+    declared: HashMap<&'a str, Value<'a>>,
+    /// Which extents shape inference leaves open.
+    dynamic: HashMap<&'a str, Dynamic>,
+    tensors: HashMap<&'a str, Result<Value<'a>, Lost>>,
+    /// Why the runtime gave no answer.
+    trouble: Option<String>,
 }
 
-fn dimensions(info: &ValueInfo) -> Option<&[Dimension]> {
-    Some(&info.tensor_type()?.shape.as_ref()?.dim)
+fn dynamic_of(info: &ValueInfo) -> Dynamic {
+    let extents: Option<Vec<_>> = dimensions(info).map(|all| all.iter().map(fixed).collect());
+    Dynamic::of(extents.as_deref())
 }
 
-/// Some exporters write 0 or -1 for an extent that is not known.
-fn fixed(dimension: &Dimension) -> Option<i64> {
-    dimension.dim_value.filter(|&extent| extent > 0)
+/// What is known of the network's inputs at `size`.
+pub fn inputs<'a>(network: &Network<'a>, size: &Size) -> HashMap<&'a str, Value<'a>> {
+    let one = |(input, shape): (&&'a ValueInfo, &Vec<i64>)| {
+        Some((&*input.name, Value::new(input.tensor_type()?.elem_type, shape.clone(), dynamic_of(input))?))
+    };
+    network.inputs.iter().zip(&size.shapes).filter_map(one).collect()
+}
+
+/// What the model says of the tensors inside it. Nothing, if `size` contradicts what it says of its inputs.
+fn declared<'a>(network: &Network<'a>, size: &Size) -> HashMap<&'a str, Value<'a>> {
+    let axes = || {
+        network
+            .inputs
+            .iter()
+            .zip(&size.shapes)
+            .flat_map(|(own, shape)| dimensions(own).unwrap_or(&[]).iter().zip(shape))
+    };
+    let is_stale = axes().any(|(own, &extent)| fixed(own).is_some_and(|own| own != extent));
+    let symbols: HashMap<_, _> = axes().filter_map(|(own, &extent)| Some((own.dim_param.as_ref()?, extent))).collect();
+    let one = |info: &'a ValueInfo| {
+        let extents =
+            dimensions(info)?.iter().map(|one| fixed(one).or_else(|| symbols.get(one.dim_param.as_ref()?).copied()));
+        Some((
+            &*info.name,
+            Value::new(info.tensor_type()?.elem_type, extents.collect::<Option<_>>()?, dynamic_of(info))?,
+        ))
+    };
+    network.graph.value_info.iter().chain(&network.graph.output).filter(|_| !is_stale).filter_map(one).collect()
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(graph: &'a Graph, opset: i64, given: &'a [Given]) -> Result<Self> {
-        let tensors = graph.initializer.iter().map(|tensor| {
-            (
-                &*tensor.name,
-                Value::of(tensor).ok_or_else(|| Unknown::Because(format!("`{}` has an impossible shape", tensor.name))),
-            )
-        });
-        let declared = graph.value_info.iter().chain(&graph.output).map(|info| (&*info.name, info)).collect();
+    /// Finds the shapes of the tensors `wanted`, and the elements of those that are `settings`.
+    pub fn new(
+        network: &'a Network<'a>,
+        size: &Size,
+        wanted: &[&'a str],
+        settings: &[&'a str],
+        runtime: &dyn Fn() -> &'a Runtime,
+    ) -> Self {
+        let stored =
+            network.graph.initializer.iter().filter_map(|one| Some((&*one.name, Value::of(Cow::Borrowed(one))?)));
+        let (given, declared) = (stored.chain(inputs(network, size)).collect(), declared(network, size));
         let mut shapes =
-            Self { opset, tensors: tensors.collect(), declared, symbols: HashMap::new(), dynamic: Dynamic::None };
-        let inputs: Vec<&ValueInfo> =
-            graph.input.iter().filter(|input| !shapes.tensors.contains_key(&*input.name)).collect();
-        given.iter().try_for_each(|given| shapes.bind(&inputs, given))?;
-        for input in inputs {
-            let (name, extents) = (&input.name, dimensions(input).unwrap_or(&[]));
-            let shape = given.iter().rfind(|given| given.name == *name).map(|given| given.shape.clone());
-            let value =
-                shape.map(|shape| Value::fed(input, shape)).or_else(|| shapes.resolve(input)).ok_or_else(|| {
-                    let show = |one: &Dimension| {
-                        fixed(one).map(|n| n.to_string()).or(one.dim_param.clone()).unwrap_or("?".into())
-                    };
-                    let shape = dimensions(input).map_or("not stated".into(), |all| join(all.iter().map(show), " x "));
-                    Unknown::Symbolic(format!(
-                        "the shape of input `{name}` is {shape}; give it with --shape {name}=AxBx…"
-                    ))
-                });
-            if let Some(last) = extents.iter().rposition(|extent| fixed(extent).is_none()).filter(|_| extents.len() > 2)
-            {
-                shapes.dynamic = shapes.dynamic.max(if last == 0 { Dynamic::Batch } else { Dynamic::All });
-            }
-            shapes.tensors.insert(name, value);
-        }
-        Ok(shapes)
+            Self { network, given, declared, dynamic: HashMap::new(), tensors: HashMap::new(), trouble: None };
+        shapes.follow(false);
+        // A constant costs little, and is there even if the whole model cannot run.
+        let constants =
+            shapes.without_elements(settings).into_iter().filter(|name| network.is_constant(name)).collect();
+        shapes.ask(constants, runtime, |shapes, runtime, names| shapes.run(runtime, names, settings));
+        shapes.ask(shapes.unknown(wanted), runtime, Self::infer);
+        let rest = [shapes.unknown(wanted), shapes.without_elements(settings)].concat();
+        shapes.ask(rest, runtime, |shapes, runtime, names| shapes.run(runtime, names, settings));
+        shapes.follow(true);
+        shapes
     }
 
-    fn bind(&mut self, inputs: &[&'a ValueInfo], Given { name, shape }: &'a Given) -> Result<()> {
-        let Some(input) = inputs.iter().find(|input| input.name == *name) else {
-            let mut all = inputs.iter().flat_map(|input| dimensions(input).unwrap_or(&[]));
-            let ([extent], true) = (&shape[..], all.any(|dimension| dimension.dim_param.as_ref() == Some(name))) else {
-                bail!(
-                    "the model has no input `{name}`; it has {}",
-                    abridge(&join(inputs.iter().map(|input| &input.name), ", "), 400)
-                )
-            };
-            self.symbols.insert(name, *extent);
-            return Ok(());
+    pub fn get(&self, name: &str) -> Result<&Value<'a>, String> {
+        match self.tensors.get(name) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(Lost { why, may_be_asked })) => {
+                Err(why.clone() + &self.trouble().filter(|_| *may_be_asked).unwrap_or_default())
+            }
+            None => Err(format!("nothing before it gives `{}` a usable shape", abridge(name, 60))),
+        }
+    }
+
+    /// The end of a sentence that says why the runtime did not help.
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.as_ref().map(|why| format!(", and {why}"))
+    }
+
+    fn unknown(&self, names: &[&'a str]) -> Vec<&'a str> {
+        let may_be_asked = |name: &&str| matches!(self.tensors.get(name), Some(Err(lost)) if lost.may_be_asked);
+        names.iter().copied().filter(may_be_asked).collect()
+    }
+
+    fn without_elements(&self, names: &[&'a str]) -> Vec<&'a str> {
+        let is_computed = |name: &&'a str| self.network.writer(name).is_some_and(|node| !node.is("Constant"));
+        let known = names.iter().copied().filter(|name| self.get(name).is_ok_and(|value| value.elements.is_none()));
+        known.filter(is_computed).chain(self.unknown(names)).collect()
+    }
+
+    fn ask(
+        &mut self,
+        mut names: Vec<&'a str>,
+        runtime: &dyn Fn() -> &'a Runtime,
+        how: impl FnOnce(&mut Self, &Supervisor, &[&'a str]) -> Result<()>,
+    ) {
+        names.sort_unstable();
+        names.dedup();
+        if names.is_empty() {
+            return;
+        }
+        let answer = runtime().as_ref().map_err(String::clone).and_then(|runtime| {
+            how(self, runtime, &names)
+                .map_err(|error| format!("{} cannot run the model: {error}", runtime.spec.runtime.name))
+        });
+        self.trouble = answer.err().or(self.trouble.take());
+        self.follow(false);
+    }
+
+    /// The value of `name` if it is an input, or if a node of these kinds writes it.
+    fn entrance(&self, name: &str, is_cut: impl Fn(&Node) -> bool) -> Option<Value<'a>> {
+        let writer = self.network.place_of_writer(name).map(|nth| &self.network.graph.node[nth]);
+        let is_input = self.network.inputs.iter().any(|input| input.name == name);
+        let is_entrance = is_input || writer.is_some_and(|node| self.network.is_foreign(node) || is_cut(node));
+        self.get(name).ok().filter(|_| is_entrance).cloned()
+    }
+
+    /// Weights are left out, and so are the window nodes that are known already, which the runtime might refuse.
+    fn infer(&mut self, runtime: &Supervisor, names: &[&'a str]) -> Result<()> {
+        let is_weights = |value: &&Value| value.elements.is_none() || volume(&value.shape) > SHAPE_ELEMENTS;
+        let is_stored = |name: &str| {
+            self.network.place_of_writer(name).is_none_or(|nth| self.network.graph.node[nth].is("Constant"))
         };
-        let Some(extents) = dimensions(input) else { return Ok(()) };
-        ensure!(
-            extents.len() == shape.len(),
-            "input `{name}` has {} axes, and --shape gives {}",
-            extents.len(),
-            shape.len()
-        );
-        for (dimension, &extent) in extents.iter().zip(shape) {
-            self.symbols.extend(dimension.dim_param.as_deref().map(|symbol| (symbol, extent)));
-            if fixed(dimension).is_some_and(|own| own != extent) {
-                self.declared.clear();
+        let weights = |name: &str| self.get(name).ok().filter(is_weights).filter(|_| is_stored(name)).cloned();
+        let as_input = |name: &str| self.entrance(name, |node| node.op().is_some()).or_else(|| weights(name));
+        let excerpt = Excerpt::new(self.network, names, &as_input);
+        let inferred = excerpt.infer(runtime, false)?;
+        let is_static = self.network.inputs.iter().all(|input| dynamic_of(input) == Dynamic::None);
+        let open = if is_static { inferred.clone() } else { excerpt.infer(runtime, true)? };
+        for ((&name, tensor), open) in names.iter().zip(inferred).zip(open) {
+            // It gives no extents for a scalar, and none where it cannot tell the rank.
+            if !open.dims.is_empty() {
+                let extents: Vec<_> = open.dims.iter().map(|&extent| (extent >= 0).then_some(extent)).collect();
+                self.dynamic.insert(name, Dynamic::of(Some(&extents)));
+            }
+            if !tensor.dims.is_empty() {
+                self.learn(name, tensor);
             }
         }
         Ok(())
     }
 
-    fn resolve(&self, info: &ValueInfo) -> Option<Value> {
-        let extent = |one: &Dimension| fixed(one).or_else(|| self.symbols.get(one.dim_param.as_deref()?).copied());
-        let shape: Vec<i64> = dimensions(info)?.iter().map(extent).collect::<Option<_>>()?;
-        rules::is_sound(&shape).then(|| Value::fed(info, shape))
+    fn run(&mut self, runtime: &Supervisor, names: &[&'a str], settings: &[&str]) -> Result<()> {
+        let elements = names.iter().map(|name| if settings.contains(name) { MOST_ELEMENTS } else { 0 }).collect();
+        let tensors =
+            Excerpt::new(self.network, names, &|name| self.entrance(name, |_| false)).run(runtime, elements)?;
+        names.iter().zip(tensors).for_each(|(name, tensor)| self.learn(name, tensor));
+        Ok(())
     }
 
-    fn get(&self, name: &str) -> Result<&Value, Unknown> {
-        let missing = || Unknown::Because(format!("nothing before it gives `{}`", abridge(name, 60)));
-        self.tensors.get(name).ok_or_else(missing)?.as_ref().map_err(Unknown::clone)
+    fn learn(&mut self, name: &'a str, tensor: Tensor) {
+        let is_fixed = self.network.is_constant(name) || tensor.dims.len() < 2;
+        let dynamic = self.dynamic.get(name).copied().unwrap_or(if is_fixed { Dynamic::None } else { Dynamic::All });
+        let value = Value::new(tensor.data_type, tensor.dims.clone(), dynamic);
+        let elements = tensor.raw_data.as_ref().is_some_and(|bytes| !bytes.is_empty()).then_some(Cow::Owned(tensor));
+        self.given.extend(value.map(|value| (name, Value { elements, ..value })));
     }
 
-    /// A window node with the shapes of its inputs. It may be invalid.
-    pub fn case_of(&self, node: &Node) -> Result<Case, Unknown> {
-        let because = |why: &str| Unknown::Because(why.into());
-        let own = node.to_node().map_err(Unknown::Because)?;
-        if own.op.schema().integer {
-            return Err(because("scan does not follow scales and zero points"));
-        }
-        let input =
-            |nth: usize| node.input.get(nth).filter(|name| !name.is_empty()).map(|name| self.get(name)).transpose();
-        let x = input(0)?.ok_or(because("it has no input"))?;
-        let dtype = DType::from_onnx(x.dtype).ok_or(because("its element type is not one that convict knows"))?;
-        if self.opset > NEWEST_KNOWN {
-            return Err(because(&format!("opset {} is newer than the {NEWEST_KNOWN} that convict knows", self.opset)));
-        }
-        let mut case = Case { opset: self.opset, dtype, ..Case::new(own, x.shape.clone()) };
-        if case.op().schema().weighted() {
-            let operand = |value: &Value| Operand { fed: !value.constant, ..Operand::stored(value.shape.clone()) };
-            (case.node.weights, case.node.bias) = (input(1)?.map(operand), input(2)?.map(operand));
-        } else if let Some(shape) = input(2)?.filter(|_| case.op().schema().reduce == Reduce::Scatter) {
-            let sizes = shape.integers().ok_or(because("its output_shape is only known when the model runs"))?;
-            case.node.set(Attr::OutputShape, sizes.get(2..).unwrap_or(&[]).to_vec());
-        }
-        case.check_limits().map_err(|error| Unknown::Because(error.to_string()))?;
-        Ok(case)
-    }
-
-    /// Works out the outputs of `node`: by its rule, or else from what the model declares.
-    pub fn step(&mut self, node: &'a Node) {
-        let lost = || {
-            let (op, name) = (abridge(&node.op_type, 60), abridge(&node.name, 100));
-            Unknown::Because(format!("its input's shape is lost at {op} `{name}`, and the model does not declare it"))
-        };
-        let inputs = node.input.iter().map(|name| (!name.is_empty()).then(|| self.get(name)).transpose());
-        let outputs = inputs.collect::<Result<Vec<_>, _>>().and_then(|inputs| {
-            if node.op().is_none_or(|op| op.schema().integer) {
-                return rules::outputs(node, &inputs, self.opset).ok_or_else(lost);
+    /// Goes through the nodes in order. What the model declares may be stale, so it counts only `at_last`, or where no
+    /// runtime could tell.
+    fn follow(&mut self, at_last: bool) {
+        let is_given = |name: &str| self.network.place_of_writer(name).is_none();
+        self.tensors =
+            self.given.iter().filter(|(name, _)| is_given(name)).map(|(&name, own)| (name, Ok(own.clone()))).collect();
+        for node in &self.network.graph.node {
+            let input = |nth: usize| self.tensors.get(&**node.input.get(nth)?)?.as_ref().ok();
+            let first = rules::output(node, self.network.opset, &input);
+            let second = first.as_ref().filter(|_| node.op() == Some(Op::MaxPool)).and_then(rules::indices);
+            let lost = self.lost_at(node);
+            for (name, ruled) in node.output.iter().zip([first, second].into_iter().chain(std::iter::repeat(None))) {
+                let asked = self.given.get(&**name).cloned();
+                let ruled = ruled.map(|own| Value {
+                    elements: own.elements.clone().or(asked.clone().and_then(|one| one.elements)),
+                    ..own
+                });
+                let declared = || self.declared.get(&**name).filter(|_| at_last || !lost.may_be_asked).cloned();
+                self.tensors.insert(name, ruled.or(asked).or_else(declared).ok_or_else(|| lost.clone()));
             }
-            let case = self.case_of(node).map_err(|_| lost())?;
-            let y = Value::new(case.dtype.onnx(), case.plan().map_err(|_| lost())?.shape);
-            Ok(vec![y.clone(), Value::new(convict_core::onnx::proto::INT64, y.shape)])
-        });
-        for (nth, name) in node.output.iter().enumerate() {
-            let inferred =
-                outputs.as_ref().map_err(Unknown::clone).and_then(|all| all.get(nth).cloned().ok_or_else(lost));
-            let declared = || self.resolve(self.declared.get(&**name)?);
-            self.tensors.insert(name, inferred.or_else(|unknown| declared().ok_or(unknown)));
         }
+    }
+
+    fn lost_at(&self, node: &Node) -> Lost {
+        let why = format!("its input's shape is lost at {} `{}`", abridge(&node.op_type, 60), abridge(&node.name, 100));
+        let own = Lost { why, may_be_asked: !self.network.is_foreign(node) };
+        let earlier = reads(node).filter_map(|name| self.tensors.get(name)?.as_ref().err());
+        earlier.chain([&own]).min_by_key(|lost| lost.may_be_asked).unwrap_or(&own).clone()
     }
 }

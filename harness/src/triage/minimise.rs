@@ -1,9 +1,12 @@
 //! Shrinks a failure without changing its symptom.
 
+use super::Cache;
 use super::trials::{Failure, Trial, Trials};
 use crate::edit::Edit;
+use crate::judge::Judgement;
 use crate::judge::{Kind, Verdict};
 use crate::run::Worker;
+use crate::run::{Executor, Observed, Repro, RunSettings};
 use crate::shrink::{Freedom, Shrinker, Step};
 use crate::signature::Symptom;
 use anyhow::Result;
@@ -99,4 +102,19 @@ pub fn node_alone(trials: &mut Trials, chain: &Failure) -> Result<Option<Failure
     let Trial::Fails(node) = trials.run(&node.into(), verdict)? else { return Ok(None) };
     let answered_alike = node.symptom().verdict == verdict && chain.symptom().text.is_none();
     Ok((node.symptom().kind == Some(Kind::Shape) || answered_alike).then_some(*node))
+}
+
+/// Runs `repro` by itself. A chain is no more than `ambiguous` where its node alone has a shape that the text allows.
+pub fn judge_alone(executor: &mut Executor, repro: &Repro) -> Result<Observed> {
+    let mut observed = executor.run_one(repro, RunSettings::ALONE)?;
+    if let Some(chain) = Failure::of(&observed, executor.target())
+        && let Some(node) = node_alone(&mut Trials::new(executor, &mut Cache::default()), &chain)?
+        && node.symptom().verdict == Verdict::Ambiguous
+        && node.symptom().kind == Some(Kind::Shape)
+    {
+        let own = executor.run_one(&node.repro, RunSettings::ALONE)?.judgement;
+        let message = format!("the node alone has {}; the chain: {}", own.message, observed.judgement.message);
+        observed.judgement = Judgement { message, ..own };
+    }
+    Ok(observed)
 }

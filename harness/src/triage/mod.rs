@@ -15,7 +15,7 @@ mod trials;
 pub use filing::Bug;
 pub use form::Form;
 pub use known::{Listed, ListedForm, Scope};
-pub use minimise::{Minimal, minimise, node_alone};
+pub use minimise::{Minimal, judge_alone, minimise, node_alone};
 pub use trials::{Cache, Failure, Trials};
 
 use crate::judge::Verdict;
@@ -68,6 +68,13 @@ impl Triage {
         self.cache = cache;
         // If the run ends here, the case is kept, but not as a finding: unshrunk, it cannot be told from a known one.
         filed.inspect_err(|_| self.unconfirmed.push(batch[nth].repro.case().clone()))
+    }
+
+    /// The id of the known entry that explains `observed` without a shrink.
+    pub fn recognise(&mut self, executor: &mut Executor, observed: &Observed) -> Result<Option<String>> {
+        let Some(failure) = Failure::of(observed, executor.target()) else { return Ok(None) };
+        let form = self.explain(&mut Trials::new(executor, &mut Cache::default()), &failure)?;
+        Ok(form.and_then(|form| self.known_id(form)))
     }
 
     fn file_with(&mut self, trials: &mut Trials, batch: &[Observed], observed: &Observed) -> Result<Filed> {

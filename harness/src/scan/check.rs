@@ -1,0 +1,109 @@
+//! Judges a group of nodes on a backend.
+
+use super::Group;
+use super::data::{Weights, trials};
+use crate::edit::Edit;
+use crate::judge::Verdict;
+use crate::run::{Backend, Observed};
+use crate::store::Known;
+use crate::triage::{Triage, judge_alone};
+use anyhow::Result;
+use convict_core::Case;
+use std::time::{Duration, Instant};
+
+/// Shrinking a layer takes seconds. After this long, a failure is only held against the known triggers.
+const TRIAGE_TIME: Duration = Duration::from_secs(10);
+
+/// What a backend does with a group, over all sizes.
+#[derive(Clone)]
+pub struct Row {
+    /// The worst of `verdicts`.
+    pub verdict: Verdict,
+    /// One for each size.
+    pub verdicts: Vec<Verdict>,
+    /// The run that gave the worst, or why there was none.
+    pub worst: Result<Observed, String>,
+    /// The backend did not take the neighbours, so the node ran alone.
+    pub ran_alone: bool,
+}
+
+impl Row {
+    pub fn is_affected(&self) -> bool {
+        self.verdict < Verdict::Ambiguous
+    }
+}
+
+pub struct Checker {
+    pub backend: Backend,
+    /// Absent if the known list has nothing on this backend.
+    triage: Option<Triage>,
+    triage_time: Duration,
+}
+
+impl Checker {
+    pub fn new(backend: Backend, known: &Known) -> Self {
+        let triage = Some(known.listed_for(&backend.target)).filter(|all| !all.is_empty()).map(Triage::new);
+        Self { backend, triage, triage_time: Duration::ZERO }
+    }
+
+    pub fn check(&mut self, group: &Group) -> Result<Row> {
+        let mut row = Row { verdict: Verdict::Agrees, verdicts: vec![], worst: Err(String::new()), ran_alone: false };
+        for (nth, case) in group.cases.iter().enumerate() {
+            // Deep in a network, several sizes come to one case.
+            if let Some(earlier) = group.cases[..nth].iter().position(|earlier| earlier == case) {
+                row.verdicts.push(row.verdicts[earlier]);
+                continue;
+            }
+            let result = match case {
+                Ok(case) => Ok(self.with_or_without_neighbours(case, &group.weights, &mut row.ran_alone)?),
+                Err(why) => Err(why.clone()),
+            };
+            let verdict = result.as_ref().map_or(Verdict::Unsupported, |observed| observed.judgement.verdict);
+            if nth == 0 || verdict < row.verdict {
+                (row.verdict, row.worst) = (verdict, result);
+            }
+            row.verdicts.push(verdict);
+        }
+        Ok(row)
+    }
+
+    fn with_or_without_neighbours(&mut self, case: &Case, weights: &Weights, ran_alone: &mut bool) -> Result<Observed> {
+        let whole = self.judge(case, weights)?;
+        if whole.judgement.verdict != Verdict::Unsupported || !case.has_neighbours() || case.quantisation.is_some() {
+            return Ok(whole);
+        }
+        let alone = self.judge(&case.with(|case| (case.before, case.after) = (vec![], vec![])), weights)?;
+        *ran_alone |= alone.judgement.verdict != Verdict::Unsupported;
+        Ok(alone)
+    }
+
+    /// The first trial that fails, or else the worst that is judged.
+    fn judge(&mut self, case: &Case, weights: &Weights) -> Result<Observed> {
+        let (executor, mut results) = (&mut self.backend.executor(), Vec::new());
+        for trial in trials(case, weights) {
+            results.push(judge_alone(executor, &trial.into())?);
+            if results.last().is_some_and(|last| last.judgement.verdict < Verdict::Ambiguous) {
+                break;
+            }
+        }
+        let rank =
+            |observed: &Observed| (observed.judgement.verdict == Verdict::Unsupported, observed.judgement.verdict);
+        results.into_iter().min_by_key(rank).ok_or_else(|| anyhow::anyhow!("{case} is invalid"))
+    }
+
+    /// The id of the known finding that explains the failure in `row`.
+    pub fn known(&mut self, row: &Row) -> Result<Option<String>> {
+        let failure = row.worst.as_ref().ok().filter(|observed| observed.judgement.class.is_some());
+        let (Some(observed), Some(triage)) = (failure, &mut self.triage) else { return Ok(None) };
+        let (executor, start) = (&mut self.backend.executor(), Instant::now());
+        if let Some(id) = triage.recognise(executor, observed)? {
+            return Ok(Some(id));
+        }
+        if self.triage_time > TRIAGE_TIME {
+            return Ok(None);
+        }
+        let known = triage.file(executor, std::slice::from_ref(observed), 0)?.known;
+        self.triage_time += start.elapsed();
+        Ok(known)
+    }
+}
