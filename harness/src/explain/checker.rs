@@ -1,7 +1,8 @@
 //! Where ONNX's own shape inference departs from the text, so that `check_model(full_check=True)` rejects a valid model.
 
+use crate::features::{Feature, Profile};
 use convict_core::oracle::{Axis, Padding};
-use convict_core::{Attr, Case};
+use convict_core::{Attr, Case, Dynamic};
 
 /// Whether it is a ConvTranspose whose `output_shape` is shorter than its input on some axis.
 pub fn is_shortened(case: &Case) -> bool {
@@ -23,6 +24,17 @@ pub fn checker_objection(case: &Case) -> Option<&'static str> {
         () if case.axes_spanned_after().any(|axis| counts_otherwise(&plan.axes[axis])) => {
             Some("gives this node another extent than the one that the constant after it has")
         }
+        () => hostile_objection(case),
+    }
+}
+
+/// The checker's objection to what the generator does to get past a runtime's own checks.
+pub fn hostile_objection(case: &Case) -> Option<&'static str> {
+    match () {
+        () if case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank) => {
+            Some("wants a shape for each graph input, although the format and the runtimes do without")
+        }
+        () if Profile::of(case).all.has(Feature::HugeAttribute) => Some("may overflow on an attribute of this size"),
         () => None,
     }
 }

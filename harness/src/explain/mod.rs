@@ -4,6 +4,6 @@ mod checker;
 mod misreading;
 mod worked;
 
-pub use checker::{checker_objection, is_shortened};
+pub use checker::{checker_objection, hostile_objection, is_shortened};
 pub use misreading::{SATURATED, SWALLOWED, UNWRITTEN, misreadings};
 pub use worked::{rests_on_convention, rule, taps, worked};

@@ -5,13 +5,17 @@ use convict::generate::{Generator, Tier};
 use convict_core::oracle::Plan;
 use convict_core::{Case, Op, onnx};
 
+fn is_hostile(case: &Case) -> bool {
+    convict::explain::hostile_objection(case).is_some()
+}
+
 #[test]
 fn valid_models_pass_onnx_s_checker() {
     let sandbox = Sandbox::new();
     let generator = Generator::new(Op::ALL, Tier::Small).with_neighbours();
     let valid = (0..2500)
         .map(|nth| generator.nth(1, nth))
-        .filter(|case| Plan::new(case).is_ok() && !convict::explain::is_shortened(case));
+        .filter(|case| Plan::new(case).is_ok() && !convict::explain::is_shortened(case) && !is_hostile(case));
     valid
         .take(2000)
         .enumerate()
@@ -42,5 +46,8 @@ fn a_listed_case_passes_onnx_s_checker_or_its_draft_says_why_not() {
     let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
     assert_eq!(checked.out.trim(), format!("{} checked", entries.len()));
     let wrong = known.entries.iter().filter(|entry| entry.verdict == convict::judge::Verdict::Wrong);
-    assert!(wrong.clone().count() > 30 && wrong.into_iter().all(|entry| unexplained(&entry.case)));
+    assert!(
+        wrong.clone().count() > 30
+            && wrong.into_iter().all(|entry| unexplained(&entry.case) || is_hostile(&entry.case))
+    );
 }

@@ -50,11 +50,12 @@ fn settings_reach_the_runtime_and_unknown_ones_are_errors() {
     let folded = "MaxPool opset=13 x=1x1x3 kernel_shape=2 pads=0,0 before=Pad:1,0 data=[-1,-2]";
     run("ort@1.22.1:opt=basic:threads=2", folded).expect(1);
     run("ort@1.22.1:opt=basic:config.optimization.disable_specified_optimizers=Pad_Fusion", folded).expect(0);
+    let openvino = convict_backends::setup::home().unwrap().join("runtimes/openvino-2026.5.1/openvino/libs");
     for (spec, cause) in [
         ("ort:ep=nosuch", "no provider `nosuch`"),
         ("ort:ep=./absent.so", "does not exist"),
         ("ort:ep=webgpu:ep.nosuch=1", "no option `nosuch`"),
-        ("openvino:device=NOSUCH", "no device NOSUCH"),
+        (&format!("openvino@{}:device=NOSUCH", openvino.display()), "no device NOSUCH"),
         ("openvino:property.NOSUCH=1", "NOSUCH"),
         ("ort:arch=aarch64:cpu=nosuch", "QEMU has no CPU"),
     ] {
@@ -73,7 +74,7 @@ fn indices_that_only_arm_loses_are_confirmed_under_the_emulator() {
 #[test]
 fn opencv_and_tract_each_have_a_confirmed_wrong_result() {
     for (spec, case, heading) in [
-        ("opencv", "MaxPool x=1x1x1x1 kernel_shape=1,1 indices data=negative", "### System Information"),
+        ("opencv", "MaxPool x=1x1x1x1 kernel_shape=1,1 indices data=lowest", "### System Information"),
         ("tract", "GlobalLpPool x=1x1x2", "### What happens"),
     ] {
         let sandbox = Sandbox::new();

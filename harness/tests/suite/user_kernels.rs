@@ -165,9 +165,9 @@ fn what_cuda_would_refuse_or_hang_on_fails_here_too() {
 #[test]
 fn what_does_not_build_or_load_is_named() {
     for (edit, cause) in [
-        ("float best = 0 +;", "k.cu:22:"),
+        ("float best = 0 +;", "k.cu:23:"),
         ("float best = __activemask();", "__activemask"),
-        ("float best = 0; asm(\"bar.sync 0;\");", "k.cu:22: the host shim lacks inline PTX"),
+        ("float best = 0; asm(\"bar.sync 0;\");", "k.cu:23: the host shim lacks inline PTX"),
         ("float absent(); float best = absent();", "undefined symbol"),
     ] {
         edited(POOL_CU, &[("float best = 0;", edit)]).convict_with("run -b kernel@k.cu", &[PLAIN]).expect_error(cause);
@@ -192,9 +192,9 @@ fn flags_and_included_files_reach_the_build_and_a_library_loads_as_it_is() {
     let sandbox = edited(POOL_C, &edits);
     let status = |spec: &str| sandbox.convict_with("run -b", &[spec, PLAIN]).status;
     sandbox.write("a folder/own.h", "#define OWN GIVEN\n");
-    assert_eq!([0, 1].map(|given| status(&format!("kernel@k.c:flags=-I'a folder' -DGIVEN={given}"))), [0, 1]);
+    assert_eq!([0, 5].map(|given| status(&format!("kernel@k.c:flags=-I'a folder' -DGIVEN={given}"))), [0, 1]);
     sandbox.write("a folder/own.h", "#define OWN 0\n");
-    assert_eq!(status("kernel@k.c:flags=-I'a folder' -DGIVEN=1"), 0);
+    assert_eq!(status("kernel@k.c:flags=-I'a folder' -DGIVEN=5"), 0);
 
     run(Command::new("cc")
         .args(["-shared", "-fPIC", "-fvisibility=hidden", "-o"])
