@@ -220,10 +220,11 @@ fn as_it_is_today(listed: &ListedForm, today: &Symptom, target: &Target) -> Opti
         let fits = today.verdict == signature.symptom.verdict && (same_text || same_heading);
         return fits.then(|| Signature::new(signature.target, signature.op, today.clone(), signature.trigger));
     }
-    // A site is an offset, which moves with every build. In another one it is where the listed case crashes there.
+    // A site is an offset, which moves with every build, and with the kernel that a CPU gets. Elsewhere it is where the
+    // listed case crashes there.
     let same_build =
         !is_own_build(target) && listed.version.as_deref().is_none_or(|version| version == target.version());
-    if !same_build && signature.symptom.known_site().is_some() {
+    if !(same_build && listed.was_seen_on(target)) && signature.symptom.known_site().is_some() {
         signature.symptom.site = today.site.clone();
     }
     let stored = &signature.symptom;
