@@ -136,7 +136,8 @@ impl Boundary {
         // The range of the indices is the size of the input, which is the plainer name for it.
         let all =
             Threshold::all().filter(|t| t.quantity != Quantity::Indices || t.unit == Unit::Bytes).filter_map(across);
-        all.min_by_key(|boundary| (boundary.bits.is_none(), boundary.quantity == Quantity::Indices))
+        // Where another size passes 2^24 by chance, an overflow is the likelier cause.
+        all.min_by_key(|own| (own.bits.is_none(), own.bits == Some(24), own.quantity == Quantity::Indices))
     }
 
     pub fn threshold(&self) -> Option<Threshold> {
