@@ -46,7 +46,7 @@ pub fn environment(library: &Path) -> Vec<(&'static str, String)> {
         Vec::from_iter((asan.is_some() || needs.contains("ubsan")).then(|| options("UBSAN_OPTIONS", UBSAN_OPTIONS)));
     if let Some(asan) = asan {
         // It looks for C++'s way of throwing only when it starts.
-        let preloaded = [asan].into_iter().chain(path_of("libstdc++.so")).collect::<Vec<_>>().join(":");
+        let preloaded = format!("{asan}:{}", path_of("libstdc++.so").unwrap_or("libstdc++.so.6".into()));
         let heap = ("CONVICT_MALLOC", "system".into());
         variables.extend([("LD_PRELOAD", preloaded), options("ASAN_OPTIONS", ASAN_OPTIONS), heap]);
     }

@@ -124,8 +124,13 @@ fn launch(tokens: &[Token], at: usize) -> Option<Vec<Edit>> {
         (three(at), "(convict_arguments...); }, ".into()),
         (three(close), ")".into()),
     ];
-    // On its way through a template, NULL would become an integer.
-    let nulls = tokens[close..end.unwrap_or(close)].iter().filter(|token| ["NULL", "__null"].contains(&token.text));
+    // On its way through a template, NULL would become an integer. The arguments of a macro's launch may be anywhere.
+    let is_macro = tokens[..at]
+        .iter()
+        .rfind(|token| ["define", ";", "}"].contains(&token.text))
+        .is_some_and(|last| last.text == "define");
+    let arguments = &tokens[close..if is_macro { tokens.len() } else { end.unwrap_or(close) }];
+    let nulls = arguments.iter().filter(|token| ["NULL", "__null"].contains(&token.text));
     edits.extend(nulls.map(|token| (token.range(), "nullptr".into())));
     Some(edits)
 }
@@ -175,6 +180,7 @@ pub fn translate(source: &str) -> Result<String> {
         }
     }
     edits.sort_by_key(|(range, _)| (range.start, range.end));
+    edits.dedup();
     let (mut translated, mut done) = (String::new(), 0);
     for (range, text) in edits {
         translated += source.get(done..range.start).context("the host shim cannot read a launch inside a launch")?;
