@@ -11,12 +11,14 @@ use std::cell::OnceCell;
 pub struct Contrasts {
     all_threads: OnceCell<Option<Backend>>,
     this_cpu: OnceCell<Option<Backend>>,
+    no_passes: OnceCell<Option<Backend>>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Needs {
     pub one_thread: bool,
     pub also_on_cpu: Option<bool>,
+    pub pass: Option<String>,
 }
 
 impl Contrasts {
@@ -24,7 +26,31 @@ impl Contrasts {
         // A large case takes seconds, and a flaky one may pass by chance.
         let is_cheap_and_sure = !form.flaky && !form.repro.subject.is_large();
         let one_thread = is_cheap_and_sure && self.needs_one_thread(form, accused);
-        Needs { one_thread, also_on_cpu: self.is_also_on_cpu(form, accused) }
+        let pass = is_cheap_and_sure.then(|| self.guilty_pass(form, accused)).flatten();
+        Needs { one_thread, also_on_cpu: self.is_also_on_cpu(form, accused), pass: pass.map(String::from) }
+    }
+
+    /// The pass of the optimiser without which the case agrees. It is found by halving the list.
+    fn guilty_pass(&self, form: &Form, accused: &Backend) -> Option<&'static str> {
+        let (spec, mut passes) = (&accused.target.spec, accused.target.spec.passes());
+        let start = |passes: &[&str]| accused.start_other(&spec.without_passes(passes)?);
+        let agrees = |backend: &Option<Backend>| {
+            let observed =
+                backend.as_ref().and_then(|own| own.executor().run_one(&form.repro, RunSettings::HURRIED).ok());
+            observed.is_some_and(|observed| observed.judgement.verdict == Verdict::Agrees)
+        };
+        // Each start of an emulated runtime takes many seconds.
+        let is_quick =
+            accused.target.description.slowness.is_none() && form.signature.symptom.verdict != Verdict::Hangs;
+        if passes.is_empty() || !is_quick || !agrees(self.no_passes.get_or_init(|| start(passes))) {
+            return None;
+        }
+        while passes.len() > 1 {
+            let (first, rest) = passes.split_at(passes.len() / 2);
+            passes = if agrees(&start(first)) { first } else { rest };
+        }
+        // It may have taken several together.
+        agrees(&start(passes)).then_some(passes[0])
     }
 
     fn is_also_on_cpu(&self, form: &Form, accused: &Backend) -> Option<bool> {

@@ -39,6 +39,7 @@ impl Describer {
                 behaviour,
                 needs_one_thread: needs.one_thread,
                 also_on_cpu: needs.also_on_cpu,
+                pass: needs.pass,
                 ..finding(&bug, observed, &accused.target)
             };
             bug.listed.iter().for_each(|listed| known.annotate(&listed.id, &mut finding, Status::Known));

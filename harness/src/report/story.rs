@@ -57,6 +57,7 @@ impl Story {
             ("passes", abridge(&join(&finding.control, ""), 2000)),
             ("note", finding.note.clone()),
             ("upstream", finding.link.clone()),
+            ("introduced in", finding.introduced.clone().unwrap_or_default()),
         ];
         facts.retain(|(_, value)| !value.is_empty());
 
@@ -112,7 +113,7 @@ impl Story {
     /// Short things that a reader should know even from a list.
     pub fn remarks(finding: &Finding) -> Vec<String> {
         let flags = [
-            (finding.needs_optimiser, "needs the optimiser"),
+            (finding.needs_optimiser && finding.pass.is_none(), "needs the optimiser"),
             (finding.needs_one_thread, "needs one thread"),
             (finding.flaky, "flaky"),
         ];
@@ -121,6 +122,7 @@ impl Story {
         remarks.extend(
             finding.also_on_cpu.map(|also| if also { "the CPU has it too" } else { "only on this target" }.into()),
         );
+        remarks.extend(finding.pass.iter().map(|pass| format!("needs the optimiser's {pass}")));
         remarks.extend(Self::vnni(finding).map(String::from));
         remarks.extend(finding.boundary.iter().map(ToString::to_string));
         if (finding.verdict, finding.kind) == (Verdict::Ambiguous, Some(Kind::Validation)) {

@@ -34,6 +34,11 @@ pub fn accept(path: &Path, findings: &[&Finding], note: Option<&str>) -> Result<
         if let Some(note) = note {
             table["note"] = value(note);
         }
+        finding
+            .pass
+            .iter()
+            .filter(|_| listed.is_none_or(|nth| known.entries[nth].case == finding.case))
+            .try_for_each(|pass| set(table, "pass", pass))?;
         let mut forms = listed.map_or(vec![], |nth| known.entries[nth].forms());
         finding.forms().into_iter().try_for_each(|form| add_form(table, &mut forms, form))?;
         if listed.is_none() {

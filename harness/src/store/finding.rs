@@ -79,6 +79,12 @@ pub struct Finding {
     pub note: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub link: String,
+    /// The release that brought it, such as `1.20.0`, or `1.19.0 or earlier`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub introduced: Option<String>,
+    /// The optimiser's pass without which its minimal case is right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
     #[serde(default)]
     pub variants: Vec<Variant>,
     #[serde(default)]
@@ -149,14 +155,26 @@ impl Behaviour {
 
 impl Finding {
     pub fn new(id: String, target: &Target, verdict: Verdict, trigger: Vec<String>, case: Case) -> Self {
+        let bare = Self::bare(id, target.label(), target.version().into(), verdict, trigger, case);
+        Self { device: target.description.device.clone(), ..bare }
+    }
+
+    pub(super) fn bare(
+        id: String,
+        backend: String,
+        version: String,
+        verdict: Verdict,
+        trigger: Vec<String>,
+        case: Case,
+    ) -> Self {
         Self {
             id,
             aliases: vec![],
             cause: None,
-            backend: target.label(),
+            backend,
             also: vec![],
-            version: target.version().into(),
-            device: target.description.device.clone(),
+            version,
+            device: None,
             also_on_cpu: None,
             op: case.op(),
             verdict,
@@ -180,6 +198,8 @@ impl Finding {
             cpus: vec![],
             note: String::new(),
             link: String::new(),
+            introduced: None,
+            pass: None,
             variants: vec![],
             behaviour: vec![],
             sightings: vec![],
@@ -241,6 +261,8 @@ impl Finding {
         self.aliases.sort();
         self.aliases.dedup();
         self.flaky |= other.flaky;
+        self.introduced = self.introduced.take().or(other.introduced);
+        self.pass = self.pass.take().or(other.pass.filter(|_| other.case == self.case));
         self.needs_one_thread |= other.needs_one_thread && other.case == self.case;
         self.sightings.extend(other.sightings);
         self.sightings.sort();

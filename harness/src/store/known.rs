@@ -34,6 +34,9 @@ pub struct Entry {
     /// The upstream report.
     #[serde(default)]
     pub link: String,
+    /// These two are as in a [`Finding`].
+    pub introduced: Option<String>,
+    pub pass: Option<String>,
     pub backend: String,
     #[serde(deserialize_with = "any_letter_case")]
     pub verdict: Verdict,
@@ -65,6 +68,35 @@ impl Entry {
     pub fn forms(&self) -> Vec<Variant> {
         let Self { id, trigger, case, then, symptom, operators, cpus, version, variants, .. } = self.clone();
         [Variant { id, trigger, case, then, symptom, operators, cpus, version }].into_iter().chain(variants).collect()
+    }
+
+    /// What the list says of it, with no run.
+    pub fn finding(&self) -> Finding {
+        let Self { id, aliases, note, link, introduced, pass, backend, verdict, trigger, case, then, control, .. } =
+            self.clone();
+        let Self { symptom, operators, cpus, version, variants, .. } = self.clone();
+        let (kind, misreadings) = symptom.clone().map_or((None, None), |own| (own.kind, own.misreadings));
+        let needs_optimiser = symptom.as_ref().is_some_and(|own| own.needs_optimiser == Some(true));
+        let bare = Finding::bare(id, backend, version.unwrap_or_default(), verdict, trigger, case);
+        let (misreadings, status) = (misreadings.unwrap_or_default(), Status::Known);
+        Finding {
+            aliases,
+            note,
+            link,
+            introduced,
+            pass,
+            then,
+            control,
+            symptom,
+            operators,
+            cpus,
+            variants,
+            kind,
+            misreadings,
+            needs_optimiser,
+            status,
+            ..bare
+        }
     }
 
     /// The variant that once was the finding `id`, or else its own form.
@@ -158,6 +190,7 @@ impl Known {
         finding.status = status;
         for entry in self.entries.iter().rev().filter(|entry| entry.id == id) {
             (finding.note, finding.link) = (entry.note.clone(), entry.link.clone());
+            (finding.introduced, finding.pass) = (entry.introduced.clone(), entry.pass.clone().or(finding.pass.take()));
             finding.aliases.extend(entry.aliases.iter().cloned());
         }
     }
