@@ -3,7 +3,7 @@
 mod runtime;
 
 pub(crate) use runtime::{DEVICE, Optimiser, PathNames, Purpose, Setting, THREADS, choice, path, verbatim};
-pub use runtime::{Export, Runtime};
+pub use runtime::{Export, Runtime, Test};
 
 use crate::package::{Contents, Edition};
 use anyhow::{Context, Result, bail, ensure};

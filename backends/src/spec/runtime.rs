@@ -92,12 +92,24 @@ pub struct Export {
     pub report: &'static str,
     /// The name and the template of each other file. It sees what `repro.py` sees.
     pub templates: &'static [(&'static str, &'static str)],
+    pub test: Test,
     /// The files that those need.
     pub copies: fn(&Spec) -> Result<Files>,
     /// What the templates see as `own`.
     pub context: fn(&Spec, &Case) -> Result<serde_json::Value>,
     /// A file that a run of the case writes: its name, and the option that says where.
     pub attachment: fn(&Spec) -> Option<(&'static str, &'static str)>,
+}
+
+/// The form of a regression test, which is that of the runtime's own project.
+#[derive(Clone, Copy)]
+pub enum Test {
+    /// `script` in the shared frame, for pytest or for a class that it names.
+    Python,
+    /// The name and the template of each file. They need every element as a number.
+    Files(&'static [(&'static str, &'static str)]),
+    /// `script` does not use the shared frame, and is the test.
+    Script,
 }
 
 impl Export {
@@ -108,6 +120,7 @@ impl Export {
         context: |_, _| Ok(serde_json::json!({})),
         attachment: |_| None,
         templates: &[],
+        test: Test::Python,
         copies: |_| Ok(vec![]),
     };
 }

@@ -1,19 +1,20 @@
 //! A finding as files that a maintainer can use without convict.
 
 mod model;
+mod right;
 mod script;
 
 use crate::judge::Verdict;
 use crate::report::story::Story;
-use crate::report::templates::render_source;
+use crate::report::templates::{render_short, render_source};
 use crate::run::{Backend, RunSettings};
 use crate::store::{Finding, Store};
 use anyhow::{Context, Result, ensure};
-use convict_backends::{Limits, Release, Spec};
+use convict_backends::{Limits, Release, Spec, Test};
 use convict_core::data::Source;
 use convict_core::oracle::Oracle;
 use convict_core::{Case, DType, onnx};
-use minijinja::context;
+use minijinja::{Value, context};
 use std::path::{Path, PathBuf};
 
 /// Larger tensors, those of a large case, are not written out. The script builds them.
@@ -30,6 +31,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     let reproducer = script::context(finding, &spec)?;
     let script = render_source("repro.py", spec.runtime.export.script, &reproducer)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
+    let test = regression_test(finding, &spec, &reproducer)?;
     let is_fenced = !convict_backends::fence_context(&spec).is_null();
     let report = context! {
                 finding,
@@ -53,13 +55,15 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
                 environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
                 cpu => run.map_or("unknown", |run| &run.cpu),
                 os => run.map_or("Linux", |run| &run.os),
-                script => script.lines().collect::<Vec<_>>(),
+                short => short(&spec, &reproducer, "snippet")?.map(|text| text.lines().map(String::from).collect::<Vec<_>>()),
+        test => test.first().map(|(name, _)| name),
+        script => script.lines().collect::<Vec<_>>(),
                 convict => env!("CARGO_PKG_VERSION"),
             };
     let mut files = backend_test(&finding.case);
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
-    files.extend(attachment);
+    files.extend(attachment.into_iter().chain(test));
     files.extend((spec.runtime.export.copies)(&spec)?.into_iter().map(|(name, text)| (name, text.into_bytes())));
     for (name, template) in spec.runtime.export.templates {
         files.push(((*name).into(), render_source(name, template, &reproducer)?.into_bytes()));
@@ -69,6 +73,29 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     let folder = to.join(&finding.id);
     write(&folder, files)?;
     Ok(folder)
+}
+
+/// The runtime's script in the short frame, which has no guard pages and no emulator.
+fn short(spec: &Spec, reproducer: &Value, form_of_script: &str) -> Result<Option<String>> {
+    let context = context!(form_of_script, fence => false, ..reproducer.clone());
+    let has_frame = !matches!(spec.runtime.export.test, Test::Script);
+    has_frame.then(|| render_short(spec.runtime.export.script, &context)).transpose()
+}
+
+/// The files of a test in the form of the runtime's own project. A question has no right answer to test for.
+fn regression_test(finding: &Finding, spec: &Spec, reproducer: &Value) -> Result<Vec<(String, Vec<u8>)>> {
+    let is_listable =
+        finding.then.is_none() && finding.case.model_tensors().iter().all(|one| one.elements() <= model::LISTED);
+    let texts: Vec<(&str, String)> = match spec.runtime.export.test {
+        _ if finding.verdict == Verdict::Ambiguous => vec![],
+        Test::Python => short(spec, reproducer, "test")?.map(|text| ("regression_test.py", text)).into_iter().collect(),
+        Test::Files(files) if is_listable && !finding.case.is_large() => files
+            .iter()
+            .map(|&(name, source)| Ok((name, render_source(name, source, reproducer)?)))
+            .collect::<Result<_>>()?,
+        Test::Files(_) | Test::Script => vec![],
+    };
+    Ok(texts.into_iter().map(|(name, text)| (name.into(), text.into_bytes())).collect())
 }
 
 /// The file that the runtime writes while it runs the case, if it has such a thing.

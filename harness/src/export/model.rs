@@ -10,18 +10,31 @@ use minijinja::{Value, context};
 
 /// Tensors up to this many elements, which is four lines, are written out as numbers.
 const LITERAL: i64 = 64;
+/// A test in C++ lists every element, so its tensors may have this many.
+pub const LISTED: i64 = 1 << 14;
 
 /// `prefix` starts the names of the script's variables.
 pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
     let (graph, tensors) = (onnx::graph(&[case]), case.model_tensors());
     let tensor = |(slot, tensor): (usize, &Tensor)| {
         let variable = format!("{prefix}{}", tensor.name);
-        let own = context!(name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
+        let is_listed = tensor.elements() <= LISTED;
+        let source = is_listed.then(|| Source::of(case, slot));
+        let values: Vec<f64> =
+            source.iter().flat_map(|source| (0..tensor.elements()).map(|at| source.at(at))).collect();
+        let bits: Vec<u16> =
+            tensor.dtype.encode(&values).as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
+        let values: Vec<String> = values.iter().map(|&value| tensor.dtype.show(value)).collect();
+        let own = context!(values, bits, name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
         Ok(context!(..own, ..elements(case, slot, tensor)?))
     };
     // MaxUnpool's output_shape.
     let shapes = graph.initializer.iter().filter(|shape| tensors.iter().all(|own| own.name != shape.name));
-    let shapes = shapes.map(|shape| Ok(context!(name => shape.name, value => shape.integers()?)));
+    let shapes = shapes.map(|shape| {
+        let (value, dtype) = (shape.integers()?, DType::I64);
+        let values: Vec<String> = value.iter().map(i64::to_string).collect();
+        Ok(context!(name => shape.name, shape => shape.dims, fed => false, dtype, value, values))
+    });
     Ok(context! {
         prefix,
         tensors => tensors.iter().enumerate().map(tensor).collect::<Result<Vec<_>>>()?,
@@ -32,6 +45,7 @@ pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
         own => (spec.runtime.export.context)(spec, case)?,
         indices => case.node.indices,
         op => case.op(),
+        is_dynamic => case.is_dynamic(),
         ir_version => onnx::ir_version(case.opset),
         nodes => graph.node.iter().map(node).collect::<Vec<_>>(),
         inputs => graph.input.iter().filter_map(declaration).collect::<Vec<_>>(),
@@ -52,7 +66,8 @@ fn declaration(info: &proto::ValueInfo) -> Option<Value> {
     let declared = info.tensor_type()?;
     let extent = |dim: &proto::Dimension| dim.dim_value.map_or_else(|| Value::from(dim.dim_param.clone()), Value::from);
     let shape = declared.shape.as_ref().map(|shape| shape.dim.iter().map(extent).collect::<Vec<_>>());
-    Some(context!(name => info.name, onnx_type => onnx_type(DType::from_onnx(declared.elem_type)?), shape))
+    let dtype = DType::from_onnx(declared.elem_type)?;
+    Some(context!(name => info.name, onnx_type => onnx_type(dtype), dtype, shape))
 }
 
 fn node(node: &proto::Node) -> Value {

@@ -3,10 +3,12 @@
 use super::model::model;
 use crate::edit::Edit;
 use crate::judge::{Kind, Verdict};
+use crate::report::story::Story;
 use crate::signature::Symptom;
 use crate::store::{Finding, KEPT_OUTPUTS};
 use anyhow::Result;
 use convict_backends::Spec;
+use convict_core::data::Source;
 use convict_core::neighbour::{Fill, Number};
 use convict_core::oracle::{Expected, Oracle};
 use convict_core::tensor::Quantised;
@@ -61,6 +63,10 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
     Ok(context! {
                 finding,
                 wants,
+        title => Story::new(finding).title,
+        name => format!("{}_{}", case.op().name().to_lowercase(), finding.id.replace('-', "_")),
+        right => super::right::outputs(finding, oracle.as_ref()),
+        has_special_values => has_special_values(finding, oracle.as_ref()),
                 tries => if varies(finding) { 5 } else { 1 },
                 package => spec.distribution(),
                 own => (spec.runtime.export.context)(spec, case)?,
@@ -99,6 +105,15 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
         sticky_errors => convict_backends::STICKY_ERRORS,
         allocation_errors => convict_backends::ALLOCATION_ERRORS,
     })
+}
+
+/// Whether a script may have to spell an infinity or a NaN.
+fn has_special_values(finding: &Finding, oracle: Option<&Oracle>) -> bool {
+    let mut sources = [&finding.case].into_iter().chain(&finding.then).flat_map(Source::all);
+    let is_special = |oracle: &Oracle, at: i64| oracle.at(at).value().is_some_and(|value| !value.is_finite());
+    sources.any(|source| source.any(|value| !value.is_finite()))
+        || oracle
+            .is_some_and(|oracle| super::right::positions(finding, oracle).into_iter().any(|at| is_special(oracle, at)))
 }
 
 /// Whether it may hang on stray memory, which differs between processes.
@@ -143,7 +158,7 @@ fn expected(finding: &Finding, oracle: &Oracle) -> Vec<Value> {
 }
 
 /// How closely the script compares the output at `position`, if at all. `is_question`: a reading is the very subject.
-fn tolerance(oracle: &Oracle, position: i64, is_question: bool) -> Option<f64> {
+pub(super) fn tolerance(oracle: &Oracle, position: i64, is_question: bool) -> Option<f64> {
     match oracle.at(position) {
         // The script does not round its own result to the element type.
         Expected::Value { value, tolerance, reading } if reading.is_none() || is_question => {
@@ -154,7 +169,7 @@ fn tolerance(oracle: &Oracle, position: i64, is_question: bool) -> Option<f64> {
 }
 
 /// The largest of `tolerances`, as Python reads it.
-fn widest(tolerances: impl IntoIterator<Item = f64>) -> String {
+pub(super) fn widest(tolerances: impl IntoIterator<Item = f64>) -> String {
     format!("{:.2e}", tolerances.into_iter().fold(0.0, f64::max)).replace("0.00e0", "0")
 }
 

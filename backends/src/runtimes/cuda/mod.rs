@@ -40,7 +40,7 @@ const LARGE: Setting =
 
 pub static HOST: Runtime = Runtime {
     name: "cuda-host",
-    export: Export { script: include_str!("repro.py.j2"), ..Export::PLAIN },
+    export: Export { script: include_str!("repro.py.j2"), test: crate::spec::Test::Script, ..Export::PLAIN },
     options: &[FAULT, CONV],
     finish_setup: |spec| host_libraries(spec).map(drop),
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),

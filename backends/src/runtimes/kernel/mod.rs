@@ -31,6 +31,7 @@ pub static RUNTIME: Runtime = Runtime {
         script: include_str!("repro.py.j2"),
         report: include_str!("report.md.j2"),
         templates: &[("repro.c", include_str!("repro.c.j2"))],
+        test: crate::spec::Test::Script,
         copies,
         context: export_context,
         ..Export::PLAIN

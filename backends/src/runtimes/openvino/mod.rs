@@ -51,6 +51,10 @@ pub static RUNTIME: Runtime = Runtime {
     export: Export {
         script: include_str!("repro.py.j2"),
         report: include_str!("report.md.j2"),
+        test: crate::spec::Test::Files(&[
+            ("regression_test.cpp", include_str!("regression_test.cpp.j2")),
+            ("model.prototxt", include_str!("model.prototxt.j2")),
+        ]),
         context: |spec, _| Ok(json!({"device": device(spec), "properties": Vec::from_iter(properties(spec))})),
         ..Export::PLAIN
     },

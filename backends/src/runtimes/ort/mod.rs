@@ -76,6 +76,7 @@ pub static RUNTIME: Runtime = Runtime {
     export: Export {
         script: include_str!("repro.py.j2"),
         report: include_str!("report.md.j2"),
+        test: crate::spec::Test::Files(&[("regression_test.cc", include_str!("regression_test.cc.j2"))]),
         context: export_context,
         attachment: |spec| webgpu::is_wanted(spec).then_some(("shader.wgsl", webgpu::SHADERS.key)),
         ..Export::PLAIN
