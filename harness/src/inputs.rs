@@ -67,9 +67,7 @@ fn from_word(argument: &str, reports: &Path) -> Result<Input> {
     let known =
         |known: Known| known.entries.into_iter().find(|entry| entry.is_named(word)).map(|entry| entry.form_named(word));
     let found = match stored {
-        None => {
-            known(Known::load(std::env::var_os("CONVICT_KNOWN").as_deref().map(Path::new))?).map(|e| (e.case, e.then))
-        }
+        None => known(Known::of_environment()?).map(|e| (e.case, e.then)),
         found => found,
     };
     let Some((case, then)) = found else {

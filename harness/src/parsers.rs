@@ -45,7 +45,7 @@ pub fn stored(bytes: &[u8]) {
     }
     let Ok(text) = str::from_utf8(bytes) else { return };
     if let Ok(store) = Store::parse(text) {
-        crate::report::text::summary(&store, "reports".as_ref());
+        crate::report::summary(&store, "reports".as_ref());
         store.findings.iter().for_each(|finding| drop(crate::report::text::finding(finding, "reports".as_ref())));
     }
     let _ = Known::parse(text);

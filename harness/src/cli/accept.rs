@@ -23,7 +23,7 @@ pub struct Arguments {
 pub struct Choice {
     /// Findings' ids, or their starts
     #[arg(value_name = "ID")]
-    ids: Vec<String>,
+    pub ids: Vec<String>,
     /// Every finding that is not fixed
     #[arg(long)]
     all: bool,

@@ -2,7 +2,7 @@
 
 use super::accept::Choice;
 use super::{Common, Found, print};
-use crate::store::Store;
+use crate::store::{Finding, Store};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -16,11 +16,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
-    let store = Store::open(&common.reports)?;
-    for finding in arguments.choice.of(&store)? {
-        let folder = crate::export::export(&store, finding, &arguments.to, &common.limits(1)?)
-            .with_context(|| format!("cannot export {}", finding.id))?;
-        print(&format!("{}\n", folder.display()))?;
+    let export = |store: &Store, finding: &Finding| {
+        let folder = crate::export::export(store, finding, &arguments.to, &common.limits(1)?);
+        print(&format!("{}\n", folder.with_context(|| format!("cannot export {}", finding.id))?.display()))
+    };
+    if arguments.choice.ids.is_empty() {
+        let store = Store::open(&common.reports)?;
+        arguments.choice.of(&store)?.into_iter().try_for_each(|finding| export(&store, finding))?;
+    }
+    for id in &arguments.choice.ids {
+        let store = super::lookup::store_with(id, common)?;
+        export(&store, store.find(id)?)?;
     }
     Ok(Found::NothingNew)
 }

@@ -98,7 +98,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
     let goal = join(limits.iter().flatten(), " or ");
-    eprintln!("Fuzzing {} for {goal}, seed {seed}, {jobs} at once", join(&campaign.generator.ops, ", "));
+    progress::say(&format!("Fuzzing for {goal}, seed {seed}, {jobs} at once: {}", join(&campaign.generator.ops, ", ")));
 
     // What is under way when the time is up gets a while to finish.
     time.iter().for_each(|&time| interrupt::set_deadline(std::time::Instant::now() + time + GRACE.max(time / 20)));
@@ -129,7 +129,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     // The summary comes first: if the disk is full, it is all that the user gets.
     let saved = campaign.save(finished);
     let this_run = saved.as_ref().map_or_else(|_| campaign.snapshot(finished), |all| all.only_run(campaign.run_id()));
-    print(&report::text::summary(&this_run, &common.reports))?;
+    print(&report::summary(&this_run, &common.reports))?;
     result?;
     report::write(&saved?, &common.reports)?;
 

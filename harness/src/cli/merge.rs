@@ -47,7 +47,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             store.mark_known(|finding| known.entries.iter().any(|entry| entry.is_named(&finding.id)));
         })?;
         report::write(&merged, &common.reports)?;
-        print(&report::text::summary(&merged, &common.reports))?;
+        print(&report::summary(&merged, &common.reports))?;
     }
     if !arguments.partial {
         problems.extend(if arguments.strict { missing_now } else { missing_shards(&merged.runs) });

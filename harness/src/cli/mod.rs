@@ -8,6 +8,7 @@ mod export;
 mod fuzz;
 mod generate;
 mod interrupt;
+mod lookup;
 mod merge;
 mod new_kernel;
 mod progress;

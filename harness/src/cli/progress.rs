@@ -1,12 +1,22 @@
-//! What a run shows on standard error while it goes: live lines on a terminal, and only new findings elsewhere.
+//! What a run shows on standard error while it goes: live lines on a terminal, and only the first new findings elsewhere.
 
 use crate::campaign::Campaign;
-use crate::report::text::{plain, row, table};
+use crate::report::text::{clip, plain, row, table, width};
 use crate::store::Status;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::HashSet;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// More new findings would push the summary off the screen, and it ranks them anyway.
+const ANNOUNCED: usize = 3;
+/// Off a terminal, a long run says this often that it is alive.
+const COUNT_EVERY: Duration = Duration::from_secs(600);
+
+/// Prints one line, cut to the terminal's width.
+pub fn say(line: &str) {
+    eprint!("{}", clip(&plain(line), width().unwrap_or(100)));
+}
 
 /// Shows `campaign` for as long as `work` runs. `goal` says when it will end.
 pub fn watching<T>(campaign: &Campaign, goal: &str, work: impl FnOnce() -> T) -> T {
@@ -17,14 +27,20 @@ pub fn watching<T>(campaign: &Campaign, goal: &str, work: impl FnOnce() -> T) ->
                 ProgressStyle::with_template("{spinner} {elapsed} {msg}").unwrap_or(ProgressStyle::default_spinner());
             let bar = ProgressBar::new_spinner().with_style(style);
             let every = Duration::from_millis(if bar.is_hidden() { 2000 } else { 250 });
-            let mut announced = HashSet::new();
+            let (mut announced, mut counted) = (HashSet::new(), Instant::now());
             while ended.recv_timeout(every) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let store = campaign.snapshot(false);
-                for finding in
-                    store.findings.iter().filter(|f| f.status == Status::New && announced.insert(f.id.clone()))
-                {
-                    let trigger = convict_core::abridge(&finding.trigger.join(", "), 80);
-                    bar.suspend(|| eprintln!("new  {}  {}: {}", finding.id, finding.op, plain(&trigger)));
+                for finding in store.findings.iter().filter(|f| {
+                    f.status == Status::New && announced.len() < ANNOUNCED && announced.insert(f.id.clone())
+                }) {
+                    bar.suspend(|| {
+                        say(&format!("new  {}  {}: {}", finding.id, finding.op, finding.trigger.join(", ")))
+                    });
+                }
+                if bar.is_hidden() && counted.elapsed() > COUNT_EVERY {
+                    let cases: u64 = store.backends.iter().map(|tally| tally.cases()).sum();
+                    say(&format!("{cases} verdicts, {} new findings", store.count(Status::New)));
+                    counted = Instant::now();
                 }
                 let mut rows = vec![row([&"backend", &"cases", &"findings"])];
                 for tally in &store.backends {

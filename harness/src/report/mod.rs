@@ -3,9 +3,14 @@
 mod coverage;
 mod matrix;
 mod picture;
+pub mod rank;
+mod sentence;
 pub mod story;
+mod summary;
 pub mod templates;
 pub mod text;
+
+pub use summary::summary;
 
 use crate::judge::Verdict;
 use crate::store::{DETAILED_RUNS, Finding, Status, Store, write_atomically};
@@ -20,15 +25,12 @@ use story::Story;
 struct Entry<'a> {
     #[serde(flatten)]
     finding: &'a Finding,
-    /// It is shown under the finding that its cause is named after.
+    /// It is shown under another finding of its cause.
     related: bool,
+    urgency: rank::Urgency,
     story: Story,
     remarks: Vec<String>,
     picture: Option<Picture>,
-}
-
-fn is_related(finding: &Finding) -> bool {
-    finding.cause.as_ref().is_some_and(|cause| *cause != finding.id)
 }
 
 /// Removes what CI publishes from `folder`, so that a run that breaks leaves no earlier run's all-clear.
@@ -37,16 +39,18 @@ pub fn clear(folder: &Path) {
 }
 
 /// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
-pub fn write(store: &Store, folder: &Path) -> Result<()> {
-    let entry = |finding| Entry {
+pub fn write<'a>(store: &'a Store, folder: &Path) -> Result<()> {
+    let entry = |(nth, &finding): (usize, &&'a Finding)| Entry {
         finding,
-        related: is_related(finding),
+        related: nth > 0,
+        urgency: rank::urgency(finding),
         story: Story::new(finding),
         remarks: Story::remarks(finding),
         picture: Picture::of(finding),
     };
     let context = context! {
-        findings => store.causes().concat().into_iter().map(entry).collect::<Vec<_>>(),
+        findings => rank::causes(store).iter().flat_map(|cause| cause.iter().enumerate().map(entry)).collect::<Vec<_>>(),
+        top => rank::TOP,
         has_baseline => store.has_baseline(),
         causes => store.count_causes(),
         warnings => text::unlisted_cpus(store),

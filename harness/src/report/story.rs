@@ -30,17 +30,7 @@ pub struct Line {
 
 impl Story {
     pub fn new(finding: &Finding) -> Self {
-        let Finding { backend, version, op, case, .. } = finding;
-        let did = match finding.verdict {
-            _ if finding.then.is_some() => "fails in the next model after",
-            Verdict::Crashes => "crashes on",
-            Verdict::Hangs => "hangs on",
-            Verdict::RefusesValid => "refuses a valid",
-            Verdict::AcceptsInvalid => "accepts an invalid",
-            Verdict::Ambiguous => "reads the specification differently for",
-            Verdict::Unsupported => "does not run a valid",
-            _ => "gives a wrong result for",
-        };
+        let Finding { op, case, .. } = finding;
         let verdict = join([finding.verdict.name()].into_iter().chain(finding.kind.map(|kind| kind.name())), ", ");
         let mut facts = vec![
             ("verdict", verdict),
@@ -74,7 +64,7 @@ impl Story {
         }));
         let by_convention = finding.verdict == Verdict::Wrong && explain::rests_on_convention(&subject, finding.kind);
         Self {
-            title: format!("{backend} {version} {did} {op}{}", if by_convention { ", by convention" } else { "" }),
+            title: super::sentence::sentence(finding) + if by_convention { ", by convention" } else { "" },
             facts,
             worked: if finding.then.is_some() {
                 vec![]

@@ -6,7 +6,7 @@ use minijinja::value::ViaDeserialize;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use std::fmt::Write;
 
-const TEMPLATES: [(&str, &str); 8] = [
+const TEMPLATES: [(&str, &str); 12] = [
     ("reference.py", include_str!("../../templates/reference.py.j2")),
     ("report.html", include_str!("../../templates/report.html")),
     ("report.css", include_str!("../../templates/report.css")),
@@ -14,6 +14,10 @@ const TEMPLATES: [(&str, &str); 8] = [
     ("junit.xml", include_str!("../../templates/junit.xml")),
     ("base/report.md", include_str!("../../templates/report.md.j2")),
     ("base/repro.py", include_str!("../../templates/repro.py.j2")),
+    ("base/model.py", include_str!("../../templates/model.py.j2")),
+    ("base/splitmix.py", include_str!("../../templates/splitmix.py.j2")),
+    ("base/checks.py", include_str!("../../templates/checks.py.j2")),
+    ("base/values.cpp", include_str!("../../templates/values.cpp.j2")),
     ("base/tensors.py", include_str!("../../templates/tensors.py.j2")),
 ];
 
@@ -48,7 +52,8 @@ fn environment() -> Result<Environment<'static>> {
     environment
         .add_filter("fenced", |lines: Vec<String>, language: &str| Value::from_safe_string(fenced(&lines, language)));
     environment.add_filter("literal", |value: Value| Value::from_safe_string(literal(&value)));
-    environment.add_test("containing", |text: &str, part: &str| text.contains(part));
+    environment
+        .add_filter("indent_by", |lines: &str, columns: isize| Value::from_safe_string(indented(lines, columns)));
     environment.add_test("idle", |verdicts: ViaDeserialize<Counts>| {
         Tally { verdicts: verdicts.0, ..Tally::default() }.judged() == 0
     });
@@ -64,6 +69,22 @@ pub fn render(name: &str, context: &Value) -> Result<String> {
 /// Renders a runtime's template for the file `name`.
 pub fn render_source(name: &str, source: &str, context: &Value) -> Result<String> {
     Ok(environment()?.render_named_str(name, source, context)?)
+}
+
+/// Renders a runtime's `repro.py` in the short frame, in place of the whole one that it extends.
+pub fn render_short(source: &str, context: &Value) -> Result<String> {
+    let mut environment = environment()?;
+    environment.add_template("base/repro.py", include_str!("../../templates/short.py.j2"))?;
+    Ok(environment.render_named_str("short.py", source, context)?)
+}
+
+/// Moves `lines` to the right, or for a negative number to the left.
+fn indented(lines: &str, columns: isize) -> String {
+    let spaces = " ".repeat(columns.unsigned_abs());
+    let moved = |line: &str| {
+        if columns < 0 { line.strip_prefix(&spaces).unwrap_or(line).into() } else { spaces.clone() + line }
+    };
+    lines.lines().map(|line| moved(line) + "\n").collect()
 }
 
 fn markdown(text: &str) -> String {

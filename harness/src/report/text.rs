@@ -2,7 +2,7 @@
 
 use super::story::Story;
 use crate::judge::Verdict;
-use crate::store::{Finding, Status, Store, Tally};
+use crate::store::{Finding, Store, Tally};
 use convict_core::{abridge, join};
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -56,14 +56,39 @@ pub fn command(words: &[&str], reports: &Path) -> String {
     join([&*program].into_iter().chain(words.iter().copied()).chain(flag).map(quote), " ")
 }
 
-/// The verdicts of each backend.
+/// The width of the terminal, or what `COLUMNS` says. `None` for a file or a pipe.
+pub fn width() -> Option<usize> {
+    let stated =
+        std::env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok()).filter(|&columns| columns > 0);
+    stated.or_else(|| console::Term::stdout().size_checked().map(|(_, columns)| columns.into()))
+}
+
+/// `text` with each line cut to `width`.
+pub fn clip(text: &str, width: usize) -> String {
+    let cut =
+        |line: &str| if line.chars().count() > width { abridge(line, width.saturating_sub(1)) } else { line.into() };
+    text.lines().map(|line| cut(line) + "\n").collect()
+}
+
+/// The verdicts of each backend. The milder ones are counted together.
 pub fn backends(store: &Store) -> String {
-    let verdicts = || Verdict::ALL.iter().cycle().skip(Verdict::Agrees as usize).take(Verdict::ALL.len());
     let mut rows =
-        vec![[row([&"backend", &"version", &"cases"]), verdicts().map(Verdict::to_string).collect()].concat()];
+        vec![row([&"backend", &"version", &"cases", &"agrees", &"wrong", &"crashes", &"other", &"unsupported"])];
     for tally in &store.backends {
-        let counts = verdicts().map(|verdict| tally.verdicts.get(verdict).unwrap_or(&0).to_string());
-        rows.push([row([&tally.backend, &tally.version, &tally.cases()]), counts.collect()].concat());
+        let named = [Verdict::Agrees, Verdict::Wrong, Verdict::Crashes, Verdict::Unsupported];
+        let [agrees, wrong, crashes, unsupported] =
+            named.map(|verdict| tally.verdicts.get(&verdict).copied().unwrap_or(0));
+        let other = tally.judged() - agrees - wrong - crashes;
+        rows.push(row([
+            &abridge(&tally.backend, 30),
+            &tally.version,
+            &tally.cases(),
+            &agrees,
+            &wrong,
+            &crashes,
+            &other,
+            &unsupported,
+        ]));
     }
     let device = |tally: &Tally| Some(format!("{} ran on {}\n", plain(&tally.backend), plain(tally.device.as_ref()?)));
     table(&rows, "") + &store.backends.iter().filter_map(device).collect::<String>()
@@ -80,69 +105,27 @@ pub fn unlisted_cpus(store: &Store) -> Vec<String> {
     cpus.into_iter().map(warn).collect()
 }
 
-/// One row for each finding, by cause, and what to type next.
-pub fn summary(store: &Store, reports: &Path) -> String {
-    let mut text = backends(store);
-    let unconfirmed: usize = store.runs.iter().flat_map(|run| &run.backends).map(|tally| tally.unconfirmed.len()).sum();
-    if unconfirmed > 0 {
-        let _ = writeln!(
-            text,
-            "Failures that did not repeat or were interrupted: {unconfirmed}, under `unconfirmed` in findings.json"
-        );
-    }
-    unlisted_cpus(store).iter().for_each(|warning| text += &format!("{warning}\n"));
+/// One row for each of the findings that are `wanted`, by cause.
+pub fn list(store: &Store, wanted: impl Fn(&Finding) -> bool) -> String {
     let mut rows = vec![row([&"id", &"status", &"verdict", &"backend", &"op", &"hits", &"trigger"])];
-    let causes = store.causes();
-    for (nth, finding) in causes.iter().flat_map(|cause| cause.iter().enumerate()) {
-        let Finding { id, status, verdict, backend, op, hits, .. } = finding;
-        let remarks = Story::remarks(finding).iter().map(|remark| format!(" [{remark}]")).collect::<String>();
-        rows.push(row([
-            &format!("{}{id}", if nth == 0 { "" } else { "  " }),
-            status,
-            verdict,
-            &abridge(backend, 28),
-            op,
-            hits,
-            &(abridge(&finding.trigger.join(", "), 90) + &remarks),
-        ]));
-    }
-    if store.has_baseline() {
-        text += &changes(store);
-    }
-    let [new, known, fixed] = [Status::New, Status::Known, Status::Fixed].map(|status| store.count(status));
-    let Some(first) = store.findings.iter().min_by_key(|finding| finding.status) else {
-        return text + "\nNo findings.\n";
-    };
-    let _ = writeln!(
-        text,
-        "\n{}\n{new} new, {known} known, {fixed} fixed. Report: {}",
-        table(&rows, ""),
-        reports.join("report.html").display()
-    );
-    let count = store.count_causes();
-    let _ = writeln!(
-        text,
-        "{count} cause{}. An indented finding shares its cause with the one above.",
-        if count == 1 { "" } else { "s" }
-    );
-    let _ = writeln!(text, "Next: {}", command(&["show", &first.id], reports));
-    text
-}
-
-/// What got worse and what got better, with what each build does on the minimal case.
-fn changes(store: &Store) -> String {
-    let mut text = String::new();
-    for (status, heading) in [(Status::New, "Got worse"), (Status::Fixed, "Got better")] {
-        let _ = writeln!(text, "\n{heading}: {}", store.count(status));
-        for finding in store.findings.iter().filter(|finding| finding.status == status) {
-            let _ = writeln!(text, "  {}  {}", plain(&finding.id), plain(&abridge(&finding.case.to_string(), 200)));
-            text += &table(&results(&Story::new(finding)), "    ");
+    for cause in super::rank::causes(store) {
+        for (nth, finding) in cause.into_iter().filter(|finding| wanted(finding)).enumerate() {
+            let Finding { id, status, verdict, backend, op, hits, .. } = finding;
+            let remarks = Story::remarks(finding).iter().map(|remark| format!(" [{remark}]")).collect::<String>();
+            let (id, trigger) =
+                (format!("{}{id}", if nth == 0 { "" } else { "  " }), abridge(&finding.trigger.join(", "), 90));
+            rows.push(row([&id, status, verdict, &abridge(backend, 28), op, hits, &(trigger + &remarks)]));
         }
     }
-    text
+    let count = format!(
+        "{} of {} findings. An indented one shares its cause with the one above.\n",
+        rows.len() - 1,
+        store.findings.len()
+    );
+    clip(&table(&rows, ""), width().unwrap_or(usize::MAX)) + &count
 }
 
-fn results(story: &Story) -> Vec<Vec<String>> {
+pub(super) fn results(story: &Story) -> Vec<Vec<String>> {
     story.results.iter().map(|result| row([&result.who, &result.verdict, &result.what])).collect()
 }
 
@@ -170,11 +153,11 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
     text
 }
 
-fn wrap(text: &str, width: usize) -> Vec<String> {
+pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {
         match lines.last_mut() {
-            Some(line) if line.len() + word.len() < width => *line += &format!(" {word}"),
+            Some(line) if line.chars().count() + word.chars().count() < width => *line += &format!(" {word}"),
             _ => lines.push(word.into()),
         }
     }

@@ -168,6 +168,11 @@ impl Known {
         }
     }
 
+    /// For a command that has no `--known`.
+    pub fn of_environment() -> Result<Self> {
+        Self::load(std::env::var_os("CONVICT_KNOWN").as_deref().map(Path::new))
+    }
+
     /// The entries that accuse `target`. One that is `unsupported` only keeps an id alive, and accuses nobody. Those that share an id are one, with the words of the first.
     pub fn listed_for(&self, target: &Target) -> Vec<Listed> {
         let accuses = |entry: &&Entry| entry.backend.parse::<Spec>().is_ok_and(|own| own.accused() == target.accused);

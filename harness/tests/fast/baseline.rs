@@ -36,7 +36,7 @@ fn what_got_worse_and_better_is_in_every_report_with_both_builds() {
     let folder = tempfile::tempdir().unwrap();
     report::write(&store, folder.path()).unwrap();
     let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
-    for text in [report::text::summary(&store, folder.path()), read("summary.md"), read("junit.xml")] {
+    for text in [report::summary(&store, folder.path()), read("summary.md"), read("junit.xml")] {
         let words = text.replace(':', "").split_whitespace().collect::<Vec<_>>().join(" ");
         for part in ["Got worse", "Got better", "ort 2.0 wrong", "(baseline) 2.0 agrees", "(baseline) 2.0 crashes"] {
             assert!(words.contains(part), "no `{part}` in {text}");

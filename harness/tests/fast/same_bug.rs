@@ -367,7 +367,7 @@ fn a_related_finding_is_new_beside_a_known_one() {
     let list = accepted("", &feed([nan_spreading()], &SPREADING[..1]));
     let store = Run::of(&Fake::new([nan_spreading()])).known(&list).feed(&[SPREADING[0], SPREADING[4]]);
     assert_eq!((store.count(Status::Known), store.count(Status::New), store.count_causes()), (1, 1, 1));
-    let shown = convict::report::text::summary(&store, "reports".as_ref());
+    let shown = convict::report::summary(&store, "reports".as_ref());
     assert!(shown.contains(&format!("\n  {}", store.findings[1].id)) && shown.contains("1 cause."), "{shown}");
 }
 
@@ -388,9 +388,7 @@ fn a_second_kind_of_cpu_gives_three_causes_and_no_fix() {
     assert_eq!((store.count_causes(), store.count(Status::Fixed)), (3, 0), "{:#?}", told(&store));
     let crashes: Vec<_> = store.findings.iter().filter(|finding| finding.verdict == Verdict::Crashes).collect();
     assert!(crashes.len() == 1 && crashes[0].status == Status::Known && crashes[0].hits == 2, "{:#?}", told(&store));
-    assert!(
-        convict::report::text::summary(&store, "reports".as_ref()).contains("never seen this kind of CPU (avx512)")
-    );
+    assert!(convict::report::summary(&store, "reports".as_ref()).contains("never seen this kind of CPU (avx512)"));
 
     let again = Run::of(&avx512).known(&accepted(&list, &store)).feed(&lines);
     assert!(again.count(Status::New) == 0 && again.runs[0].unlisted_cpu.is_none(), "{:#?}", told(&again));
