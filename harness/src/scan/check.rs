@@ -31,6 +31,12 @@ impl Row {
     pub fn is_affected(&self) -> bool {
         self.verdict < Verdict::Ambiguous
     }
+
+    /// Another form may also leave a runtime no choice of reading. None avoids the ties of a quantised node.
+    pub fn wants_a_way_out(&self) -> bool {
+        let is_float = self.worst.as_ref().is_ok_and(|own| own.repro.case().quantisation.is_none());
+        self.is_affected() || self.verdict == Verdict::Ambiguous && is_float
+    }
 }
 
 pub struct Checker {

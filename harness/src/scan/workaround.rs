@@ -33,14 +33,16 @@ impl Workarounds {
                     is_cured(old, new).then(|| words.clone() + if differs { " at the first size" } else { "" }),
                 );
             }
-            if rows
-                .iter()
-                .zip(&results)
-                .all(|(old, new)| if old.is_affected() { is_cured(old, new) } else { !new.is_affected() })
-            {
+            let cures = |counts: fn(&Row) -> bool| {
+                let is_right =
+                    |(old, new): (_, &Row)| if counts(old) { is_cured(old, new) } else { !new.is_affected() };
+                rows.iter().any(counts) && rows.iter().zip(&results).all(is_right)
+            };
+            if cures(Row::wants_a_way_out) {
                 found.cure = Some(rewrite);
                 break;
             }
+            found.cure = found.cure.or(cures(Row::is_affected).then_some(rewrite));
         }
         for ((row, checker), worked) in
             rows.iter().zip(checkers).zip(&mut found.worked).filter(|((row, _), _)| row.is_affected())
@@ -74,10 +76,11 @@ impl Workarounds {
     }
 }
 
-/// Whether `new` agrees at each size at which `old` is affected, and is affected at none.
+/// Whether `new` agrees at each size at which `old` is affected, or else ambiguous, and is affected at none.
 fn is_cured(old: &Row, new: &Row) -> bool {
-    let is_mended = |(&old, &new): (&Verdict, &Verdict)| old >= Verdict::Ambiguous || new == Verdict::Agrees;
-    old.is_affected() && !new.is_affected() && old.verdicts.iter().zip(&new.verdicts).all(is_mended)
+    let is_bad = |verdict| verdict < Verdict::Ambiguous || verdict == old.verdict;
+    let is_mended = |(&old, &new): (&Verdict, &Verdict)| !is_bad(old) || new == Verdict::Agrees;
+    old.wants_a_way_out() && !new.is_affected() && old.verdicts.iter().zip(&new.verdicts).all(is_mended)
 }
 
 /// The releases of the same runtime that are installed: the pinned one, and then the others from the newest.

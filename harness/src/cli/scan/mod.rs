@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     sizes.notes.iter().try_for_each(|note| scanner.say(note))?;
     let mut all: Vec<Scanned> = Vec::new();
     for group in scan::groups(&network, &sizes, &|| runtime.get_or_init(|| shape_runtime(&limits))) {
-        let may_search = arguments.fix.is_some() || all.iter().filter(|one| one.is_affected()).count() < SEARCHED;
+        let may_search = arguments.fix.is_some() || all.iter().filter(|one| one.ways_out.is_some()).count() < SEARCHED;
         let scanned = scanner.scan(group, may_search)?;
         let lines = output::lines(&scanned, &scanner.checkers, &sizes);
         print(&if arguments.json { super::run::json(&lines)? } else { output::text(&scanned, &lines) })?;
@@ -128,7 +128,7 @@ impl Scanner<'_> {
         let rows = self.check(&group)?;
         let known =
             self.checkers.iter_mut().zip(&rows).map(|(checker, row)| checker.known(row)).collect::<Result<_>>()?;
-        let search = may_search && rows.iter().any(Row::is_affected);
+        let search = may_search && rows.iter().any(Row::wants_a_way_out);
         let found = search.then(|| self.workarounds.search(&group, &rows, &mut self.checkers)).transpose()?;
         let cure = found.as_ref().and_then(|found| found.cure);
         Ok(Scanned {

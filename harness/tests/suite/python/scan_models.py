@@ -79,3 +79,77 @@ save(
     {},
     opset=7,
 )
+
+
+def random(*shape):
+    return np.random.default_rng(len(shape)).normal(size=shape).astype(np.float32)
+
+
+def save_runnable(path, nodes, shape, constants, **options):
+    save(path, nodes, shape, constants, **options)
+    model = onnx.load(path, load_external_data=False)
+    model.ir_version = 8
+    del model.opset_import[1]
+    with open(path, "wb") as file:
+        file.write(model.SerializeToString().replace(b"LATIN1", b"c\xf6nv__"))
+
+
+save_runnable(
+    "fused.onnx",
+    [
+        node("Pad", ["image", "pads"], ["padded"]),
+        node("ConvTranspose", ["padded", "w"], ["y"], "up", strides=[2, 2], pads=[1] * 4),
+    ],
+    [1, 2, 6, 6],
+    {"pads": [0, 0, 1, 1] * 2, "w": random(2, 2, 4, 4)},
+)
+overhang = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1, "count_include_pad": 1}
+save_runnable("open.onnx", [node("AveragePool", ["image"], ["y"], "mean", **overhang)], [1, 2, "h", "w"], {})
+save_runnable(
+    "three.onnx",
+    [
+        node("Conv", ["image", "w"], ["a"], "same", dilations=[2, 2], auto_pad="SAME_UPPER"),
+        node("AveragePool", ["a"], ["b"], "mean", **overhang),
+        node("MaxPool", ["b"], ["y"], "last", kernel_shape=[2, 2], strides=[2, 2], pads=[1] * 4, ceil_mode=1),
+    ],
+    [1, 2, 16, 16],
+    {"w": random(2, 2, 3, 3)},
+)
+save_runnable(
+    "exported.onnx",
+    [
+        node("Constant", [], ["stored"], value=numpy_helper.from_array(random(2, 2, 3, 3))),
+        node("Identity", ["stored"], ["w"]),
+        node("Conv", ["image", "w"], ["y"], "LATIN1"),
+    ],
+    [1, 2, 6, 6],
+    {},
+)
+external = {"save_as_external_data": True, "location": "weights.data", "size_threshold": 0}
+conv = [node("Conv", ["image", "w"], ["y"], "conv")]
+save_runnable("external.onnx", conv, [1, 2, 6, 6], {"w": random(2, 2, 3, 3)}, **external)
+save_runnable(
+    "by-data.onnx",
+    [
+        node("Equal", ["image", "image"], ["all"]),
+        node("NonZero", ["all"], ["places"]),
+        node("Cast", ["places"], ["numbers"], to=TensorProto.FLOAT16),
+        node("Unsqueeze", ["numbers", "zero"], ["signal"]),
+        node("MaxPool", ["signal"], ["pooled"], "pool", kernel_shape=[2]),
+        node("Cast", ["pooled"], ["y"], to=TensorProto.FLOAT),
+    ],
+    [1, 1, 3, 5],
+    {"zero": [0]},
+)
+save_runnable(
+    "qdq.onnx",
+    [
+        node("QuantizeLinear", ["image", "scale", "zero"], ["q"]),
+        node("DequantizeLinear", ["q", "scale", "zero"], ["x"]),
+        node("AveragePool", ["x"], ["mean"], "mean", kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1),
+        node("QuantizeLinear", ["mean", "scale", "zero"], ["r"]),
+        node("DequantizeLinear", ["r", "scale", "zero"], ["y"]),
+    ],
+    [1, 2, 6, 6],
+    {"scale": np.float32(0.037), "zero": np.uint8(101)},
+)
