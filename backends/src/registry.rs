@@ -1,7 +1,7 @@
 //! The list of runtimes. A new one needs a line here, and nothing else outside its own folder.
 
 use crate::runtimes::{self, cuda, gpu, openvino, ort, python, torch};
-use crate::setup::home;
+use crate::setup::{home, interpreter_tag, root};
 use crate::spec::{Runtime, Spec};
 use anyhow::{Context, Result};
 use convict_core::abridge;
@@ -56,7 +56,8 @@ pub fn others() -> Vec<Spec> {
 
 /// The releases in the cache besides the pinned ones.
 pub fn other_releases() -> Vec<Spec> {
-    let entries = home().ok().and_then(|home| fs::read_dir(home.join("runtimes")).ok()).into_iter().flatten().flatten();
+    let list = |folder: &str| fs::read_dir(home().ok()?.join("runtimes").join(folder)).ok();
+    let entries = [""].into_iter().chain(interpreter_tag()).filter_map(list).flatten().flatten();
     let spec = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
         let (runtime, version) = name.rsplit_once('-')?;
@@ -66,7 +67,7 @@ pub fn other_releases() -> Vec<Spec> {
             Some(format!("{runtime}@{version}:{}", edition.example))
         });
         let spec: Spec = named.next().unwrap_or(format!("{runtime}@{version}")).parse().ok()?;
-        (spec.runtime.package?.pinned != version).then_some(spec)
+        (spec.runtime.package?.pinned != version && root(&spec).ok()? == entry.path()).then_some(spec)
     };
     let mut specs: Vec<Spec> = entries.filter_map(spec).collect();
     specs.sort_by_key(Spec::to_string);

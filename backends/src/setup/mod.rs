@@ -6,8 +6,8 @@
 pub(crate) mod conda;
 mod pip;
 
-pub(crate) use pip::python;
 use pip::{AARCH64, X86_64};
+pub(crate) use pip::{interpreter_tag, python};
 pub use pip::{releases, version_key};
 
 use crate::package::{Contents, Libraries, Wheel};
@@ -48,11 +48,13 @@ pub fn home() -> Result<PathBuf> {
 
 fn folder(spec: &Spec, version: &str) -> Result<PathBuf> {
     let edition = spec.edition().map_or(String::new(), |edition| format!("-{}", edition.name));
-    Ok(home()?.join("runtimes").join(format!("{}{edition}-{version}", spec.runtime.name)))
+    // Packages that pip has installed for one interpreter do not load in another.
+    let interpreter = if let Some(Contents::Python { .. }) = spec.contents() { interpreter_tag()? } else { "" };
+    Ok(home()?.join("runtimes").join(interpreter).join(format!("{}{edition}-{version}", spec.runtime.name)))
 }
 
 /// The folder that `spec`'s wheels were unpacked into. For `@PATH` that is the pinned release's.
-pub(crate) fn root(spec: &Spec) -> Result<PathBuf> {
+pub fn root(spec: &Spec) -> Result<PathBuf> {
     let package = spec.runtime.package.context("it has no package")?;
     folder(spec, if let Release::Version(version) = &spec.release { version } else { package.pinned })
 }
@@ -150,6 +152,7 @@ fn fill(target: &Path, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let unpacked = attempt.path().join("unpacked");
     fs::create_dir(&unpacked)?;
     work(&unpacked)?;
+    fs::create_dir_all(target.with_file_name(""))?;
     fs::rename(unpacked, target).with_context(|| format!("cannot create {}", target.display()))
 }
 

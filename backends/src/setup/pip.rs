@@ -4,13 +4,16 @@ use crate::package::Contents;
 use crate::spec::Spec;
 use anyhow::{Context, Result, bail, ensure};
 use std::io::IsTerminal;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 /// Only C libraries are taken from a wheel, so any Python's will do. Asking for the same one everywhere lets one
 /// hash pin it. The later ones are for releases that have dropped the first.
 const PYTHONS: [&str; 3] = ["3.11", "3.13", "3.15"];
-const PLATFORMS: [&str; 10] = ["_2_39", "_2_35", "_2_34", "_2_31", "_2_28", "_2_27", "_2_25", "_2_18", "_2_17", "2014"];
+/// The minor versions of glibc that a wheel's tag may name. pip takes no tag for any other, so each is listed.
+const GLIBCS: RangeInclusive<u32> = 17..=50;
 
 pub const X86_64: &str = "x86_64";
 pub const AARCH64: &str = "aarch64";
@@ -20,10 +23,24 @@ pub fn python() -> std::ffi::OsString {
     std::env::var_os("PYTHON").unwrap_or("python3".into())
 }
 
+/// What the names of its extension modules say of [`python`], such as `cpython-311-x86_64-linux-gnu`.
+pub fn interpreter_tag() -> Result<&'static str> {
+    static TAG: LazyLock<Option<String>> = LazyLock::new(|| {
+        let ask = "import _imp; print(_imp.extension_suffixes()[0].split('.')[1])";
+        let ran = Command::new(python()).args(["-I", "-S", "-c", ask]).output().ok()?;
+        ran.status.success().then(|| String::from_utf8_lossy(&ran.stdout).trim().into())
+    });
+    TAG.as_deref().with_context(no_python)
+}
+
+fn no_python() -> String {
+    format!("no Python: `{}` is not there; install python3 with pip, or set PYTHON", python().display())
+}
+
 fn plain_pip(arguments: &[&str]) -> Result<Command> {
     let python = python();
     match Command::new(&python).args(["-m", "pip", "--version"]).output() {
-        Err(_) => bail!("no Python: `{}` is not there; install python3 with pip, or set PYTHON", python.display()),
+        Err(_) => bail!(no_python()),
         Ok(output) => ensure!(output.status.success(), "no pip: `{} -m pip` fails; install pip", python.display()),
     }
     let mut command = Command::new(python);
@@ -38,7 +55,9 @@ fn plain_pip(arguments: &[&str]) -> Result<Command> {
 fn pip(arguments: &[&str], python_version: &str, architecture: &str) -> Result<Command> {
     let mut command = plain_pip(arguments)?;
     command.args(["--python-version", python_version]);
-    command.args(PLATFORMS.map(|tag| format!("--platform=manylinux{tag}_{architecture}")));
+    // pip prefers the first, and an older one loads on more machines.
+    let tags = GLIBCS.map(|minor| format!("_2_{minor}")).chain(["2014".into()]);
+    command.args(tags.map(|tag| format!("--platform=manylinux{tag}_{architecture}")));
     Ok(command)
 }
 

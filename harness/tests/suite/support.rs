@@ -56,9 +56,8 @@ pub fn python(packages: &[&[&str]]) -> Command {
 /// Python with PyTorch, which the onnx2torch backend has installed already.
 pub fn python_with_torch() -> Command {
     let spec: convict_backends::Spec = "onnx2torch".parse().unwrap();
-    let folder = format!("runtimes/onnx2torch-{}", spec.runtime.package.unwrap().pinned);
     let mut command = python(&[]);
-    command.env("PYTHONPATH", convict_backends::setup::home().unwrap().join(folder));
+    command.env("PYTHONPATH", convict_backends::setup::root(&spec).unwrap());
     command
 }
 
