@@ -26,11 +26,19 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        release: [pinned, latest]
-        shard: [1, 2, 3, 4]
+        include:
+          - { group: defaults, shard: 1, of: 4, flags: --latest }
+          - { group: defaults, shard: 2, of: 4, flags: --latest }
+          - { group: defaults, shard: 3, of: 4, flags: --latest }
+          - { group: defaults, shard: 4, of: 4, flags: --latest }
+          - { group: webgpu, shard: 1, of: 1, flags: "--steps small -b ort:ep=webgpu" }
+          - { group: arm, shard: 1, of: 1, flags: "--steps small,quantised -b ort:arch=aarch64 -b openvino:arch=aarch64" }
+          - { group: python, shard: 1, of: 1, flags: "--steps small,quantised -b opencv -b tract" }
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/cache@v4
+      - name: Put conda on PATH, for the software driver and the emulator
+        run: echo "$CONDA/condabin" >>"$GITHUB_PATH"
+      - uses: actions/cache@v5
         with:
           path: |
             ~/.cache/convict/bridges
@@ -38,32 +46,35 @@ jobs:
             ~/.cargo/registry
             target
             fuzz/target
-          key: nightly-${{ hashFiles('Cargo.lock', 'fuzz/Cargo.lock', 'backends/src/runtimes/**') }}
+          key: nightly-${{ matrix.group }}-${{ hashFiles('Cargo.lock', 'fuzz/Cargo.lock', 'backends/src/runtimes/**') }}
       - name: Restore last night's corpus
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: kept-corpus
-          key: corpus-${{ matrix.release }}-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: corpus-${{ matrix.release }}-${{ matrix.shard }}-
+          key: corpus-${{ matrix.group }}-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: corpus-${{ matrix.group }}-${{ matrix.shard }}-
       - name: Fuzz
         env:
-          AT: ${{ matrix.release == 'latest' && '@latest' || '' }}
-          SHARD: ${{ matrix.shard }}/4
+          FLAGS: ${{ matrix.flags }}
+          SHARD: ${{ matrix.shard }}/${{ matrix.of }}
+          REPORTS: shards/${{ matrix.group }}/${{ matrix.shard }}
         # A new finding fails the merge, and only a broken run fails its shard.
         run: |
-          scripts/nightly --time "$TIME" --seed "$SEED" --shard "$SHARD" --corpus kept-corpus --reports shard \
-            -b "ort$AT" -b "ort$AT:opt=off" -b "openvino$AT" -b "torch$AT" -b cuda-host || [[ $? == 1 ]]
+          read -ra flags <<<"$FLAGS"
+          scripts/nightly --time "$TIME" --seed "$SEED" --shard "$SHARD" --corpus kept-corpus --reports "$REPORTS" \
+            "${flags[@]}" || [[ $? == 1 ]]
       - name: Keep the corpus
         if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: kept-corpus
-          key: corpus-${{ matrix.release }}-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
+          key: corpus-${{ matrix.group }}-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
-          name: shard-${{ matrix.release }}-${{ matrix.shard }}
-          path: shard
+          name: shard-${{ matrix.group }}-${{ matrix.shard }}
+          # Each has its own folder inside, since download-artifact makes none when it finds only one artifact.
+          path: shards
           overwrite: true
           retention-days: 7
 
@@ -71,25 +82,27 @@ jobs:
     needs: fuzz
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
-    strategy:
-      fail-fast: false
-      matrix:
-        release: [pinned, latest]
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
-          pattern: shard-${{ matrix.release }}-*
+          pattern: shard-*
           path: shards
-      - run: scripts/nightly --reports merged --merge shards/*
-      - name: Write the job summary
-        if: ${{ !cancelled() }}
-        run: cat merged/summary.md >>"$GITHUB_STEP_SUMMARY"
+          merge-multiple: true
+      # The first group's summary opens with what got worse upstream.
+      - name: Merge each group, and write the job summary
+        run: |
+          worst=0
+          for group in defaults webgpu arm python; do
+            scripts/nightly --reports "merged/$group" --merge "shards/$group"/* || worst=$(($? > worst ? $? : worst))
+            cat "merged/$group/summary.md" >>"$GITHUB_STEP_SUMMARY" || worst=2
+          done
+          exit "$worst"
       - name: Upload the reports and the reproducers
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
-          name: findings-${{ matrix.release }}
+          name: findings
           path: merged
           overwrite: true
 
@@ -105,7 +118,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: cat gpu/summary.md >>"$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: findings-gpu
           path: gpu

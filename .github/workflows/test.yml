@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v5
       - name: Make room for PyTorch's wheels
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: |
             ~/.cache/convict/bridges
