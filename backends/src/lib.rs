@@ -3,7 +3,9 @@
 //! This API is internal. What convict promises is its command line and its stored files.
 
 mod adapter;
+mod code;
 pub mod cost;
+pub mod coverage;
 mod package;
 mod process;
 pub mod protocol;

@@ -73,6 +73,18 @@ pub struct Description {
     pub has_layouts: bool,
     /// It takes only a few kinds of case, and says quickly which.
     pub is_selective: bool,
+    /// The lines of its source, if it has a traced copy of that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Line>,
+}
+
+/// A line of source that has code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub file: String,
+    pub number: u32,
+    /// The offsets of the basic blocks that its code lies in.
+    pub blocks: Vec<u32>,
 }
 
 /// Cases that share one model, on a backend that packs. `C` is a case, or its one-line form.
@@ -94,6 +106,9 @@ pub struct Request<C> {
     /// A worker that `is_selective` runs nothing, and answers each case that it would take with no elements.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// Each answer is to say what its case reached, if the code is instrumented.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub traced: bool,
     /// In place of cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<WholeModel>,
@@ -101,7 +116,16 @@ pub struct Request<C> {
 
 impl<C> Request<C> {
     pub fn of(cases: Vec<Item<C>>) -> Self {
-        Self { cases, second_opinion: None, fresh: false, seconds: None, memory: None, dry_run: false, model: None }
+        Self {
+            cases,
+            second_opinion: None,
+            fresh: false,
+            seconds: None,
+            memory: None,
+            dry_run: false,
+            traced: false,
+            model: None,
+        }
     }
 }
 

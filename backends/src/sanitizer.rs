@@ -53,13 +53,16 @@ pub fn environment(library: &Path) -> Vec<(&'static str, String)> {
     variables
 }
 
+/// Whether `path` is a file of the system, of a sanitizer or of convict, and not the user's.
+pub fn is_foreign(path: &str) -> bool {
+    NOT_TO_BLAME.iter().chain(&[OWN_HEADERS, "libasan", "libubsan", "libc.so"]).any(|part| path.contains(part))
+}
+
 /// The file and line of a frame such as `#0 0x7f12 in pool(int) /src/pool.c:42:7`, or else its library and offset.
 fn place(frame: &str) -> Option<String> {
     let path = frame.split(" (BuildId").next()?.rsplit(' ').next()?.trim_matches(['(', ')']);
-    let is_foreign =
-        NOT_TO_BLAME.iter().chain(&[OWN_HEADERS, "libasan", "libubsan", "libc.so"]).any(|part| path.contains(part));
     let name = path.rsplit('/').next()?;
-    (!is_foreign).then(|| name.split(':').take(2).collect::<Vec<_>>().join(":"))
+    (!is_foreign(path)).then(|| name.split(':').take(2).collect::<Vec<_>>().join(":"))
 }
 
 /// The crash that a sanitizer has reported in `log`, at the innermost line that is the library's own.

@@ -31,6 +31,9 @@ pub(crate) trait Adapter {
     /// Runs the jobs as one model, and gives each its answers. Only a backend that packs gets more than one job.
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure>;
 
+    /// Runs `job` again on an instrumented copy of the code, if there is one. Only its coverage is of interest.
+    fn trace(&mut self, _job: &Job) {}
+
     /// Each output of a user's `model`. `elements` is as in [`crate::protocol::WholeModel`].
     fn run_model(
         &mut self,

@@ -86,6 +86,8 @@ pub struct Supervisor {
     loading: Loading,
     pub description: Description,
     pub limits: Limits,
+    /// See [`Request::traced`].
+    pub traces: bool,
     workers: HashMap<Environment, Process>,
 }
 
@@ -100,14 +102,21 @@ impl Supervisor {
                 launched => launched?,
             };
             let workers = HashMap::from([(vec![], process)]);
-            return Ok(Self { spec: spec.clone(), loading, description, limits: limits.clone(), workers });
+            return Ok(Self {
+                spec: spec.clone(),
+                loading,
+                description,
+                limits: limits.clone(),
+                traces: false,
+                workers,
+            });
         }
     }
 
     /// Another supervisor of the same backend, which starts its own workers when it needs them.
     pub fn fork(&self) -> Self {
         let (spec, description, limits) = (self.spec.clone(), self.description.clone(), self.limits.clone());
-        Self { spec, loading: self.loading.clone(), description, limits, workers: HashMap::new() }
+        Self { spec, loading: self.loading.clone(), description, limits, traces: false, workers: HashMap::new() }
     }
 
     /// Whether the worker that would run `case` has run anything before.
@@ -206,7 +215,8 @@ impl Supervisor {
         let (cap, shared) = (self.limits.memory.max(base), 2 * process.loaded);
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
-        let request = Request { second_opinion, fresh, seconds, memory, ..Request::of(cases) };
+        let traced = self.traces && large.is_none();
+        let request = Request { second_opinion, fresh, seconds, memory, traced, ..Request::of(cases) };
         let watch = Watch {
             time,
             memory: cap.max(memory.map_or(0, |own| shared + 2 * own)),

@@ -3,6 +3,7 @@
 pub(crate) mod site;
 
 use crate::adapter::{Adapter, Failure, Job};
+use crate::coverage::{self, Recorder};
 use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
 use crate::runtimes::cuda::{self, Kernels};
 use crate::runtimes::{fence, gpu};
@@ -30,6 +31,9 @@ pub const ENVIRONMENT: [(&str, &str); 6] = [
     ("MKL_NUM_THREADS", "1"),
     ("RUST_BACKTRACE", "0"),
 ];
+
+/// An instrumented copy is many times slower, so a case of more terms does not run on it.
+const TRACED_TERMS: i64 = 1 << 18;
 
 /// Whether small blocks may come from the faster allocator that the binary brings.
 pub static FAST_HEAP: AtomicBool = AtomicBool::new(false);
@@ -82,6 +86,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
     }
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
     let (mut frame, mut served, mut second_opinion) = (Vec::new(), 0, None);
+    let mut recorder = Recorder::default();
     while protocol::read(&mut input, &mut frame)? {
         let (request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
         if let Some(model) = &request.model {
@@ -99,7 +104,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
             // Without it the case is still judged at its probes.
             second_opinion = opinion.parse().ok().and_then(|spec| Kernels::open(&spec).ok());
         }
-        let reply = answer(&mut *backend, request, second_opinion.as_mut());
+        let reply = answer(&mut *backend, request, second_opinion.as_mut(), &mut recorder);
         if has_context {
             gpu::abort_if_spoilt();
         }
@@ -125,7 +130,12 @@ fn warm_up(backend: &mut dyn Adapter) {
     }
 }
 
-fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion: Option<&mut Kernels>) -> Reply {
+fn answer(
+    backend: &mut dyn Adapter,
+    request: Request<Case>,
+    mut second_opinion: Option<&mut Kernels>,
+    recorder: &mut Recorder,
+) -> Reply {
     if request.dry_run {
         let taken = Outcome::Answered(vec![Answer { positions: Some(vec![]), ..Answer::default() }]);
         let outcome = |item: &Item<Case>| backend.declines(&item.case).map_or(taken.clone(), Outcome::Unsupported);
@@ -137,7 +147,9 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion:
     backend.limit(request.seconds, request.memory);
     let mut outcomes = Vec::new();
     let mut pack = Vec::new();
-    let packs = backend.describe().pack > 0 && request.cases.len() > 1;
+    // The coverage of a shared model is no one case's.
+    let packs =
+        backend.describe().pack > 0 && request.cases.len() > 1 && !(request.traced && coverage::is_instrumented());
 
     for item in request.cases {
         outcomes.push(match prepare(backend, item, second_opinion.as_deref_mut()) {
@@ -146,7 +158,8 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion:
                 pack.push(job);
                 None
             }
-            Ok(job) => Some(backend.run(&[job]).map_or_else(Outcome::from, |mut all| Outcome::Answered(all.remove(0)))),
+            Ok(job) if request.traced => Some(traced(backend, &job, recorder)),
+            Ok(job) => Some(alone(backend, &job)),
         });
     }
     let mut answers = match if pack.is_empty() { Ok(vec![]) } else { backend.run(&pack) } {
@@ -162,6 +175,25 @@ fn answer(backend: &mut dyn Adapter, request: Request<Case>, mut second_opinion:
         }
     };
     Reply::Each(outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| answers.next())).collect())
+}
+
+fn alone(backend: &mut dyn Adapter, job: &Job) -> Outcome {
+    backend.run(std::slice::from_ref(job)).map_or_else(Outcome::from, |mut all| Outcome::Answered(all.remove(0)))
+}
+
+/// The answer never comes from an instrumented copy, which the compiler has optimised in another way.
+fn traced(backend: &mut dyn Adapter, job: &Job, recorder: &mut Recorder) -> Outcome {
+    let (mut outcome, coverage) = recorder.record(|| {
+        let outcome = alone(backend, job);
+        if job.case.plan().is_ok_and(|plan| plan.outputs().saturating_mul(plan.terms()) <= TRACED_TERMS) {
+            backend.trace(job);
+        }
+        outcome
+    });
+    if let Outcome::Answered(answers) = &mut outcome {
+        answers[0].coverage = coverage;
+    }
+    outcome
 }
 
 /// The whole frame of the reply.

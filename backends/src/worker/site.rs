@@ -1,6 +1,7 @@
 //! Says where in a runtime a worker crashed, on its way down. Two crashes at one site are one bug.
 
-use std::ffi::{CStr, c_int, c_void};
+use crate::code::locate;
+use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicI32, Ordering};
 
@@ -33,17 +34,6 @@ fn stack() -> [*mut c_void; 24] {
     // SAFETY: the count is the array's.
     unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as c_int) };
     addresses
-}
-
-/// The file that holds the code at `address`, and the offset in it. Generated code has neither.
-fn locate(address: *const c_void) -> Option<(&'static str, usize)> {
-    // SAFETY: all zeros is a valid Dl_info. After success it names a library, which a dying process never unloads.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null()).then_some(())?;
-        let name = CStr::from_ptr(info.dli_fname).to_str().ok()?.rsplit('/').next()?;
-        Some((name, address as usize - info.dli_fbase as usize))
-    }
 }
 
 /// It allocates nothing, because the heap may be what is broken.

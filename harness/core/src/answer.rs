@@ -41,10 +41,39 @@ pub struct Answer {
     /// It is the intermediate output of a case that has one, and follows the answer that it belongs to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub intermediate: bool,
+    /// What the case reached, if that was asked for and the code is instrumented. Only its first answer has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Box<Coverage>>,
     #[serde(skip)]
     pub values: Vec<f64>,
     #[serde(skip)]
     pub indices: Vec<i64>,
+}
+
+/// What SanitizerCoverage saw. A place in the code is a number for its library, and in the low 32 bits its offset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The place of each basic block that ran, and the logarithm of how often.
+    pub blocks: Vec<(u64, u8)>,
+    pub comparisons: Vec<Comparison>,
+}
+
+/// The code compared a value with a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub place: u64,
+    /// The first, if it ran several times.
+    pub value: i64,
+    pub constant: i64,
+    /// A bit each for whether any value was less than the constant, equal to it, or greater.
+    pub outcomes: u8,
+}
+
+impl Comparison {
+    /// The bit for a value of this `ordering`.
+    pub fn outcome(ordering: std::cmp::Ordering) -> u8 {
+        1 << (ordering as i8 + 1)
+    }
 }
 
 /// What the kernels of a large case took, where the backend measures it.

@@ -1,16 +1,18 @@
 //! Steers one backend's cases in a timed run: towards what has been rare, and away from what is sure.
 
+use super::comparisons::Comparisons;
 use super::gaps::Gaps;
-use super::signals;
+use super::signals::{code_signals, pair_signals, signals};
 use crate::features::Features;
 use crate::generate::{Generator, Narrowing};
 use crate::judge::{Subject, Verdict};
+use crate::lock;
 use crate::run::{Observed, Odds, Repro};
 use convict_core::oracle::Rule;
 use convict_core::random::mix;
 use convict_core::{Case, Op};
 use std::collections::{HashMap, VecDeque};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// One case in this many is a mutant. The shares here were chosen, not tuned: docs/figures.md has what they gain.
 const MUTANT_SHARE: u64 = 4;
@@ -27,6 +29,14 @@ const COUNTERS: usize = 1 << 20;
 /// The cases that mutants are made from: two first batches' worth. Newer ones replace the oldest.
 const PARENTS: usize = 512;
 
+/// Once two batches have reached no new code, one in this many is traced.
+const TRACED_SHARE: u64 = 8;
+
+fn off(name: &str) -> bool {
+    static OFF: OnceLock<String> = OnceLock::new();
+    OFF.get_or_init(|| std::env::var("ABLATE").unwrap_or_default()).contains(name)
+}
+
 pub struct Guide {
     /// Whether each signal has been seen.
     seen: Vec<bool>,
@@ -36,6 +46,9 @@ pub struct Guide {
     /// How often each rule has been broken, in each of the surroundings that may make a runtime skip its checks.
     broken: HashMap<(Op, Rule, Features), u64>,
     gaps: Gaps,
+    comparisons: Mutex<Comparisons>,
+    /// How many batches have passed since one reached new code.
+    stale_batches: u64,
     /// The run's generator without the cells that the backend lacks. It is made again after each batch.
     narrowed: OnceLock<Option<Generator>>,
 }
@@ -48,6 +61,8 @@ impl Default for Guide {
             spent: Odds::default(),
             broken: HashMap::new(),
             gaps: Gaps::default(),
+            comparisons: Mutex::default(),
+            stale_batches: 0,
             narrowed: OnceLock::new(),
         }
     }
@@ -57,15 +72,18 @@ impl Guide {
     /// What to run in place of case `number` of the stream `seed`, if anything.
     pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Repro> {
         let roll = |nth: u64| mix(mix(!seed, number), nth);
+        if let Some(case) = (roll(8) % 2 == 0).then(|| lock(&self.comparisons).next_case()).flatten() {
+            return generator.allows(&case).then(|| case.into());
+        }
         let heeds = roll(7) % HEEDLESS_SHARE != 0;
         let narrow = || generator.narrowed(Narrowing { lacking: self.gaps.lacking(), ..generator.narrowing.clone() });
         let generator = self.narrowed.get_or_init(narrow).as_ref().filter(|_| heeds).unwrap_or(generator);
-        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
+        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty() && !off("mutants"))
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
         let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
         let subject = Subject::new(match roll(4) % SPOILT_SHARE {
-            0 if !generator.narrowing.valid_only => {
+            0 if !generator.narrowing.valid_only && !off("spoil") => {
                 generator.spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5))
             }
             _ => case,
@@ -77,7 +95,17 @@ impl Guide {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
             Err(rule) => self.breaches(subject.case.op(), rule, subject.profile.all.surroundings()) >= BREACHES,
         };
-        (!sure || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
+        (!sure || off("sure") || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
+    }
+
+    /// Whether the next batch is worth running on instrumented code too.
+    pub fn wants_coverage(&self) -> bool {
+        self.stale_batches < 2 || self.stale_batches.is_multiple_of(TRACED_SHARE) || self.is_following_comparisons()
+    }
+
+    /// Whether it has cases waiting whose results may lead to the next, so that batches should be short.
+    pub fn is_following_comparisons(&self) -> bool {
+        lock(&self.comparisons).has_cases()
     }
 
     fn breaches(&self, op: Op, rule: Rule, surroundings: Features) -> u64 {
@@ -95,6 +123,8 @@ impl Guide {
 
     pub fn learn(&mut self, batch: &[Observed]) {
         self.narrowed.take();
+        let reaches_new_code = batch.iter().flat_map(code_signals).any(|signal| !self.seen[signal as usize % COUNTERS]);
+        self.stale_batches = if reaches_new_code { 0 } else { self.stale_batches + 1 };
         for observed in batch {
             let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
             self.gaps.learn(subject, judgement.verdict);
@@ -106,8 +136,9 @@ impl Guide {
             if judgement.verdict != Verdict::Unsupported {
                 self.spent.learn(subject, judgement.verdict.is_failure());
             }
+            lock(&self.comparisons).learn(observed);
             let mut fresh = false;
-            for signal in signals(observed) {
+            for signal in signals(observed).chain(pair_signals(subject)) {
                 fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);
             }
             // The neighbours of a failure mostly fail in the same way.

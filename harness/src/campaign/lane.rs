@@ -3,11 +3,13 @@
 use super::Campaign;
 use super::describe::Describer;
 use super::guide::Guide;
+use super::unreached::Reached;
 use crate::features::{self, Feature, Threshold};
+use crate::generate::Tier;
 use crate::judge::{Subject, Verdict};
 use crate::lock;
-use crate::run::{Backend, Observed, Repro, RunSettings};
-use crate::store::{ALL_CASES, Finding, Known, Tally};
+use crate::run::{Backend, Executor, Observed, Repro, RunSettings};
+use crate::store::{ALL_CASES, Finding, Known, Status, Tally};
 use crate::triage::{Scope, Triage, compare};
 use anyhow::Result;
 use convict_core::Op;
@@ -27,8 +29,15 @@ struct Counts {
     /// By operator, then by feature with a last row for all cases, then by verdict.
     matrix: Vec<Vec<[u64; Verdict::ALL.len()]>>,
     findings: Vec<Finding>,
-    /// How far into the run each id was first filed.
-    found_after: HashMap<String, Duration>,
+    found_after: HashMap<String, FoundAfter>,
+    reached: Reached,
+}
+
+/// How far into the run an id was first filed.
+#[derive(Clone, Copy)]
+pub struct FoundAfter {
+    pub time: Duration,
+    pub cases: u64,
 }
 
 impl Lane {
@@ -39,15 +48,27 @@ impl Lane {
         let matrix = vec![vec![Default::default(); Feature::ALL.len() + 1]; Op::ALL.len()];
         Self {
             triage: (Triage::new(known.listed_for(target)), Describer::default()).into(),
-            counts: Counts { tally, matrix, findings: vec![], found_after: HashMap::new() }.into(),
+            counts: Counts {
+                tally,
+                matrix,
+                findings: vec![],
+                found_after: HashMap::new(),
+                reached: Reached::default(),
+            }
+            .into(),
             guide: RwLock::default(),
         }
     }
 
-    pub fn run(&self, backend: &Backend, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
+    pub fn run(&self, executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
         let start = Instant::now();
-        let batch = compare::run(&mut backend.executor(), repros, settings);
-        lock(&self.counts).tally.run_seconds += start.elapsed().as_secs_f64();
+        let batch = compare::run(executor, repros, settings);
+        let (counts, lines) = (&mut *lock(&self.counts), &executor.target().description.lines);
+        counts.tally.run_seconds += start.elapsed().as_secs_f64();
+        if !lines.is_empty() {
+            batch.iter().flatten().for_each(|observed| counts.reached.add(observed));
+            counts.tally.unreached = counts.reached.rest_of(lines);
+        }
         batch
     }
 
@@ -59,8 +80,12 @@ impl Lane {
             self.publish(describer.findings(triage, backend, &campaign.backends, &campaign.known), triage, campaign);
         };
         let mut file_all = || {
-            let large = batch.iter().any(|observed| observed.repro.subject.is_large());
-            triage.replay_known(executor, &Scope { ops: &campaign.ops, large })?;
+            // An empty batch is the one that ends a run which has put this off.
+            if !campaign.defers_known_list || batch.is_empty() {
+                let large = batch.iter().any(|observed| observed.repro.subject.is_large());
+                let large = large || batch.is_empty() && campaign.generator.tier == Tier::Large;
+                triage.replay_known(executor, &Scope { ops: &campaign.ops, large })?;
+            }
             for (place, observed) in batch.iter().enumerate().take_while(|_| !stop()) {
                 let revision = triage.revision;
                 let verdict = triage.file(executor, batch, place)?.verdict;
@@ -80,12 +105,17 @@ impl Lane {
 
     fn publish(&self, findings: Vec<Finding>, triage: &Triage, campaign: &Campaign) {
         let counts = &mut *lock(&self.counts);
+        let now = FoundAfter { time: campaign.started.elapsed(), cases: counts.tally.cases() };
         for finding in &findings {
-            counts.found_after.entry(finding.id.clone()).or_insert_with(|| campaign.started.elapsed());
+            counts.found_after.entry(finding.id.clone()).or_insert(now);
         }
         counts.findings = findings;
         counts.tally.unrepeated = triage.unrepeated_counts.clone();
         (counts.tally.shrink_runs, counts.tally.unconfirmed) = (triage.shrink_runs.clone(), triage.unconfirmed.clone());
+    }
+
+    pub fn count_new(&self) -> usize {
+        lock(&self.counts).findings.iter().filter(|finding| finding.status == Status::New).count()
     }
 
     /// Cases counted, and thread time spent.
@@ -94,7 +124,7 @@ impl Lane {
         (tally.cases(), tally.run_seconds + tally.triage_seconds)
     }
 
-    pub fn published(&self) -> (Tally, Vec<(Finding, Duration)>) {
+    pub fn published(&self) -> (Tally, Vec<(Finding, FoundAfter)>) {
         let counts = lock(&self.counts);
         let mut tally = counts.tally.clone();
         for (&op, rows) in Op::ALL.iter().zip(&counts.matrix) {

@@ -1,8 +1,10 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
 mod baseline;
+mod comparisons;
 mod contrast;
 mod describe;
+mod feed;
 mod gaps;
 mod guide;
 mod lane;
@@ -10,10 +12,13 @@ mod machine;
 mod schedule;
 mod signals;
 mod tailor;
+mod unreached;
 
+pub use comparisons::Comparisons;
+pub use feed::Feeder;
 pub use guide::Guide;
 pub use schedule::Schedule;
-pub use signals::signals;
+pub use signals::{pair_signals, signals};
 
 use crate::generate::Generator;
 use crate::lock;
@@ -34,6 +39,8 @@ pub struct Campaign {
     pub generator: Generator,
     /// The operators that cases may have. Those of cases that are fed are added before the run starts.
     pub ops: Vec<Op>,
+    /// An entry of the known list is replayed only when a failure fits it, and the rest by [`Self::replay_known`].
+    pub defers_known_list: bool,
     known: Known,
     reports: PathBuf,
     lanes: Vec<Lane>,
@@ -83,6 +90,7 @@ impl Campaign {
             backends,
             ops: generator.ops.clone(),
             generator,
+            defers_known_list: false,
             known,
             reports,
             lanes,
@@ -97,11 +105,22 @@ impl Campaign {
     /// Runs one repro alone on every backend, and files the results. Returns them by backend.
     pub fn feed(&self, repro: &Repro) -> Result<Vec<Observed>> {
         let one = |(nth, lane): (usize, &Lane)| {
-            let mut batch = lane.run(&self.backends[nth], std::slice::from_ref(repro), RunSettings::ALONE)?;
+            let mut batch =
+                lane.run(&mut self.backends[nth].executor(), std::slice::from_ref(repro), RunSettings::ALONE)?;
             lane.triage(self, nth, &batch, &|| false)?;
             Ok(batch.remove(0))
         };
         self.lanes.iter().enumerate().map(one).collect()
+    }
+
+    /// Replays the entries that no failure has asked for, to learn which are fixed or fail in another way.
+    pub fn replay_known(&self) -> Result<()> {
+        self.lanes.iter().enumerate().try_for_each(|(nth, lane)| lane.triage(self, nth, &[], &|| false))
+    }
+
+    /// How many findings are new, on each backend by itself.
+    pub fn count_new(&self) -> usize {
+        self.lanes.iter().map(Lane::count_new).sum()
     }
 
     pub fn run_id(&self) -> &str {
@@ -116,8 +135,11 @@ impl Campaign {
         for (finding, found_after) in found.into_iter().flatten() {
             let Some(mut finding) = baseline::outcome(finding, &tallies) else { continue };
             let (run, backend, version) = (run.id.clone(), finding.backend.clone(), finding.version.clone());
-            let (hits, status, found_after_ms) = (finding.hits, finding.status, Some(found_after.as_millis() as u64));
-            finding.sightings = vec![Sighting { run, backend, version, hits, status, found_after_ms }];
+            let (hits, status) = (finding.hits, finding.status);
+            let (found_after_ms, found_after_cases) =
+                (Some(found_after.time.as_millis() as u64), Some(found_after.cases));
+            finding.sightings =
+                vec![Sighting { run, backend, version, hits, status, found_after_ms, found_after_cases }];
             findings.push(finding);
         }
         run.backends = tallies;

@@ -3,8 +3,8 @@
 //! Any thread runs any batch, but each backend's batches are triaged in order, by whichever thread is at hand. So
 //! the findings do not depend on the number of threads.
 
-use super::Campaign;
 use super::tailor::tailor;
+use super::{Campaign, Feeder, Guide};
 use crate::generate::{Strategy, Tier};
 use crate::lock;
 use crate::run::{Observed, Repro, RunSettings};
@@ -13,7 +13,8 @@ use anyhow::{Error, Result};
 use convict_core::random::mix;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, RwLockReadGuard};
 use std::time::Duration;
 
 /// Batches start small, for early findings, and double up to a size that fills the shared models.
@@ -34,48 +35,71 @@ pub struct Schedule<'a> {
 }
 
 #[derive(Default)]
-struct Queue {
+pub(super) struct Queue {
     /// How many of the shard's cases have been handed out.
     taken: u64,
-    started: u64,
-    triaged: u64,
-    ready: BTreeMap<u64, Vec<Observed>>,
+    pub started: u64,
+    pub triaged: u64,
+    pub ready: BTreeMap<u64, Vec<Observed>>,
     triaging: bool,
+    /// Cases from a [`Feeder`], which wait to fill a batch.
+    pub fed: Vec<Repro>,
 }
 
 enum Task {
     Run { lane: usize, batch: u64, cases: Range<u64> },
+    RunFed { lane: usize, batch: u64, repros: Vec<Repro> },
     Triage { lane: usize, results: Vec<Observed> },
 }
 
 type Batch = Arc<OnceLock<Vec<Repro>>>;
 
-struct Scheduler<'a> {
-    campaign: &'a Campaign,
+pub(super) struct Scheduler<'a> {
+    pub campaign: &'a Campaign,
     schedule: &'a Schedule<'a>,
-    queues: Mutex<Vec<Queue>>,
+    pub queues: Mutex<Vec<Queue>>,
+    /// A [`Feeder`] may still bring cases.
+    is_being_fed: AtomicBool,
     /// With `--cases` every backend runs the same batches: each with how many backends have yet to take it.
     shared: Mutex<BTreeMap<u64, (usize, Batch)>>,
-    changed: Condvar,
+    pub changed: Condvar,
     error: Mutex<Option<Error>>,
 }
 
 impl Schedule<'_> {
     /// Runs until the cases or the time are used up, or until it is cancelled.
     pub fn run(&self, campaign: &Campaign) -> Result<()> {
+        self.run_fed(campaign, |_| Ok(()))
+    }
+
+    /// As [`Self::run`], with the cases that `feed` brings too. All of those are filed before it returns.
+    pub fn run_fed(&self, campaign: &Campaign, feed: impl FnOnce(&mut Feeder) -> Result<()>) -> Result<()> {
         let queues = campaign.lanes.iter().map(|_| Queue::default()).collect::<Vec<_>>().into();
         let scheduler = Scheduler {
             campaign,
             schedule: self,
             queues,
+            is_being_fed: true.into(),
             shared: Mutex::default(),
             changed: Condvar::new(),
             error: None.into(),
         };
-        std::thread::scope(|scope| (0..self.jobs).for_each(|_| drop(scope.spawn(|| scheduler.work()))));
-        let error = lock(&scheduler.error).take();
+        let fed = std::thread::scope(|scope| {
+            (0..self.jobs).for_each(|_| drop(scope.spawn(|| scheduler.work())));
+            let fed = without_panic(|| feed(&mut Feeder::new(&scheduler)));
+            scheduler.is_being_fed.store(false, Ordering::SeqCst);
+            scheduler.changed.notify_all();
+            fed
+        });
+        let error = lock(&scheduler.error).take().or(fed.err());
         error.filter(|_| !(self.cancelled)()).map_or(Ok(()), Err)
     }
+}
+
+/// Without this, the other threads would wait for ever for the batch that a panic lost.
+fn without_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    result.unwrap_or_else(|_| Err(anyhow::anyhow!("a bug in convict; see the panic above")))
 }
 
 impl Scheduler<'_> {
@@ -84,7 +108,7 @@ impl Scheduler<'_> {
     }
 
     /// With `--cases`, the batch that is under way at the deadline is finished on every backend.
-    fn stop(&self) -> bool {
+    pub fn stop(&self) -> bool {
         let drops_the_rest = self.schedule.cases.is_none() && !self.schedule.thorough;
         self.is_late() && drops_the_rest || (self.schedule.cancelled)() || lock(&self.error).is_some()
     }
@@ -94,6 +118,8 @@ impl Scheduler<'_> {
         let mut size = (BATCH.start << queue.started.min(8)).min(BATCH.end);
         if self.campaign.generator.tier == Tier::Large {
             size = 1;
+        } else if self.guide(lane).is_some_and(|guide| guide.is_following_comparisons()) {
+            size = BATCH.start;
         } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
             // A batch that the end cuts off is wasted.
             let (cases, seconds) = self.campaign.lanes[lane].effort();
@@ -115,11 +141,14 @@ impl Scheduler<'_> {
         self.schedule.strategy == Strategy::Guided && self.campaign.generator.tier == Tier::Small
     }
 
+    fn guide(&self, lane: usize) -> Option<RwLockReadGuard<'_, Guide>> {
+        self.is_guided().then(|| self.campaign.lanes[lane].guide.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
     fn repros(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Repro> {
         let (generator, seed, strategy) = (&self.campaign.generator, self.schedule.seed, self.schedule.strategy);
         let numbers = self.numbers(cases);
-        if self.is_guided() {
-            let guide = self.campaign.lanes[lane].guide.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(guide) = self.guide(lane) {
             return numbers.filter_map(|number| guide.choose(generator, seed, number)).collect();
         }
         let generate = || numbers.map(|number| generator.nth_by(strategy, seed, number).into()).collect();
@@ -137,10 +166,7 @@ impl Scheduler<'_> {
 
     fn work(&self) {
         while let Some(task) = self.next() {
-            // Without this, the other threads would wait for ever for the batch that a panic lost.
-            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.perform(task)));
-            if let Err(error) = result.unwrap_or_else(|_| Err(anyhow::anyhow!("a bug in convict; see the panic above")))
-            {
+            if let Err(error) = without_panic(|| self.perform(task)) {
                 lock(&self.error).get_or_insert(error);
             }
             self.changed.notify_all();
@@ -154,6 +180,19 @@ impl Scheduler<'_> {
                 if let Some(results) = queue.ready.remove(&queue.triaged) {
                     queue.triaging = true;
                     return Some(Task::Triage { lane, results });
+                }
+            }
+            let is_being_fed = self.is_being_fed.load(Ordering::SeqCst);
+            for (lane, queue) in queues.iter_mut().enumerate() {
+                let is_due = queue.fed.len() >= if is_being_fed { self.fed_batch(lane, queue) } else { 1 };
+                if is_due && queue.started - queue.triaged < self.schedule.jobs as u64 {
+                    queue.started += 1;
+                    self.changed.notify_all();
+                    return Some(Task::RunFed {
+                        lane,
+                        batch: queue.started - 1,
+                        repros: std::mem::take(&mut queue.fed),
+                    });
                 }
             }
             let furthest = self.schedule.cases.and(queues.iter().map(|queue| queue.started).max()).unwrap_or(0);
@@ -172,7 +211,7 @@ impl Scheduler<'_> {
                 (queues[lane].started, queues[lane].taken) = (batch + 1, cases.end);
                 return Some(Task::Run { lane, batch, cases });
             }
-            if queues.iter().all(|queue| queue.triaged == queue.started) {
+            if !is_being_fed && queues.iter().all(|queue| queue.triaged == queue.started) {
                 break;
             }
             queues = self.changed.wait_timeout(queues, Duration::from_millis(100)).ok()?.0;
@@ -196,11 +235,23 @@ impl Scheduler<'_> {
         (queue.taken as f64 * (seconds + 0.01)) as u64
     }
 
+    fn run_batch(&self, nth: usize, batch: u64, repros: &[Repro], traced: bool) -> Result<()> {
+        let settings = RunSettings { packed: self.schedule.packing, traced, ..RunSettings::HURRIED };
+        let lane = &self.campaign.lanes[nth];
+        let results = lane.run(&mut self.campaign.backends[nth].executor(), repros, settings)?;
+        if self.is_guided() {
+            lane.guide.write().unwrap_or_else(PoisonError::into_inner).learn(&results);
+        }
+        lock(&self.queues)[nth].ready.insert(batch, results);
+        Ok(())
+    }
+
     fn perform(&self, task: Task) -> Result<()> {
         let Self { campaign, schedule, .. } = self;
         match task {
             Task::Run { lane, batch, cases } => {
-                let settings = RunSettings { packed: schedule.packing, ..RunSettings::HURRIED };
+                let has_lines = !campaign.backends[lane].target.description.lines.is_empty();
+                let traced = has_lines || self.guide(lane).is_some_and(|guide| guide.wants_coverage());
                 let seed = mix(schedule.seed, schedule.shard.case(cases.start));
                 let mut repros = self.repros(lane, batch, cases);
                 // Backends that share their cases share the replacements too.
@@ -209,12 +260,9 @@ impl Scheduler<'_> {
                 if sharing.iter().all(|backend| backend.target.description.is_selective) {
                     repros = tailor(repros, sharing, &campaign.generator, seed)?;
                 }
-                let results = campaign.lanes[lane].run(&campaign.backends[lane], &repros, settings)?;
-                if self.is_guided() {
-                    campaign.lanes[lane].guide.write().unwrap_or_else(PoisonError::into_inner).learn(&results);
-                }
-                lock(&self.queues)[lane].ready.insert(batch, results);
+                self.run_batch(lane, batch, &repros, traced)?;
             }
+            Task::RunFed { lane, batch, repros } => self.run_batch(lane, batch, &repros, false)?,
             Task::Triage { lane, results } => {
                 campaign.lanes[lane].triage(campaign, lane, &results, &|| self.stop())?;
                 let queue = &mut lock(&self.queues)[lane];

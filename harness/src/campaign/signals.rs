@@ -1,14 +1,27 @@
 //! What makes a case interesting: the combinations that it reached, as numbers.
 //!
-//! Code coverage of the stock runtimes is too coarse to guide by, so these stand in for it.
+//! The stock runtimes are not instrumented, so features stand in for their code coverage.
 
-use crate::judge::{Class, gist, normalise};
+use crate::judge::{Class, Subject, gist, normalise};
 use crate::run::Observed;
 use convict_core::Outcome;
 use convict_core::random::mix;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-/// Each pair of the case's features, and each of its features with what the runtime did.
+/// Each basic block with about how often it ran, and each comparison with its outcomes.
+pub fn code_signals(observed: &Observed) -> impl Iterator<Item = u64> {
+    observed.coverage.iter().flat_map(|coverage| {
+        let blocks = coverage.blocks.iter().map(|&(place, count)| mix(place, count.into()));
+        blocks.chain(coverage.comparisons.iter().map(|own| mix(!own.place, own.outcomes.into())))
+    })
+}
+
+/// What a valid case reaches on any backend: each pair of its features.
+pub fn pair_signals(subject: &Subject) -> impl Iterator<Item = u64> {
+    subject.pairs().iter().filter(|_| subject.oracle.is_ok()).map(|&pair| mix(0, pair.into()))
+}
+
+/// The code that a case reached, and each of its features with what the runtime did.
 pub fn signals(observed: &Observed) -> impl Iterator<Item = u64> {
     let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
     let error = if let Outcome::Refused(text) = &observed.outcome { Some(normalise(&gist(text))) } else { None };
@@ -20,8 +33,7 @@ pub fn signals(observed: &Observed) -> impl Iterator<Item = u64> {
     ));
     let (op, all) = (subject.case.op() as u64, subject.profile.all);
     let valid = subject.oracle.is_ok();
-    let pairs = subject.pairs().iter().filter(move |_| valid).map(|&pair| mix(0, pair.into()));
     let features = all.iter().map(|feature| feature as u64).filter(move |_| valid);
     let singles = features.chain(all.thresholds().map(|threshold| 256 + threshold.number() as u64));
-    pairs.chain(singles.map(move |feature| mix(did ^ op, feature))).chain([did ^ op])
+    code_signals(observed).chain(singles.map(move |feature| mix(did ^ op, feature))).chain([did ^ op])
 }

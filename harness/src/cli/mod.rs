@@ -19,6 +19,8 @@ mod setup;
 mod show;
 mod values;
 
+use crate::generate::FuzzTarget;
+use crate::libfuzzer;
 use crate::run::{Backend, free_memory};
 use crate::store::DEFAULT_REPORTS;
 use anyhow::{Context, Result};
@@ -90,6 +92,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true, subcommand)]
     Compile(compile::Arguments),
+    #[command(hide = true)]
+    Libfuzzer {
+        #[arg(value_parser = values::parse::<FuzzTarget>)]
+        target: FuzzTarget,
+        #[command(flatten)]
+        artifacts: libfuzzer::Artifacts,
+    },
     #[command(hide = true)]
     Worker {
         #[arg(value_parser = values::parse::<Spec>)]
@@ -170,6 +179,11 @@ pub fn main() -> ExitCode {
             print(&String::from_utf8_lossy(&script)).map(|()| Found::NothingNew)
         }
         Command::Compile(arguments) => compile::run(&arguments),
+        Command::Libfuzzer { target, artifacts } => {
+            convict_backends::worker::keep_freed_memory();
+            convict_backends::worker::use_fast_heap();
+            common.limits(1).and_then(|limits| libfuzzer::serve(target, &artifacts, &limits)).map(Found::from)
+        }
         Command::Worker { spec } => convict_backends::worker::serve(&spec).map(|()| Found::NothingNew),
     };
     match result {

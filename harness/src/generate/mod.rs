@@ -10,11 +10,13 @@ mod narrowing;
 mod neighbours;
 mod quantised;
 mod small;
+mod substitute;
 mod target;
 mod transposed;
 mod uniform;
 
 pub use narrowing::{Cell, Narrowing, Qdq, cell_of};
+pub use substitute::substitutions;
 pub use target::FuzzTarget;
 
 use convict_core::neighbour::Kind;

@@ -53,7 +53,7 @@ pub fn write<'a>(store: &'a Store, folder: &Path) -> Result<()> {
         top => rank::TOP,
         has_baseline => store.has_baseline(),
         causes => store.count_causes(),
-        warnings => text::unlisted_cpus(store),
+        warnings => [text::unlisted_cpus(store), text::unreached(store)].concat(),
         backends => store.backends,
         runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
         verdicts => Verdict::ALL,

@@ -2,7 +2,7 @@
 
 use super::rank::{self, TOP};
 use super::story::Story;
-use super::text::{backends, clip, command, plain, results, table, unlisted_cpus, width, wrap};
+use super::text::{backends, clip, command, plain, results, table, unlisted_cpus, unreached, width, wrap};
 use crate::judge::Verdict;
 use crate::store::{Finding, Status, Store};
 use convict_core::{abridge, join};
@@ -50,7 +50,7 @@ fn warnings(store: &Store) -> Vec<String> {
     let count: usize = store.runs.iter().flat_map(|run| &run.backends).map(|tally| tally.unconfirmed.len()).sum();
     let unconfirmed =
         format!("Failures that did not repeat or were interrupted: {count}, under `unconfirmed` in findings.json");
-    (count > 0).then_some(unconfirmed).into_iter().chain(unlisted_cpus(store)).collect()
+    (count > 0).then_some(unconfirmed).into_iter().chain(unlisted_cpus(store)).chain(unreached(store)).collect()
 }
 
 fn top(causes: &[Vec<&Finding>], width: usize) -> String {

@@ -94,6 +94,20 @@ pub fn backends(store: &Store) -> String {
     table(&rows, "") + &store.backends.iter().filter_map(device).collect::<String>()
 }
 
+/// For each of a user's kernels, the lines that its longest run did not reach.
+pub fn unreached(store: &Store) -> Vec<String> {
+    let tell = |total: &Tally| {
+        let runs = store.runs.iter().flat_map(|run| &run.backends);
+        let own = runs.filter(|own| (&own.backend, &own.version) == (&total.backend, &total.version));
+        let lines = own.filter(|own| own.unreached.is_some()).max_by_key(|own| own.cases())?.unreached.as_ref()?;
+        Some(plain(&match &lines[..] {
+            [] => format!("The cases reached every line of {}.", total.backend),
+            _ => format!("No case reached {}.", abridge(&lines.join(", "), 400)),
+        }))
+    };
+    store.backends.iter().filter_map(tell).collect()
+}
+
 /// A warning for each kind of CPU that a run's known list had never seen.
 pub fn unlisted_cpus(store: &Store) -> Vec<String> {
     let cpus: BTreeSet<_> = store.runs.iter().filter_map(|run| run.unlisted_cpu).collect();

@@ -60,6 +60,11 @@ impl Target {
         self.description.device.as_ref().map_or(String::new(), |name| format!(": {name}"))
     }
 
+    /// Whether a case in a model of its own takes it many milliseconds.
+    pub fn is_slow(&self) -> bool {
+        self.description.pack >= super::packing::SLOW_COMPILER_PACK || self.description.slowness.is_some()
+    }
+
     pub fn tolerance(&self) -> Tolerance {
         Tolerance::Derived { transforms: self.description.transforms, precision: self.spec.precision() }
     }

@@ -44,6 +44,7 @@ impl<'a> Executor<'a> {
 
     /// The result of each repro, in order. An error is convict's own: it was cancelled, or no worker would start.
     pub fn run(&mut self, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
+        self.workers().trace(settings.traced);
         match settings.worker {
             Worker::Shared => self.in_one_worker(repros, settings.time),
             Worker::Any if settings.packed => packing::run(self, repros, settings),
@@ -132,8 +133,9 @@ impl<'a> Executor<'a> {
         self.workers().send(cases, time)
     }
 
-    pub(super) fn judge(&mut self, repro: &Repro, outcome: Outcome) -> Observed {
+    pub(super) fn judge(&mut self, repro: &Repro, mut outcome: Outcome) -> Observed {
         self.sent += 1;
+        let coverage = if let Outcome::Answered(answers) = &mut outcome { answers[0].coverage.take() } else { None };
         let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
         // A reading comes first, so this is only for the refusals that nothing else excuses.
         let plan = repro.subject.oracle.as_ref().ok().filter(|_| judgement.class == Some(Class::Refusal));
@@ -141,7 +143,7 @@ impl<'a> Executor<'a> {
         {
             return self.judge(repro, Outcome::Unsupported(format!("a documented limit: {limit}")));
         }
-        Observed { sent: self.sent, ..Observed::new(repro.clone(), outcome, judgement) }
+        Observed { sent: self.sent, coverage, ..Observed::new(repro.clone(), outcome, judgement) }
     }
 
     pub(super) fn retire_if_damaged(&mut self, observed: &Observed) {

@@ -16,6 +16,7 @@ pub use odds::Odds;
 pub use workers::Workers;
 
 use crate::judge::{Judgement, Subject};
+use convict_core::answer::Coverage;
 use convict_core::{Answer, Case, Outcome};
 use std::sync::Arc;
 
@@ -81,11 +82,19 @@ pub struct RunSettings {
     pub recheck: bool,
     /// An invalid node gets the short limit, once another that breaks its rule has hung.
     pub hurried: bool,
+    /// Results say what their cases reached, if the backend is instrumented.
+    pub traced: bool,
 }
 
 impl RunSettings {
-    pub const ALONE: Self =
-        Self { worker: Worker::Any, time: TimeLimit::Full, packed: false, recheck: true, hurried: false };
+    pub const ALONE: Self = Self {
+        worker: Worker::Any,
+        time: TimeLimit::Full,
+        packed: false,
+        recheck: true,
+        hurried: false,
+        traced: false,
+    };
     pub const FRESH: Self = Self { worker: Worker::Fresh, ..Self::ALONE };
     pub const HURRIED: Self = Self { hurried: true, ..Self::ALONE };
     pub const PACKED: Self = Self { packed: true, ..Self::HURRIED };
@@ -103,11 +112,12 @@ pub struct Observed {
     pub after_swallowed_error: bool,
     /// Its place in the order in which the executor sent the cases.
     pub sent: usize,
+    pub coverage: Option<Box<Coverage>>,
 }
 
 impl Observed {
     pub fn new(repro: Repro, outcome: Outcome, judgement: Judgement) -> Self {
-        Self { repro, outcome, judgement, in_used_worker: None, after_swallowed_error: false, sent: 0 }
+        Self { repro, outcome, judgement, in_used_worker: None, after_swallowed_error: false, sent: 0, coverage: None }
     }
 
     /// The answer that the judgement is about.

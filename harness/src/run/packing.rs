@@ -19,7 +19,7 @@ const UNPACKED_REQUEST: usize = 32;
 /// such a model costs as much as ten packed cases, so this takes 2% of the time.
 const SOLO_SHARE: usize = 512;
 /// A backend that asks for this many cases in a model is slow to compile one. ONNX Runtime asks for 32, OpenVINO 128.
-const SLOW_COMPILER_PACK: usize = 60;
+pub(super) const SLOW_COMPILER_PACK: usize = 60;
 
 struct Packer<'a, 'b> {
     executor: &'a mut Executor<'b>,

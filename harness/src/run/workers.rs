@@ -16,6 +16,9 @@ pub trait Workers: Send {
     /// Runs one case, or several small ones in one request.
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply>;
 
+    /// Whether answers are to say what their cases reached, from now on.
+    fn trace(&mut self, _wanted: bool) {}
+
     /// Whether it would run each of `cases`. Only a backend that `is_selective` is asked.
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>>;
     /// Whether the worker that would run `case` has run anything before.
@@ -40,6 +43,10 @@ impl Workers for Supervisor {
         let reply = self.run(cases);
         self.limits.time = full;
         reply
+    }
+
+    fn trace(&mut self, wanted: bool) {
+        self.traces = wanted;
     }
 
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {

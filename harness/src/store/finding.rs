@@ -125,6 +125,9 @@ pub struct Sighting {
     /// Milliseconds into the run at which it was filed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_after_ms: Option<u64>,
+    /// How many of that backend's cases had been filed by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_after_cases: Option<u64>,
 }
 
 /// How many outputs a behaviour keeps: an 8×8 picture.

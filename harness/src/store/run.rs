@@ -66,6 +66,9 @@ pub struct Tally {
     /// The kernels that the runtime said it ran.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub kernels: BTreeSet<String>,
+    /// For a user's kernel: the lines of its source that no small case reached. Absent if that was not measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreached: Option<Vec<String>>,
     /// How many shrinks took each number of runs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shrink_runs: BTreeMap<usize, u64>,

@@ -71,7 +71,7 @@ impl<'a, 'b> Trials<'a, 'b> {
     fn settings(worker: Worker, sought: Verdict) -> RunSettings {
         let time = if sought == Verdict::Hangs { TimeLimit::Short } else { TimeLimit::Full };
         let recheck = sought != Verdict::Crashes && sought != Verdict::Hangs;
-        RunSettings { worker, time, packed: false, recheck, hurried: worker == Worker::Any }
+        RunSettings { worker, time, packed: false, recheck, traced: false, hurried: worker == Worker::Any }
     }
 
     fn run_one(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {

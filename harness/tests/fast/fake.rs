@@ -2,7 +2,7 @@
 
 use crate::common::case;
 use anyhow::Result;
-use convict::campaign::{Campaign, Schedule, Stream};
+use convict::campaign::{Campaign, Feeder, Schedule, Stream};
 use convict::generate::{Generator, Strategy, Tier};
 use convict::judge::Subject;
 use convict::run::{Backend, Cpu, Repro, Target, TimeLimit, Workers};
@@ -83,6 +83,7 @@ pub struct Fake {
     pub version: &'static str,
     pub cpu: Cpu,
     pub is_selective: bool,
+    pack: usize,
     pub requests: Arc<Mutex<Vec<Request>>>,
     /// The other settings that it can start.
     pub others: Vec<Self>,
@@ -131,6 +132,7 @@ impl Fake {
             version: "2.0",
             cpu: Cpu::Avx2,
             is_selective: false,
+            pack: 32,
             requests: Arc::default(),
             others: vec![],
             used: false,
@@ -140,6 +142,11 @@ impl Fake {
 
     pub fn on(self, cpu: Cpu) -> Self {
         Self { cpu, ..self }
+    }
+
+    /// It asks for large models, as a backend does that is slow to compile one.
+    pub fn slow(self) -> Self {
+        Self { pack: 128, ..self }
     }
 
     pub fn selective(self) -> Self {
@@ -157,7 +164,7 @@ impl Fake {
     pub fn backend(&self) -> Backend {
         let description = Description {
             version: self.version.into(),
-            pack: 32,
+            pack: self.pack,
             is_selective: self.is_selective,
             ..Description::default()
         };
@@ -262,7 +269,7 @@ impl Run {
         Self { known: list.into(), ..self }
     }
 
-    fn with(&self, seed: u64, work: impl FnOnce(&Campaign)) -> Store {
+    fn with(&self, seed: u64, work: impl FnOnce(&mut Campaign)) -> Store {
         let (folder, known) = (tempfile::tempdir().unwrap(), Known::parse(&self.known).unwrap());
         let generator = Generator::new(&self.ops, Tier::Small);
         let backends = match &self.baseline {
@@ -270,8 +277,8 @@ impl Run {
             None => self.fakes.iter().map(Fake::backend).collect(),
         };
         let stream = Stream { seed: Some(seed), shard: self.shard, repeatable: true };
-        let campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
-        work(&campaign);
+        let mut campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
+        work(&mut campaign);
         campaign.save(true).unwrap()
     }
 
@@ -285,11 +292,21 @@ impl Run {
     }
 
     pub fn fuzz(&self, cases: u64, seed: u64) -> Store {
+        self.with(seed, |campaign| self.schedule(cases, seed).run(campaign).unwrap())
+    }
+
+    /// A run whose cases `feed` brings, as libFuzzer does.
+    pub fn fed(&self, feed: impl FnOnce(&mut Feeder) -> Result<()>) -> Store {
+        self.with(0, |campaign| {
+            campaign.defers_known_list = true;
+            self.schedule(0, 0).run_fed(campaign, feed).and_then(|()| campaign.replay_known()).unwrap();
+        })
+    }
+
+    fn schedule(&self, cases: u64, seed: u64) -> Schedule<'static> {
         let Self { jobs, packing, shard, .. } = *self;
         let (cases, strategy) = (Some(cases), Strategy::Aimed);
-        let schedule =
-            Schedule { seed, shard, cases, time: None, jobs, packing, strategy, thorough: true, cancelled: &|| false };
-        self.with(seed, |campaign| schedule.run(campaign).unwrap())
+        Schedule { seed, shard, cases, time: None, jobs, packing, strategy, thorough: true, cancelled: &|| false }
     }
 }
 

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 const CORE: &str = "random answer dtype dynamic schema recipe neighbour quantisation case geometry probes tensor data oracle limits line onnx";
-const BACKENDS: &str = "cost protocol process sanitizer adapter package spec setup runtimes registry worker supervisor";
+const BACKENDS: &str =
+    "code coverage cost protocol process sanitizer adapter package spec setup runtimes registry worker supervisor";
 const HARNESS: &str = "edit features generate judge explain run signature shrink triage store report export model_file inputs scan \
                        parsers campaign libfuzzer cli";
 

@@ -6,12 +6,14 @@ mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod fake;
+mod feedback;
 mod gates;
 mod generator;
 mod graphs;
 mod layers;
 mod oracle;
 mod quantised;
+mod ranking;
 mod released;
 mod runs;
 mod same_bug;

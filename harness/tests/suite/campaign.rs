@@ -36,8 +36,33 @@ fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
     assert_eq!(same["misreadings"], json!(["SAME pads are worked out without the dilation"]));
     assert_eq!(minimal("openvino-wrong-2c6088f5").unwrap()["trigger"], json!(["last window starts past the input"]));
     assert!(findings.is_sorted_by_key(|finding| !["wrong", "crashes"].contains(&text(finding, "verdict"))));
-    let table = REAL.read("stdout");
-    assert!(findings.iter().all(|finding| table.contains(text(finding, "id"))) && table.contains("Next: "));
+    let table = REAL.convict("show").expect(0).out;
+    assert!(findings.iter().all(|finding| table.contains(text(finding, "id"))));
+}
+
+#[test]
+fn the_summary_fits_one_screen_and_opens_on_silent_wrong_results() {
+    let summary = REAL.read("stdout");
+    assert!(summary.lines().count() <= 36 && summary.lines().all(|line| line.chars().count() <= 100), "{summary}");
+    let first = summary.lines().find(|line| line.starts_with("1. ")).unwrap();
+    assert!(first.contains(" wrong ") && summary.contains("more causes: ") && summary.contains("Next: "), "{summary}");
+    let narrow =
+        crate::support::run(REAL.command("merge reports/latest --reports narrow", &[]).env("COLUMNS", "60")).out;
+    assert!(narrow.lines().all(|line| line.chars().count() <= 60), "{narrow}");
+}
+
+#[test]
+fn show_filters_and_takes_a_built_in_id_with_no_store() {
+    let listed = REAL.convict("show --verdict wrong -b ort --ops MaxPool --search dilated").expect(0).out;
+    assert!(
+        listed.contains("ort-wrong-8d121201") && !listed.contains("openvino") && !listed.contains("refuses"),
+        "{listed}"
+    );
+    let empty = Sandbox::new();
+    let shown = empty.convict("show openvino-wrong-3b171330").expect(0).out;
+    assert!(shown.contains("storage_order=1") && shown.contains("issues/20879"), "{shown}");
+    empty.convict("export ort-wrong-8d121201 --to out").expect(0);
+    assert!(empty.read("out/ort-wrong-8d121201/regression_test.cc").contains("OpTester test(\"MaxPool\", 22)"));
 }
 
 #[test]
@@ -113,7 +138,9 @@ fn the_report_knows_openvino_s_kernels_and_the_pairs_that_never_ran() {
 
 #[test]
 fn two_releases_side_by_side_say_which_fixed_a_bug() {
-    let ran = Sandbox::new().convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 -b ort --known none").expect(1);
+    let sandbox = Sandbox::new();
+    sandbox.convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 -b ort --known none").expect(1);
+    let ran = sandbox.convict("show").expect(0);
     assert!(
         ran.out.lines().any(|row| row.contains("count_include_pad") && row.contains("[fixed in 1.32.0]")),
         "{}",
@@ -134,6 +161,6 @@ fn ctrl_c_ends_with_a_summary_and_keeps_what_was_found() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     let summary = String::from_utf8(output.stdout).unwrap();
-    assert!(sandbox.findings("reports/latest").iter().all(|finding| summary.contains(text(finding, "id"))));
+    assert!(summary.contains(&format!("{} new,", sandbox.findings("reports/latest").len())), "{summary}");
     eventually("no worker is left", || marked_processes(&sandbox.path("")) == 0);
 }

@@ -15,7 +15,13 @@ pub fn repro(folder: &Path, backend: &str, version: &str) -> Output {
 }
 
 pub fn repro_command(folder: &Path, backend: &str, version: &str) -> Command {
-    let mut command = match backend.split(':').next().unwrap() {
+    let mut command = python_for(backend, version);
+    command.arg(folder.join("repro.py"));
+    command
+}
+
+pub fn python_for(backend: &str, version: &str) -> Command {
+    match backend.split(':').next().unwrap() {
         // Its script starts the emulator.
         _ if backend.contains("aarch64") => python(&[]),
         _ if backend.contains("webgpu") => {
@@ -28,9 +34,7 @@ pub fn repro_command(folder: &Path, backend: &str, version: &str) -> Command {
         "torch" => python_with_torch(),
         "mnn" => python(&[ONNX, &["--no-deps", &format!("MNN=={version}")]]),
         other => panic!("no Python package for {other}"),
-    };
-    command.arg(folder.join("repro.py"));
-    command
+    }
 }
 
 /// The script's own loop is the witness: it has to fail on the values, not on an error of its own.

@@ -77,6 +77,18 @@ fn a_new_finding_stops_the_run_with_an_artifact_that_replays_and_a_known_one_doe
 }
 
 #[test]
+fn a_finding_of_a_slow_backend_in_the_last_input_still_fails_the_run_with_its_artifact() {
+    let sandbox = Sandbox::new();
+    sandbox.write("maxpool/input", "MaxPool x=1x1x3x4 kernel_shape=2,2 storage_order=1 indices");
+    let variables = [("CONVICT_BACKENDS", "cuda-host,openvino"), ("CONVICT_KNOWN", "none")];
+    let stopped = cargo_fuzz(&sandbox, "maxpool", 0, &variables).expect(1);
+    assert!(stopped.err.contains("crash-openvino-wrong-3b171330"), "{}", stopped.err);
+    sandbox.convict("run -b openvino crash-openvino-wrong-3b171330").expect(1);
+    let store = sandbox.store("store");
+    assert_eq!(store["runs"][0]["finished"], true);
+}
+
+#[test]
 fn raw_bytes_replay_too() {
     let sandbox = Sandbox::new();
     sandbox.write("conv/crash-1", convict_core::random::bytes::<90>(3));

@@ -5,6 +5,7 @@ mod campaign;
 #[path = "../common/mod.rs"]
 mod common;
 mod contract;
+mod coverage;
 mod export;
 mod fence;
 mod fuzz_targets;
@@ -17,6 +18,7 @@ mod planted;
 mod python_backends;
 mod reach;
 mod regression;
+mod regression_tests;
 mod reports;
 mod root_causes;
 mod scan;

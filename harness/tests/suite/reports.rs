@@ -5,6 +5,10 @@ use std::process::Command;
 
 /// The page's DOM after its script has run, in a real browser.
 fn rendered(sandbox: &Sandbox, address: &str) -> String {
+    render(&format!("{}{address}", sandbox.path("reports/latest/report.html").display()))
+}
+
+fn render(page: &str) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
     chromium.args([
@@ -20,10 +24,10 @@ fn rendered(sandbox: &Sandbox, address: &str) -> String {
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--dump-dom",
     ]);
-    // SAFETY: geteuid only reads. As root, Chromium will not start inside its sandbox.
-    chromium.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
+    // Its sandbox does not start as root, nor where AppArmor forbids user namespaces, as on GitHub's Ubuntu.
+    chromium.args(["--no-sandbox", "--allow-file-access-from-files"]);
     chromium.arg(format!("--user-data-dir={}", profile.path().display()));
-    run(chromium.arg(format!("file://{}{address}", sandbox.path("reports/latest/report.html").display()))).expect(0).out
+    run(chromium.arg(format!("file://{page}"))).expect(0).out
 }
 
 fn has_browser() -> bool {
@@ -45,6 +49,32 @@ fn the_page_marks_wrong_outputs_and_filters_in_a_browser() {
         assert!(dom.contains(&format!(">{wrong} shown<")));
         assert_eq!(dom.matches("hidden=\"\"").count(), findings.len() - wrong);
     }
+}
+
+/// The value of the attribute `name` wherever `dom` has it, in order.
+fn values<'a>(dom: &'a str, name: &str) -> Vec<&'a str> {
+    dom.split(&format!(" {name}=\"")).skip(1).map(|rest| rest.split('"').next().unwrap()).collect()
+}
+
+#[test]
+fn the_page_opens_on_the_top_findings_and_searches_sorts_and_fits_a_phone() {
+    let summary = REAL.read("stdout");
+    let first = summary.split("convict show ").last().unwrap().trim();
+    assert!(REAL.read("reports/latest/report.html").contains(&format!("<ol id=\"top\">\n<li><a href=\"#{first}\"")));
+    if !has_browser() {
+        return;
+    }
+    assert!(rendered(&REAL, "?search=ORT-wrong-8d121201+dilated").contains(">1 shown<"));
+    let sorted = rendered(&REAL, "?sort=hits");
+    let hits: Vec<u64> = values(&sorted, "data-hits").iter().map(|hits| hits.parse().unwrap()).collect();
+    assert!(hits.len() > 20 && hits.is_sorted_by(|a, b| a >= b));
+    let measure = "const page = this.contentDocument; page.querySelectorAll('details').forEach((one) => one.open = true); \
+                   this.dataset.excess = page.documentElement.scrollWidth - page.documentElement.clientWidth";
+    REAL.write(
+        "phone.html",
+        format!("<iframe width=360 src=reports/latest/report.html onload=\"{measure}\"></iframe>"),
+    );
+    assert_eq!(values(&render(&REAL.path("phone.html").display().to_string()), "data-excess"), ["0"]);
 }
 
 #[test]

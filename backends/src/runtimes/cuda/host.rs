@@ -4,7 +4,7 @@ use super::Device;
 use super::launch::{Arguments, Launch};
 use crate::adapter::{Buffer, Job, POISON};
 use crate::runtimes::{load, shim};
-use crate::setup;
+use crate::{coverage, setup};
 use anyhow::{Context, Result, ensure};
 use convict_core::DType;
 use libloading::os::unix::Library;
@@ -19,13 +19,22 @@ pub struct Host {
 
 /// The library that `kernels` compile to, from the cache if it is there.
 pub fn compile(kernels: &str) -> Result<PathBuf> {
+    compile_with(kernels, &["-O2"])
+}
+
+/// The same with SanitizerCoverage.
+pub fn compile_traced(kernels: &str) -> Result<PathBuf> {
+    compile_with(kernels, &[&coverage::FLAGS[..], &["-g0"]].concat())
+}
+
+fn compile_with(kernels: &str, own_flags: &[&str]) -> Result<PathBuf> {
     let source = [shim::HEADER, &shim::translate(kernels)?, include_str!("../../../kernels/host.h")].concat();
-    let flags = [&shim::FLAGS[..], &[shim::WRAPPING, "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]].concat();
+    let flags = [&shim::FLAGS[..], own_flags, &[shim::WRAPPING, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]].concat();
     setup::compiled("kernels", &source, &flags)
 }
 
 impl Host {
-    pub fn new(sources: &[String]) -> Result<Self> {
+    pub fn new(sources: &[String], compile: fn(&str) -> Result<PathBuf>) -> Result<Self> {
         let modules = sources.iter().map(|source| load(&compile(source)?)).collect::<Result<_>>()?;
         Ok(Self { modules, buffers: vec![] })
     }

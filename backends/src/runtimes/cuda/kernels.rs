@@ -15,6 +15,8 @@ use std::time::Instant;
 
 pub struct Kernels {
     device: Box<dyn Device>,
+    /// The same kernels with SanitizerCoverage.
+    traced: Option<Box<dyn Device>>,
     faults: Faults,
     /// Whether the one Conv algorithm that runs is im2col, unless both do.
     only_im2col: Option<bool>,
@@ -35,11 +37,12 @@ impl Kernels {
         let device: Box<dyn Device> = if spec.on_cuda() {
             Box::new(gpu::Gpu::new(spec, &sources)?)
         } else {
-            Box::new(host::Host::new(&sources)?)
+            Box::new(host::Host::new(&sources, host::compile)?)
         };
         let only_im2col = spec.option(super::CONV.key).map(|only| only == "im2col");
         let runs_every_thread = spec.on_cuda() && spec.option(super::LARGE.key).is_none();
-        Ok(Self { device, faults, only_im2col, runs_every_thread })
+        let traced = super::is_traced(spec).then(|| host::Host::new(&sources, host::compile_traced)).transpose()?;
+        Ok(Self { device, traced: traced.map(|host| Box::new(host) as _), faults, only_im2col, runs_every_thread })
     }
 
     /// Every output of a Conv, by the implicit GEMM.
@@ -128,6 +131,13 @@ impl Adapter for Kernels {
             return Some("the kernels take attributes of up to 2^40".into());
         }
         (case.x.len() > 5).then(|| "the kernels take up to three spatial axes".into())
+    }
+
+    fn trace(&mut self, job: &Job) {
+        let Some(traced) = self.traced.take() else { return };
+        let plain = std::mem::replace(&mut self.device, traced);
+        let _ = self.run(std::slice::from_ref(job));
+        self.traced = Some(std::mem::replace(&mut self.device, plain));
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {

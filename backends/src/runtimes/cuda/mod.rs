@@ -75,9 +75,16 @@ pub(crate) fn is_own(spec: &Spec) -> bool {
     [&HOST, &GPU].into_iter().any(|own| std::ptr::eq(spec.runtime, own))
 }
 
-/// The library of each module of `spec`'s kernels, faults included, for the CPU.
+/// Whether `spec` has an instrumented copy. With a planted fault it has none, which would double the selftest's builds.
+fn is_traced(spec: &Spec) -> bool {
+    !spec.on_cuda() && spec.option(FAULT.key).is_none()
+}
+
+/// The libraries of `spec`'s kernels, faults included, for the CPU.
 pub(super) fn host_libraries(spec: &Spec) -> Result<Vec<PathBuf>> {
-    Faults::of(spec)?.sources()?.iter().map(|source| host::compile(source)).collect()
+    let sources = Faults::of(spec)?.sources()?;
+    let traced = sources.iter().filter(|_| is_traced(spec)).map(|source| host::compile_traced(source));
+    sources.iter().map(|source| host::compile(source)).chain(traced).collect()
 }
 
 /// The cubin of each, for `sm_{architecture}`.

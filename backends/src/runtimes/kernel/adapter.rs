@@ -1,6 +1,7 @@
 //! Calls a user's kernel.
 
-use super::build::Build;
+use super::COVERAGE;
+use super::build::{Build, LINES, TRACED};
 use super::problem::{Call, Problem, VERSION};
 use crate::adapter::{Adapter, Buffer, Failure, Job, Output, POISON, byte_ranges, poisoning};
 use crate::protocol::Description;
@@ -13,6 +14,7 @@ use convict_core::oracle::{Oracle, Plan};
 use convict_core::{Answer, Case};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::{CStr, c_int};
+use std::path::Path;
 
 type Entry = unsafe extern "C" fn(&Call) -> c_int;
 
@@ -23,41 +25,25 @@ struct Kernel {
     control: Option<*mut Control>,
     gpu: Option<Memory>,
     description: Description,
+    /// The same kernel with SanitizerCoverage.
+    traced: Option<Box<Self>>,
 }
 
 pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let gpu = spec.on_cuda().then(Memory::new).transpose()?;
     let path = Build::of(spec)?.library()?;
+    let copy = Some(path.with_added_extension(TRACED)).filter(|_| spec.option(COVERAGE.key).is_none());
+    let traced = copy.and_then(|copy| Kernel::load(&copy).ok()).map(Box::new);
+    let lines = traced.as_ref().and_then(|_| std::fs::read(path.with_added_extension(LINES)).ok());
     let description = Description {
         version: setup::fingerprint(std::fs::read(&path)?)[..8].into(),
         device: gpu.as_ref().map(|gpu| gpu.context.name()).transpose()?,
         processor: gpu.is_some().then(|| "gpu".into()),
         is_selective: true,
+        lines: lines.and_then(|list| serde_json::from_slice(&list).ok()).unwrap_or_default(),
         ..Description::default()
     };
-    // SAFETY: running a kernel's initialisers is what a worker is for. The signatures are those in convict.h and in
-    // launch.h, and the library is never unloaded.
-    unsafe {
-        let library =
-            Box::leak(Box::new(Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL).context("it does not load")?));
-        let lacks = |name: &str| format!("it has no `{name}`; include convict.h, and define its two functions");
-        let version =
-            **library.get::<*const c_int>(b"convict_version").ok().with_context(|| lacks("convict_version"))?;
-        ensure!(
-            (1..=VERSION).contains(&version),
-            "it has version {version} of convict.h, and this convict knows up to {VERSION}"
-        );
-        let entry =
-            |name: &str| library.get::<Entry>(name.as_bytes()).map(|entry| *entry).ok().with_context(|| lacks(name));
-        let control = library.get::<unsafe extern "C" fn() -> *mut Control>(b"convict_control").ok().map(|get| get());
-        Ok(Box::new(Kernel {
-            accepts: entry("convict_accepts")?,
-            run: entry("convict_run")?,
-            control,
-            gpu,
-            description,
-        }))
-    }
+    Ok(Box::new(Kernel { gpu, description, traced, ..Kernel::load(&path)? }))
 }
 
 /// What a kernel is run on.
@@ -67,7 +53,11 @@ struct Task<'a> {
     problem: Problem,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    fn of(job: &'a Job) -> Option<Self> {
+        Some(Self { job, plan: job.case.plan().ok()?, problem: Problem::of(&job.case).ok()? })
+    }
+
     /// The bytes in an element of y, and of the indices if there are any.
     fn widths(&self) -> Vec<usize> {
         [self.job.case.dtype.bytes()].into_iter().chain(self.job.case.node.indices.then_some(8)).collect()
@@ -101,6 +91,29 @@ impl Task<'_> {
 }
 
 impl Kernel {
+    fn load(path: &Path) -> Result<Self> {
+        // SAFETY: running a kernel's initialisers is what a worker is for. The signatures are those in convict.h and in
+        // launch.h, and the library is never unloaded.
+        unsafe {
+            let library =
+                Box::leak(Box::new(Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).context("it does not load")?));
+            let lacks = |name: &str| format!("it has no `{name}`; include convict.h, and define its two functions");
+            let version =
+                **library.get::<*const c_int>(b"convict_version").ok().with_context(|| lacks("convict_version"))?;
+            ensure!(
+                (1..=VERSION).contains(&version),
+                "it has version {version} of convict.h, and this convict knows up to {VERSION}"
+            );
+            let entry = |name: &str| {
+                library.get::<Entry>(name.as_bytes()).map(|entry| *entry).ok().with_context(|| lacks(name))
+            };
+            let control =
+                library.get::<unsafe extern "C" fn() -> *mut Control>(b"convict_control").ok().map(|get| get());
+            let (accepts, run) = (entry("convict_accepts")?, entry("convict_run")?);
+            Ok(Self { accepts, run, control, gpu: None, description: Description::default(), traced: None })
+        }
+    }
+
     /// Runs the kernel, and returns what the shim made of `control`.
     fn call(&self, call: &Call, control: Control) -> Result<Control, Failure> {
         // SAFETY: the call's buffers have the sizes that it states. The shim's control and its reasons are static.
@@ -186,10 +199,15 @@ impl Adapter for Kernel {
         }
     }
 
+    fn trace(&mut self, job: &Job) {
+        if let (Some(traced), Some(task)) = (&mut self.traced, Task::of(job)) {
+            traced.declines(&job.case);
+            let _ = traced.on_cpu(&task, false, false);
+        }
+    }
+
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let (job, case) = (&jobs[0], &jobs[0].case);
-        let (plan, problem) = case.plan().ok().zip(Problem::of(case).ok()).context("it was declined")?;
-        let task = &Task { job, plan, problem };
+        let (job, task) = (&jobs[0], &Task::of(&jobs[0]).context("it was declined")?);
         if let Some(mut gpu) = self.gpu.take() {
             let answer = self.on_gpu(&mut gpu, task);
             self.gpu.insert(gpu).release()?;

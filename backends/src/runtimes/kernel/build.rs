@@ -1,6 +1,7 @@
 //! Compiles a user's kernel into a shared library, which the cache keeps.
 
-use super::{FLAGS, HEADER, SANITIZE};
+use super::{COVERAGE, FLAGS, HEADER, SANITIZE, lines};
+use crate::coverage;
 use crate::runtimes::{gpu, shim};
 use crate::sanitizer::OWN_HEADERS;
 use crate::setup::{self, fingerprint};
@@ -34,6 +35,11 @@ impl Language {
     }
 }
 
+/// The extensions that the instrumented copy of a library has, and the list of that one's lines.
+pub const TRACED: &str = "traced";
+pub const LINES: &str = "lines";
+
+#[derive(Clone)]
 pub struct Build<'a> {
     pub path: &'a Path,
     pub language: Language,
@@ -41,6 +47,7 @@ pub struct Build<'a> {
     pub flags: Vec<String>,
     pub sanitises: bool,
     on_cuda: bool,
+    has_traced_copy: bool,
 }
 
 impl<'a> Build<'a> {
@@ -50,7 +57,9 @@ impl<'a> Build<'a> {
         let language =
             Language::of(path).with_context(|| format!("{} is no .c, .cpp, .cu or .so file", path.display()))?;
         let flags = spec.option(FLAGS.key).and_then(shlex::split).unwrap_or_default();
-        Ok(Self { path, language, flags, sanitises: spec.option(SANITIZE.key).is_some(), on_cuda: spec.on_cuda() })
+        let (sanitises, on_cuda) = (spec.option(SANITIZE.key).is_some(), spec.on_cuda());
+        let has_traced_copy = !on_cuda && spec.option(COVERAGE.key).is_none();
+        Ok(Self { path, language, flags, sanitises, on_cuda, has_traced_copy })
     }
 
     pub fn uses_shim(&self) -> bool {
@@ -85,6 +94,28 @@ impl<'a> Build<'a> {
         let mut command = Command::new(std::env::var_os(variable).unwrap_or(program.into()));
         command.args(self.own_flags()).args(self.uses_nvcc().then_some("-Xcompiler")).arg("-fPIC");
         command
+    }
+
+    /// The shared library, with its instrumented copy beside it. Without that one, a run only goes unguided.
+    pub fn with_traced_copy(&self) -> Result<PathBuf> {
+        if !self.has_traced_copy || self.language == Language::Library {
+            return self.library();
+        }
+        let flags = self.flags.iter().cloned().chain(coverage::FLAGS.map(String::from)).collect();
+        let (library, traced) = std::thread::scope(|scope| {
+            let traced = scope.spawn(|| Self { flags, sanitises: false, ..self.clone() }.library());
+            (self.library(), traced.join())
+        });
+        let library = library?;
+        let keep = |traced: PathBuf| {
+            let [copy, list] = [TRACED, LINES].map(|extension| library.with_added_extension(extension));
+            setup::make(&copy, |file| Ok(fs::copy(&traced, file).map(drop)?))?;
+            setup::make(&list, |file| Ok(fs::write(file, serde_json::to_vec(&lines::of(&traced)?)?)?))
+        };
+        if let Ok(Err(error)) = traced.map(|traced| traced.and_then(keep)) {
+            eprintln!("warning: {} gives no coverage: {error:#}", self.path.display());
+        }
+        Ok(library)
     }
 
     /// The shared library, which is compiled unless the cache has it.

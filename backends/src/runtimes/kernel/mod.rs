@@ -2,6 +2,7 @@
 
 mod adapter;
 mod build;
+mod lines;
 mod problem;
 
 use super::{fence, shim};
@@ -24,6 +25,9 @@ const FLAGS: Setting = Setting {
 const SANITIZE: Setting =
     Setting { key: "sanitize", purpose: Purpose::Tuning, read: |value| choice(value, &["off", "on"]) };
 
+const COVERAGE: Setting =
+    Setting { key: "coverage", purpose: Purpose::Tuning, read: |value| choice(value, &["on", "off"]) };
+
 pub static RUNTIME: Runtime = Runtime {
     name: "kernel",
     path: PathNames::Subject,
@@ -36,11 +40,13 @@ pub static RUNTIME: Runtime = Runtime {
         context: export_context,
         ..Export::PLAIN
     },
-    options: &[FLAGS, SANITIZE, fence::FENCE, DEVICE],
+    options: &[FLAGS, SANITIZE, COVERAGE, fence::FENCE, DEVICE],
     check,
     // It is built once, so that every worker has the same code although the file is edited meanwhile.
     attempts: |spec| {
-        Ok(vec![spec.with_release(Release::Path(Build::of(spec)?.library()?)).without(&[FLAGS.key, SANITIZE.key])])
+        Ok(vec![
+            spec.with_release(Release::Path(Build::of(spec)?.with_traced_copy()?)).without(&[FLAGS.key, SANITIZE.key]),
+        ])
     },
     footprint: |_, case, plan| cost::output_bytes(case, plan),
     open: adapter::open,
