@@ -9,66 +9,34 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).parent
+from causes import detection
+from runs import HERE, NEVER, SEEDS, Run, fuzz, summary, table
+
 OPS = ["--ops", "MaxPool,AveragePool,Conv"]
 ORT = ["ort", "ort:opt=off"]
 THREE = [*ORT, "openvino", "torch"]
-ROWS = [*THREE, "ort@1.22.1", "cuda-host:fault=clamp-start"]
-OLD = "openvino@2025.1.0"
-NEVER = float("inf")
 
 
-@dataclass
-class Run:
-    store: Any
-    wall: float
-    cpu: float
-    """Of convict and of every worker."""
-    own_cpu: float
-    own_peak: int
-    """Kibibytes."""
-
-    def cases(self) -> int:
-        """Those that every backend has finished."""
-        return min(int(sum(tally["verdicts"].values())) for tally in self.store["backends"])
+@contextmanager
+def one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
 
 
-def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [convict, "fuzz", *OPS, *flags, *(f"--backend={backend}" for backend in backends)]
-        start, own_cpu, own_peak = time.monotonic(), 0.0, 0
-        with (Path(folder) / "log").open("w") as log:
-            child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log)
-        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-            fields = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()
-            own_cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-            own_peak = max(own_peak, int(fields[21]) * os.sysconf("SC_PAGESIZE") // 1024)
-            time.sleep(0.1)
-        if os.waitstatus_to_exitcode(ended[1]) not in (0, 1):
-            sys.exit(f"failed: {' '.join(command)}\n{Path(log.name).read_text()[-1000:]}")
-        store = json.loads((Path(folder) / "reports/latest/findings.json").read_text())
-        return Run(store, time.monotonic() - start, ended[2].ru_utime + ended[2].ru_stime, own_cpu, own_peak)
-
-
-def table(*rows: list[object]) -> None:
-    rule: list[object] = ["---"] * len(rows[0])
-    for row in [rows[0], rule, *rows[1:]]:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-    print()
-
-
+@one_core()
 def throughput(options: argparse.Namespace) -> None:
     """Cases for each CPU-second on one core, beside the Python loop on the start of the same stream."""
-    cores, rows = os.sched_getaffinity(0), []
-    os.sched_setaffinity(0, {min(cores)})
+    rows: list[list[object]] = []
     stream = ["--cases", str(10**9), "--seed", "1"]
     for name, backends in [("Three runtimes", THREE), ("ONNX Runtime", ORT)][: options.rows]:
-        run = fuzz(options.convict, backends, *stream, "--jobs", "1", "--time", f"{options.seconds}s")
+        run = fuzz(options.convict, backends, *OPS, *stream, "--jobs", "1", "--time", f"{options.seconds}s")
         loop = [sys.executable, str(HERE / "python_loop.py"), str(options.loop_seconds), *backends]
         with subprocess.Popen([options.convict, "generate", *OPS, *stream], stdout=subprocess.PIPE) as lines:
             python = json.loads(subprocess.check_output(loop, stdin=lines.stdout))
@@ -76,44 +44,49 @@ def throughput(options: argparse.Namespace) -> None:
         ours, theirs = run.cases() / run.cpu, python["cases"] / python["cpu_seconds"]
         share = f"{1 - run.own_cpu / run.cpu:.0%}"
         rows.append([name, run.cases(), f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×", share])
-    os.sched_setaffinity(0, cores)
     table(["Backends", "Cases", "convict", "Python loop", "Ratio", "CPU in workers"], *rows)
 
 
-def first_seen(run: Run, release: str, verdict: str, pattern: str) -> float:
-    name, _, version = release.partition("@")
-    own = [tally["version"] for tally in run.store["backends"] if tally["backend"].split(":")[0] == name]
-    seconds = [NEVER]
-    for finding in run.store["findings"]:
-        forms = [finding, *finding["variants"]]
-        texts = (f"{form['case'].split()[0]}: {', '.join(form['trigger'])} | {form['case']}" for form in forms)
-        if finding["verdict"] == verdict and any(re.search(pattern, text) for text in texts):
-            for seen in finding["sightings"]:
-                if seen["backend"].split(":")[0] == name and seen["version"] == (version or own[0]):
-                    seconds.append(seen["found_after_ms"] / 1000)
-    return min(seconds)
+def coverage(options: argparse.Namespace) -> None:
+    """Seconds on one job until each fault in bench/narrow.c is filed, with the kernel's coverage and without."""
+    faults = re.findall(r"FAULT == (\d+) // (.*)", (HERE / "narrow.c").read_text())
+    rows: list[list[object]] = []
+    for number, words in faults:
+        kernel = f"kernel@{HERE / 'narrow.c'}:flags=-DFAULT={number}"
+        ways = [(kernel, "guided"), (f"{kernel}:coverage=off", "aimed")]
+        times = [[until_found(options, *way, seed) for seed in SEEDS] for way in ways]
+        guided, aimed = map(statistics.median, times)
+        ratio = f"{'over ' if aimed == NEVER else ''}{min(aimed, options.narrow_seconds) / guided:.0f}×"
+        rows.append([words, *(summary(seconds, 2) for seconds in times), ratio])
+    table(["The output is wrong only with", "Coverage", "Aimed", "Sooner"], *rows)
 
 
-def summary(seconds: list[float], digits: int = 0) -> str:
-    """The median, and the seeds that found it if not all did."""
-    median, found = statistics.median(seconds), sum(one < NEVER for one in seconds)
-    text = "–" if median == NEVER else f"{median:.{digits}f}"
-    return text if found == len(seconds) else f"{text} ({found}/{len(seconds)})"
+def until_found(options: argparse.Namespace, backend: str, strategy: str, seed: int) -> float:
+    flags = [f"--backend={backend}", f"--strategy={strategy}", f"--seed={seed}", f"--time={options.narrow_seconds}s"]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [options.convict, "fuzz", "--jobs=1", f"--reports={folder}", *flags]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+            if any("-wrong-" in line for line in child.stderr or []):
+                child.terminate()
+                child.communicate()
+        findings = json.loads((Path(folder) / "findings.json").read_text())["findings"]
+        return min((float(one["sightings"][0]["found_after_ms"]) / 1000 for one in findings), default=NEVER)
 
 
-def detection(options: argparse.Namespace) -> None:
-    """Seconds until each real bug is shrunk, confirmed and filed, from nothing."""
-    bugs, columns = tomllib.loads((HERE / "bugs.toml").read_text())["bugs"], []
-    if OLD in options.backends:
-        bugs += [[name, OLD, *rest] for name, release, *rest in bugs if release == "openvino"]
-    bugs = [bug for bug in bugs if bug[1] in [backend.split(":")[0] for backend in options.backends]]
-    for strategy in options.strategies:
-        flags = ["--known=none", f"--strategy={strategy}", f"--time={options.hunt_seconds}s", f"--jobs={options.jobs}"]
-        runs = [fuzz(options.convict, options.backends, *flags, f"--seed={n}") for n in range(1, 6)]
-        column = [summary([first_seen(run, *bug[1:]) for run in runs]) for bug in bugs]
-        columns.append([*column, statistics.median(len(run.store["findings"]) for run in runs)])
-    names = [[f"`{bug[1]}`", bug[0]] for bug in bugs] + [["", "Findings of any kind"]]
-    table(["Release", "Bug", *options.strategies], *([*a, *b] for a, *b in zip(names, *columns, strict=True)))
+def libfuzzer(options: argparse.Namespace) -> None:
+    """Cases judged on each backend, on one core, by the maxpool target from an empty corpus and by `convict fuzz`."""
+    subprocess.run(["cargo", "fuzz", "build", "-s", "none", "maxpool"], cwd=HERE.parent, check=True)
+    with one_core(), tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as reports:
+        environment, start = {**os.environ, "CONVICT_KEEP_GOING": "1", "CONVICT_REPORTS": reports}, time.monotonic()
+        command = ["cargo", "fuzz", "run", "-s", "none", "maxpool", corpus, "--", "-max_total_time=60", "-seed=1"]
+        subprocess.run(command, cwd=HERE.parent, env=environment, capture_output=True, check=True)
+        target = Run(json.loads((Path(reports) / "findings.json").read_text()), time.monotonic() - start, 0, 0, 0)
+        own = fuzz(options.convict, [], "--ops=MaxPool", "--jobs=1", "--time=60s", "--seed=1")
+    rows: list[list[object]] = []
+    for name, run in [("`cargo fuzz run`", target), ("`convict fuzz`", own)]:
+        verdicts = [tally["verdicts"] for tally in run.store["backends"]]
+        rows.append([name, f"{run.wall:.0f}", *(sum(one.values()) - one["unsupported"] for one in verdicts)])
+    table(["", "Seconds", *(f"`{tally['backend']}`" for tally in own.store["backends"])], *rows)
 
 
 def faults(options: argparse.Namespace) -> None:
@@ -138,7 +111,7 @@ def scaling(options: argparse.Namespace) -> None:
     """Time and memory at ten times the cases, and with two jobs."""
     rows: list[list[object]] = []
     for cases, jobs in [(options.cases, 1), (10 * options.cases, 1), (10 * options.cases, 2)]:
-        run = fuzz(options.convict, THREE, f"--cases={cases}", f"--jobs={jobs}", "--seed=1")
+        run = fuzz(options.convict, THREE, *OPS, f"--cases={cases}", f"--jobs={jobs}", "--seed=1")
         rows.append([cases, jobs, f"{run.wall:.0f}", f"{run.cpu:.0f}", run.own_peak // 1024])
     table(["Cases", "Jobs", "Seconds", "CPU-seconds", "convict's peak, MiB"], *rows)
 
@@ -189,10 +162,10 @@ def forms(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, detection, faults, scaling, memory, forms)}
+    parts = {part.__name__: part for part in (throughput, detection, coverage, libfuzzer, faults, scaling, memory, forms)}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
-    parser.add_argument("--convict", default=str(HERE.resolve().parent / "target/release/convict"))
+    parser.add_argument("--convict", default=str(HERE.parent / "target/release/convict"))
     parser.add_argument("--seconds", type=int, default=300, help="throughput: for convict; forms: for each seed")
     parser.add_argument("--large-seeds", type=int, default=3, help="forms")
     parser.add_argument("--loop-seconds", type=int, default=60, help="throughput: for the Python loop")
@@ -200,7 +173,11 @@ def main() -> None:
     parser.add_argument("--hunt-seconds", type=int, default=120, help="detection: for each seed")
     parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed", "uniform"])
     parser.add_argument("--jobs", type=int, default=2, help="detection")
-    parser.add_argument("--backends", type=lambda text: text.split(","), default=ROWS, help=f"detection; try {OLD}")
+    parser.add_argument("--backends", type=lambda text: text.split(","), default=[], help="detection")
+    parser.add_argument("--loop-rate", type=float, help="detection: the Python loop's cases a second, from throughput")
+    parser.add_argument("--keep", type=Path, help="detection: a folder that keeps the runs, and reuses those it has")
+    parser.add_argument("--plot", type=Path, default=HERE.parent / "docs/detection.svg", help="detection")
+    parser.add_argument("--narrow-seconds", type=int, default=20, help="coverage: the limit of each run")
     parser.add_argument("--cases", type=int, default=4000, help="scaling: the smaller number")
     parser.add_argument("--long-seconds", type=int, default=3600, help="memory")
     parser.add_argument("--seed", type=int, default=1, help="memory")

@@ -1,0 +1,111 @@
+"""Times every small `wrong` and `crashes` cause of the known list that this CPU has."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+
+from runs import HERE, NEVER, SEEDS, fuzz, summary, table
+
+RUNTIMES = ["ort", "openvino", "torch"]
+VERDICTS = ["wrong", "crashes"]
+LOOP = "Python loop"
+
+
+@dataclass
+class Cause:
+    ids: list[str]
+    """Its entries that fail on this CPU."""
+    words: str
+    released: list[str]
+    """Those of them that release 7e0e823 listed."""
+
+
+def entries(path: str) -> list[Any]:
+    return list(tomllib.loads((HERE.parent / path).read_text())["finding"])
+
+
+def fails_here(convict: str, entry: Any) -> bool:
+    if entry["backend"] not in RUNTIMES or entry["verdict"] not in VERDICTS or "data=sparse" in entry["case"]:
+        return False
+    command = [convict, "run", "--json", "--backend", entry["backend"], entry["id"]]
+    return bool(json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"] == entry["verdict"])
+
+
+def causes(convict: str) -> list[Cause]:
+    here = {entry["id"]: entry for entry in entries("corpus/known.toml") if fails_here(convict, entry)}
+    released = {entry["id"] for entry in entries("harness/tests/fixtures/7e0e823/known.toml")}
+    groups: list[list[Any]] = []
+    # An indented finding shares its cause with the one above.
+    for line in subprocess.check_output([convict, "show", "--known-list"], text=True).splitlines()[1:-1]:
+        groups += [] if line.startswith(" ") else [[]]
+        groups[-1] += [here[name] for name in line.split()[:1] if name in here]
+
+    def cause(group: list[Any]) -> Cause:
+        old = [entry["id"] for entry in group if released & {entry["id"], *entry.get("aliases", [])}]
+        words = f"{group[0]['case'].split()[0]}: {', '.join(group[0]['trigger'])}"
+        return Cause([entry["id"] for entry in group], words, old)
+
+    return [cause(group) for group in groups if group]
+
+
+def store_of(options: argparse.Namespace, strategy: str, seed: int) -> Any:
+    kept = options.keep and options.keep / f"{strategy}-{seed}.json"
+    if kept and kept.exists():
+        return json.loads(kept.read_text())
+    if strategy == LOOP:
+        flags = [f"--cases={int(options.loop_rate * options.jobs * options.hunt_seconds)}"]
+    else:
+        flags = [f"--strategy={strategy}", f"--time={options.hunt_seconds}s"]
+    store = fuzz(options.convict, options.backends, *flags, f"--jobs={options.jobs}", f"--seed={seed}").store
+    if kept:
+        kept.write_text(json.dumps(store))
+    return store
+
+
+def met_after(options: argparse.Namespace, strategy: str, store: Any, ids: list[str]) -> float:
+    """The loop runs the aimed stream, and is credited with a cause as soon as it would reach a case that has it."""
+    found = [one for one in store["findings"] if one["id"] in ids and one["hits"]]
+    key, each = ("found_after_cases", options.loop_rate * options.jobs) if strategy == LOOP else ("found_after_ms", 1000)
+    seconds = min((float(seen[key] / each) for one in found for seen in one["sightings"]), default=NEVER)
+    return seconds if seconds <= options.hunt_seconds else NEVER
+
+
+def plot(options: argparse.Namespace, times: dict[str, list[list[float]]]) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "convict"})
+    figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
+    seconds = range(options.hunt_seconds + 1)
+    for strategy, runs in times.items():
+        shares = [[100 * sum(one <= now for one in run) / len(run) for run in runs] for now in seconds]
+        axes.plot(seconds, [statistics.median(share) for share in shares], label=strategy)
+        axes.fill_between(seconds, list(map(min, shares)), list(map(max, shares)), alpha=0.15)
+    axes.set(xlabel="Seconds", ylabel="Causes met, %", xlim=(0, options.hunt_seconds), ylim=(0, 100))
+    axes.legend()
+    figure.savefig(options.plot, metadata={"Date": None, "Creator": None})
+
+
+def count_met(runs: list[list[float]]) -> object:
+    return ", ".join(str(sum(seconds < NEVER for seconds in run)) for run in runs)
+
+
+def detection(options: argparse.Namespace) -> None:
+    """Seconds until a run with the default flags meets each cause: the median, and the seeds that met it."""
+    wanted, times, counts = causes(options.convict), {}, []
+    released = [name for cause in wanted for name in cause.released]
+    for strategy in options.strategies + [LOOP] * bool(options.loop_rate):
+        stores = [store_of(options, strategy, seed) for seed in SEEDS]
+        times[strategy] = [[met_after(options, strategy, store, cause.ids) for cause in wanted] for store in stores]
+        old = [[met_after(options, strategy, store, [name]) for name in released] for store in stores]
+        counts.append([strategy, count_met(times[strategy]), count_met(old)])
+    rows: list[list[object]] = [
+        [f"`{cause.ids[0]}`", cause.words, *(summary([run[nth] for run in runs]) for runs in times.values())]
+        for nth, cause in enumerate(wanted)
+    ]
+    table(["Cause", "Trigger", *times], *rows)
+    table(["Met on each seed", f"Of {len(wanted)} causes", f"Of {len(released)} findings of release 7e0e823"], *counts)
+    plot(options, times)
