@@ -368,7 +368,9 @@ fn a_related_finding_is_new_beside_a_known_one() {
     let store = Run::of(&Fake::new([nan_spreading()])).known(&list).feed(&[SPREADING[0], SPREADING[4]]);
     assert_eq!((store.count(Status::Known), store.count(Status::New), store.count_causes()), (1, 1, 1));
     let shown = convict::report::summary(&store, "reports".as_ref());
-    assert!(shown.contains(&format!("\n  {}", store.findings[1].id)) && shown.contains("1 cause."), "{shown}");
+    assert!(shown.contains("1 related finding") && shown.contains("1 cause."), "{shown}");
+    let listed = convict::report::text::list(&store, |_| true);
+    assert!(store.findings.iter().any(|one| listed.contains(&format!("\n  {}", one.id))), "{listed}");
 }
 
 #[test]

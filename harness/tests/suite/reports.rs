@@ -64,7 +64,12 @@ fn the_page_opens_on_the_top_findings_and_searches_sorts_and_fits_a_phone() {
     if !has_browser() {
         return;
     }
-    assert!(rendered(&REAL, "?search=ORT-wrong-8d121201+dilated").contains(">1 shown<"));
+    let found = rendered(&REAL, "?search=ORT-wrong-8d121201+dilated");
+    let tags = found.split("<details data-place").skip(1).map(|rest| rest.split('>').next().unwrap());
+    let shown: Vec<&str> = tags.filter(|tag| !tag.contains(" hidden")).flat_map(|tag| values(tag, "id")).collect();
+    // The findings of its cause name it too.
+    assert!(shown.contains(&"ort-wrong-8d121201") && shown.len() < 10, "{shown:?}");
+    assert!(found.contains(&format!(">{} shown<", shown.len())));
     let sorted = rendered(&REAL, "?sort=hits");
     let hits: Vec<u64> = values(&sorted, "data-hits").iter().map(|hits| hits.parse().unwrap()).collect();
     assert!(hits.len() > 20 && hits.is_sorted_by(|a, b| a >= b));

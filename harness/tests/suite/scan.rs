@@ -56,7 +56,7 @@ fn an_old_opset_is_followed_and_an_open_dimension_gets_a_stated_default() {
 fn the_last_line_counts_what_was_not_checked_and_strict_fails_on_that() {
     let ran = MODELS.convict("scan mixed.onnx -b ort --strict");
     let last = ran.out.lines().last().unwrap();
-    assert!(last.starts_with("5 of 8 nodes checked: 1 affected. Not checked: 1 because "), "{last}");
+    assert!(last.starts_with("5 of 9 nodes checked: 1 affected. Not checked: 2 because "), "{last}");
     ran.expect_error("not every node was checked");
     MODELS.convict("scan old.onnx -b ort --strict").expect(0);
 }
