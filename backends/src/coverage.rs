@@ -7,8 +7,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicUsize};
 
-/// What convict builds a traced copy of a kernel with. `-Og` keeps the source's own branches and lines.
-pub const FLAGS: [&str; 3] = ["-Og", "-g", "-fsanitize-coverage=trace-pc,trace-cmp"];
+/// What convict builds a traced copy of a kernel with. Even `-Og` would fold an early `return` into the block before it.
+pub const FLAGS: [&str; 3] = ["-O0", "-g", "-fsanitize-coverage=trace-pc,trace-cmp"];
 
 /// Room for the places that a whole runtime reaches. Pages that are never written cost nothing.
 const SLOTS: usize = 1 << 19;

@@ -22,9 +22,9 @@ pub fn compile(kernels: &str) -> Result<PathBuf> {
     compile_with(kernels, &["-O2"])
 }
 
-/// The same with SanitizerCoverage.
+/// The same with SanitizerCoverage. Its lines are not reported, so it may be optimised a little.
 pub fn compile_traced(kernels: &str) -> Result<PathBuf> {
-    compile_with(kernels, &[&coverage::FLAGS[..], &["-g0"]].concat())
+    compile_with(kernels, &[&coverage::FLAGS[..], &["-Og", "-g0"]].concat())
 }
 
 fn compile_with(kernels: &str, own_flags: &[&str]) -> Result<PathBuf> {
