@@ -54,6 +54,7 @@ fn the_summary_fits_one_screen_and_opens_on_silent_wrong_results() {
 #[test]
 fn show_filters_and_takes_a_built_in_id_with_no_store() {
     let listed = REAL.convict("show --verdict wrong -b ort --ops MaxPool --search dilated").expect(0).out;
+    let listed = listed.split_once("\n\n").unwrap().1;
     assert!(
         listed.contains("ort-wrong-8d121201") && !listed.contains("openvino") && !listed.contains("refuses"),
         "{listed}"

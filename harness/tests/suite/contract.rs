@@ -29,8 +29,8 @@ fn every_default_backend_keeps_the_contract() {
 #[test]
 fn the_other_targets_keep_the_contract() {
     ["opencv", "tract", "ort:arch=aarch64", "openvino:arch=aarch64"].into_iter().for_each(|spec| holds_for(spec, 2));
-    // It has no Indices, no MaxPool at opset 22, and only float32 and float16.
-    holds_for("ort:ep=webgpu", 9);
+    // It has no Indices, no MaxPool at opset 22, no quantisation, and only float32 and float16.
+    holds_for("ort:ep=webgpu", 11);
 }
 
 #[test]
