@@ -14,7 +14,7 @@ pub struct Runtime {
     pub package: Option<&'static Package>,
     pub(crate) path: PathNames,
     /// It runs on an NVIDIA GPU whatever its options are.
-    pub(crate) is_on_cuda: bool,
+    pub is_on_cuda: bool,
     /// What `convict setup` does once the wheels are unpacked.
     pub(crate) finish_setup: fn(&Spec) -> Result<()>,
     /// The variables that hold it to an instruction set. A worker serves one such environment.

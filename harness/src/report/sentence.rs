@@ -74,7 +74,8 @@ pub fn sentence(finding: &Finding) -> String {
     let Finding { backend, version, op, trigger, case, .. } = finding;
     let spec = crate::run::spec_of(backend).ok();
     let (name, settings) = backend.split_once(':').unwrap_or((backend, ""));
-    let name = spec.and_then(|spec| spec.distribution()).unwrap_or(name);
+    // The package of `cuda` is only its compiler.
+    let name = spec.filter(|spec| !spec.runtime.is_on_cuda).and_then(|spec| spec.distribution()).unwrap_or(name);
     let settings = if settings.is_empty() { String::new() } else { format!(" ({settings})") };
     // The other words are a runtime's error, a rule or a reading.
     let is_tested =

@@ -64,6 +64,7 @@ fn a_model_reads_back_as_the_node_and_data_that_were_written() {
             (&original.node, &original.x, original.opset, original.dtype)
         );
         assert!(onnx::model(&[&read]) == onnx::model(&[&original]), "{original} reads back as {read}");
+        assert!(case(&read.to_string()) == read, "{original} does not survive the one-line form");
         assert!(read.neighbours().map(Neighbour::kind).eq(original.neighbours().map(Neighbour::kind)));
         (0..tensors.len()).for_each(|slot| assert_eq!(encode(&read, slot), encode(&original, slot), "{original}"));
     }

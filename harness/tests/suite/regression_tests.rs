@@ -40,7 +40,7 @@ fn a_report_opens_with_a_few_lines_that_show_the_difference() {
     let sandbox = Sandbox::new();
     for (id, backend, version, got, expected) in [
         ("ort-wrong-8d121201", "ort", "1.32.0", "got      [1, 1, 2]", "expected [1, 1, 3]"),
-        ("openvino-wrong-2c6088f5", "openvino", "2026.5.1", "got      [1, 1, 2]", "expected [1, 1, 1], [1]"),
+        ("openvino-wrong-2c6088f5", "openvino", "2026.5.1", "got      [1, 1, 2]", "expected [1, 1, 1] [1]"),
     ] {
         sandbox.convict_with("export --to out", &[id]).expect(0);
         let report = sandbox.read(&format!("out/{id}/report.md"));
@@ -56,7 +56,9 @@ fn the_python_tests_run_and_fail_on_their_assertions() {
     let sandbox = Sandbox::new();
     sandbox.convict("export torch-wrong-2c3c2dbf opencv-wrong-4ae37d4a --to out").expect(0);
     let test_of = |id: &str| sandbox.path("out").join(id).join("regression_test.py");
-    let ran = run(with(python_for("torch", ""), &["expecttest"]).arg(test_of("torch-wrong-2c3c2dbf"))).expect(1);
+    // Under CI, PyTorch's runner wants more packages, for reports of its own.
+    let mut torch = with(python_for("torch", ""), &["expecttest"]);
+    let ran = run(torch.env_remove("CI").arg(test_of("torch-wrong-2c3c2dbf"))).expect(1);
     assert!(ran.err.contains("AssertionError") && ran.err.contains("Ran 1 test"), "{}", ran.err);
     let version = "opencv".parse::<convict_backends::Spec>().unwrap().runtime.package.unwrap().pinned;
     let mut pytest = with(python_for("opencv", version), &["pytest"]);

@@ -14,8 +14,9 @@ pub use rule::Rule;
 pub use window::Window;
 
 use crate::neighbour::Extent;
+use crate::recipe::Literal;
 use crate::schema::Form;
-use crate::{Attr, Case, Neighbour, Node, Op};
+use crate::{Attr, Case, Data, Neighbour, Node, Op};
 
 impl Case {
     /// Its geometry, or the first rule that it breaks.
@@ -110,6 +111,11 @@ impl Case {
         if dilations.iter().any(|&dilation| dilation != 1) {
             node.set(Attr::Dilations, dilations.clone());
         }
-        Some(Self { node, x: self.shape_before(0), before: vec![], after: vec![], ..self.clone() })
+        let data = match &self.data {
+            // The other lists are those of the nodes after it.
+            Data::Literal(literal) => Data::Literal(Literal(literal.0.iter().take(1).cloned().collect())),
+            recipe => recipe.clone(),
+        };
+        Some(Self { node, x: self.shape_before(0), before: vec![], after: vec![], data, ..self.clone() })
     }
 }
