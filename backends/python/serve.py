@@ -137,6 +137,13 @@ def as_array(result: Any, declared: Any) -> Any:
     return lost if result is None else np.asarray(result)
 
 
+def declines(error: Exception, model: Any) -> bool:
+    """ONNX's checker wants the rank of every graph input, and says nothing of the node if one has none."""
+    lacks_a_rank = not all(value.type.tensor_type.HasField("shape") for value in model.graph.input)
+    names = {kind.__name__ for kind in type(error).__mro__}
+    return not names.isdisjoint(DECLINED) or lacks_a_rank and "ValidationError" in names
+
+
 def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
     import numpy as np
     import onnx
@@ -156,8 +163,7 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
         results = prepared.run(inputs)
         outputs = [as_array(results[nth], declared) for nth, declared in enumerate(model.graph.output)]
     except Exception as error:
-        declined = any(kind.__name__ in DECLINED for kind in type(error).__mro__)
-        return {"unsupported" if declined else "refused": describe(error)}, b""
+        return {"unsupported" if declines(error, model) else "refused": describe(error)}, b""
     for output, declared in zip(outputs, model.graph.output, strict=True):
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         if output.dtype != wanted:
