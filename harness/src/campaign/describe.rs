@@ -5,7 +5,7 @@ use crate::explain;
 use crate::features::Feature;
 use crate::judge::Kind;
 use crate::run::{Backend, Observed, Repro, RunSettings, Target};
-use crate::signature::Signature;
+use crate::signature::{Signature, Symptom};
 use crate::store::{Behaviour, Finding, Known, Status, Variant};
 use crate::triage::{Bug, Form, Triage};
 use convict_core::Case;
@@ -86,6 +86,7 @@ fn finding(bug: &Bug, observed: &Observed, target: &Target) -> Finding {
         Some(class) if then.is_none() => explain::rule(&form.repro.subject, class, judgement.kind),
         _ => "One model must not affect the next in the same process.".into(),
     };
+    let misreadings = answer.map(|answer| explain::misreadings(&form.repro.subject, answer)).unwrap_or_default();
     let mut aliases: Vec<String> = bug.forms.iter().map(|form| form.released_id()).collect();
     // An id that differs from this one's only by its suffix belongs to another finding.
     aliases.retain(|alias| bug.listed.is_none() && !bug.id.starts_with(alias));
@@ -102,13 +103,22 @@ fn finding(bug: &Bug, observed: &Observed, target: &Target) -> Finding {
         flaky: form.flaky,
         position: position(observed),
         rule,
-        misreadings: answer.map(|answer| explain::misreadings(&form.repro.subject, answer)).unwrap_or_default(),
+        misreadings: recurring(misreadings, &form.signature.symptom),
         symptom,
         operators,
         cpus,
         variants,
         ..Finding::new(bug.id.clone(), target, form.signature.symptom.verdict, trigger, case)
     }
+}
+
+/// Several misreadings can fit a minimal case by chance. Those that fit the bug's other cases too are the ones to tell.
+fn recurring(mut misreadings: Vec<String>, symptom: &Symptom) -> Vec<String> {
+    let recurs = |one: &String| symptom.misreadings.iter().flatten().any(|own| own == one);
+    if misreadings.iter().any(recurs) {
+        misreadings.retain(recurs);
+    }
+    misreadings
 }
 
 fn variant(form: &Form, target: &Target) -> Variant {

@@ -200,9 +200,9 @@ impl Known {
         }
     }
 
-    /// Whether its entries say which CPUs they were seen on, and none names `cpu`.
-    pub fn has_never_seen(&self, cpu: Cpu) -> bool {
+    /// Whether it has entries for `target`, and names some kinds of CPU but never that one's.
+    pub fn has_never_seen(&self, target: &Target) -> bool {
         let cpus: Vec<Cpu> = self.entries.iter().flat_map(Entry::forms).flat_map(|form| form.cpus).collect();
-        !cpus.is_empty() && !cpus.contains(&cpu)
+        !cpus.is_empty() && !cpus.contains(&target.cpu) && !self.listed_for(target).is_empty()
     }
 }

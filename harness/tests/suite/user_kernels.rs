@@ -66,7 +66,7 @@ fn the_first_founding_bug_is_one_finding_whose_export_needs_no_convict() {
     sandbox.convict("fuzz -b kernel@k.cu --cases 2000").expect(1);
     let finding = only_finding(&sandbox);
     assert!(has_trigger(&finding, "dilated axis") && has_trigger(&finding, "begin pad"), "{finding}");
-    assert!(finding["misreadings"].to_string().contains("clamped to 0"));
+    assert!(finding["misreadings"][0].to_string().contains("clamped to 0"), "{finding}");
     assert!(repro(&sandbox, &finding, &[]).expect(1).out.contains("expected"));
 
     sandbox.convict("accept --all").expect(0);

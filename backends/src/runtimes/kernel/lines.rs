@@ -33,7 +33,13 @@ fn parse(listing: &str) -> Vec<Line> {
     }
     let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
     let line = |((path, number), blocks)| Line { file: name(path), number, blocks: Vec::from_iter(blocks) };
-    blocks.into_iter().map(line).collect()
+    blocks.into_iter().filter(|&((path, number), _)| !is_only_a_brace(path, number)).map(line).collect()
+}
+
+/// The compiler puts its own code there, such as that for an exception.
+fn is_only_a_brace(path: &str, number: u32) -> bool {
+    let source = std::fs::read_to_string(path).unwrap_or_default();
+    source.lines().zip(1..).any(|(line, own)| own == number && line.trim() == "}")
 }
 
 /// That of an instruction. The rest of a long one's bytes has a line too, with no name on it.
