@@ -31,6 +31,12 @@ impl AxisParams {
         (self.kernel - 1).saturating_mul(self.dilation).clamp(-FAR, FAR) + 1
     }
 
+    /// Whether the geometry can be worked out. An extreme stride or dilation allows that only while it is never taken.
+    pub fn is_within_reach(&self, transposed: bool) -> bool {
+        let strided = if transposed { (self.size - 1).saturating_mul(self.stride) } else { self.size };
+        strided < FAR && self.span() < FAR
+    }
+
     /// How far its numbers are from those of `other`, in all.
     pub fn distance(&self, other: &Self) -> i64 {
         let numbers = |one: &Self| [one.size, one.kernel, one.stride, one.dilation, one.pad_begin, one.pad_end];

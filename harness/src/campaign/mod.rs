@@ -69,7 +69,8 @@ impl Campaign {
         );
         let stream = if repeatable { name } else { id.clone() };
         let (cpu, os) = (machine::cpu(), machine::os());
-        let unlisted_cpu = backends.iter().map(|backend| &backend.target).find(|own| known.has_never_seen(own)).map(|own| own.cpu);
+        let unlisted_cpu =
+            backends.iter().map(|backend| &backend.target).find(|own| known.has_never_seen(own)).map(|own| own.cpu);
         let run = Run {
             id,
             stream,

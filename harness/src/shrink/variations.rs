@@ -195,8 +195,8 @@ fn nearest_axes(
                         pad_choices.iter().flat_map(|a| pad_choices.iter().map(move |b| (a, b)))
                     {
                         let params = AxisParams { size, kernel, stride, dilation, pad_begin, pad_end };
-                        let other = params.axis(axis);
-                        if other.out > 0 && !has(&other) {
+                        let other = params.is_within_reach(axis.transposed).then(|| params.axis(axis));
+                        if let Some(other) = other.filter(|other| other.out > 0 && !has(other)) {
                             ranked.push((rank_axis(of_axis(&other), present, keep), own.distance(&params), params));
                         }
                     }

@@ -6,7 +6,7 @@ use convict_core::data::Source;
 use convict_core::random::{bytes, mix};
 use convict_core::{Case, Neighbour, Op, onnx};
 
-fn generated(tier: Tier, count: u64) -> impl Iterator<Item = Case> {
+pub fn generated(tier: Tier, count: u64) -> impl Iterator<Item = Case> {
     (0..count).map(move |nth| Generator::new(Op::ALL, tier).with_neighbours().nth(7, nth))
 }
 

@@ -1,9 +1,14 @@
 //! When two failures are one bug: the rules of docs/findings.md, on the fake.
 
+use crate::cases::generated;
 use crate::common::case;
 use crate::fake::{Bug, Effect::*, Fake, Run, accepted, bug, has, misreading, refuse, told, when};
+use convict::features::Feature;
+use convict::generate::Tier;
 use convict::judge::{Subject, Verdict};
 use convict::run::{Cpu, Repro, TimeLimit};
+use convict::shrink::without;
+use convict::signature::Trigger;
 use convict::store::{Status, Store};
 use convict_core::random::mix;
 use convict_core::{Attr, Op};
@@ -535,5 +540,25 @@ fn each_planted_bug_gets_one_finding_in_any_order_of_cases() {
             id_sets.insert(convict_core::join(ids(&store), " "));
         }
         assert_eq!(id_sets.len(), 1, "seed {seed}: {id_sets:#?}");
+    }
+}
+
+#[test]
+fn a_failure_with_an_extreme_attribute_is_shrunk_and_filed_without_overflow() {
+    let is_extreme = |one: &Subject| one.profile.all.has(Feature::HugeAttribute);
+    let all = generated(Tier::Small, 6000)
+        .chain([case("ConvTranspose x=1x1x1 w=1x1x2 strides=9223372036854775807")])
+        .map(Subject::new);
+    let extreme: Vec<Subject> = all.filter(is_extreme).collect();
+    assert!(extreme.iter().filter(|one| one.oracle.is_ok()).count() > 10);
+    for subject in extreme {
+        let trigger = Trigger::of(&subject);
+        let varied = trigger.words().flat_map(|word| without(&subject, word, &trigger, 2));
+        varied.for_each(|case| case.check_limits().unwrap());
+        // Every feature is needed, so the shrink stays among extreme cases.
+        let (features, line) = (subject.profile.all, subject.case.to_string());
+        let like_it = when(move |one| (features - one.profile.all).len() < 3 && is_extreme(one), Crash("lib+0x1"));
+        let is_run = !subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined() || oracle.plan.is_large());
+        assert_eq!(feed([like_it], &[&line]).findings.len(), usize::from(is_run), "{line}");
     }
 }
