@@ -53,6 +53,8 @@ def build(line: str, random: np.random.Generator) -> Case:
         **shapes,
         "x": [f"d{axis}" if axis in symbolic else n for axis, n in enumerate(shapes["x"])],
     }
+    if keys.get("dynamic") == "rank":
+        declared["x"] = None
     outputs = [("y", kind), ("indices", TensorProto.INT64)][: 1 + ("indices" in keys)]
     graph = helper.make_graph(
         [helper.make_node(op, list(tensors), [name for name, _ in outputs], **attrs)],
@@ -92,6 +94,8 @@ def geometry(case: Case) -> list[tuple[int, ...]]:
 def oracle(case: Case) -> Array:
     """A loop over the taps of the kernel, with every output at once."""
     x, axes = case.tensors["x"].astype(np.float64), geometry(case)
+    if max(map(max, axes)) > 1 << 20:
+        raise ValueError("padding the input for an extreme attribute would take the loop's whole time")
     widths = [(0, 0), (0, 0), *((begin, end + s) for _, s, _, begin, end, _ in axes)]
 
     def taps(padded: Array) -> Array:
