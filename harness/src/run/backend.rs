@@ -1,6 +1,7 @@
 //! The backends of a run, each with a pool of workers that threads take turns with.
 
 use super::{Cpu, Odds, Workers};
+use crate::features::Features;
 use crate::judge::Tolerance;
 use crate::lock;
 use anyhow::{Context, Result, ensure};
@@ -8,6 +9,7 @@ use convict_backends::protocol::Description;
 use convict_backends::{Limits, Spec, Supervisor};
 use convict_core::Case;
 use convict_core::oracle::Rule;
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 /// What follows the label of a baseline, so that two builds with one version stay apart.
@@ -76,8 +78,9 @@ pub struct Backend {
     pub(super) idle: Mutex<Vec<Box<dyn Workers>>>,
     /// How often cases spoil a shared model.
     pub(super) refusals: Mutex<Odds>,
-    /// The rules whose breach has hung a worker. A hurried run cuts later such nodes short, as hits of that finding.
-    pub(super) hanging: Mutex<Vec<Rule>>,
+    /// The rules whose breach has hung a worker, and in which surroundings. A hurried run cuts later such nodes short,
+    /// as hits of that finding.
+    pub(super) hanging: Mutex<HashSet<(Rule, Features)>>,
     /// The build that it is compared with.
     pub(super) counterpart: Option<Box<Self>>,
 }

@@ -1,6 +1,7 @@
 //! Runs repros on one backend, and keeps a damaged worker from spoiling the next verdict.
 
 use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
+use crate::features::Features;
 use crate::judge::{Class, Subject, Verdict};
 use crate::lock;
 use anyhow::Result;
@@ -74,8 +75,10 @@ impl<'a> Executor<'a> {
             self.workers().replace(repro.case());
         }
         let was_used = self.workers().is_used(repro.case());
+        let may_hang = breach(repro, settings).is_some_and(|breach| self.has_hung(breach));
         let first = self.guarded(repro, settings)?;
-        let died = matches!(first.judgement.verdict, Verdict::Crashes | Verdict::Hangs);
+        let verdict = first.judgement.verdict;
+        let died = verdict == Verdict::Crashes || verdict == Verdict::Hangs && !may_hang;
         if !(died && was_used && settings.recheck) {
             return Ok(first);
         }
@@ -107,18 +110,24 @@ impl<'a> Executor<'a> {
 
     /// Runs one case, and gives up the worker if that may have damaged it.
     fn guarded(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
-        let broken = repro.subject.oracle.as_ref().err().filter(|_| settings.hurried);
-        let mut observed = self.send_one(repro, if broken.is_some() { TimeLimit::Short } else { settings.time })?;
-        let is_new = |rule: &&Rule| !lock(&self.backend.hanging).contains(rule);
-        if let Some(&rule) = broken.filter(|_| observed.judgement.verdict == Verdict::Hangs).filter(is_new) {
-            // The first node of its kind is waited for, unless it is known to hang.
-            if settings.time == TimeLimit::Full {
-                observed = Observed { sent: observed.sent, ..self.send_one(repro, TimeLimit::Full)? };
-            }
-            lock(&self.backend.hanging).extend((observed.judgement.verdict == Verdict::Hangs).then_some(rule));
+        let Some(breach) = breach(repro, settings) else {
+            return self.send_one(repro, settings.time).inspect(|observed| self.retire_if_damaged(observed));
+        };
+        let time = if self.has_hung(breach) { TimeLimit::Least } else { TimeLimit::Short };
+        let mut observed = self.send_one(repro, time)?;
+        let hangs = |observed: &Observed| observed.judgement.verdict == Verdict::Hangs;
+        // The first node of its kind is waited for, unless it is known to hang.
+        let is_first = hangs(&observed) && lock(&self.backend.hanging).iter().all(|(rule, _)| *rule != breach.0);
+        if is_first && settings.time == TimeLimit::Full {
+            observed = Observed { sent: observed.sent, ..self.send_one(repro, TimeLimit::Full)? };
         }
+        lock(&self.backend.hanging).extend(hangs(&observed).then_some(breach));
         self.retire_if_damaged(&observed);
         Ok(observed)
+    }
+
+    fn has_hung(&self, breach: (Rule, Features)) -> bool {
+        lock(&self.backend.hanging).contains(&breach)
     }
 
     fn send_one(&mut self, repro: &Repro, time: TimeLimit) -> Result<Observed> {
@@ -155,6 +164,12 @@ impl<'a> Executor<'a> {
             self.suspect.push(case.clone());
         }
     }
+}
+
+/// The rule that the node of a hurried run breaks, and its surroundings.
+fn breach(repro: &Repro, settings: RunSettings) -> Option<(Rule, Features)> {
+    let rule = repro.subject.oracle.as_ref().err().filter(|_| settings.hurried)?;
+    Some((*rule, repro.subject.profile.all.surroundings()))
 }
 
 impl Drop for Executor<'_> {

@@ -70,6 +70,8 @@ pub enum TimeLimit {
     Full,
     /// A small part of it, for a case that is expected to hang.
     Short,
+    /// Only what a small case needs, for an invalid node just like one that has hung.
+    Least,
 }
 
 #[derive(Clone, Copy)]

@@ -37,9 +37,11 @@ pub trait Workers: Send {
 impl Workers for Supervisor {
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
         let full = self.limits.time;
-        if time == TimeLimit::Short {
-            self.limits.time = (full / SHORT_SHARE).max(SHORTEST).min(full);
-        }
+        self.limits.time = match time {
+            TimeLimit::Full => full,
+            TimeLimit::Short => (full / SHORT_SHARE).max(SHORTEST).min(full),
+            TimeLimit::Least => (full / SHORT_SHARE / 10).max(SHORTEST).min(full),
+        };
         let reply = self.run(cases);
         self.limits.time = full;
         reply

@@ -6,7 +6,7 @@ use crate::fake::{Bug, Effect::*, Fake, Run, accepted, bug, has, misreading, ref
 use convict::features::Feature;
 use convict::generate::Tier;
 use convict::judge::{Subject, Verdict};
-use convict::run::{Cpu, Repro, TimeLimit};
+use convict::run::{Cpu, Repro, RunSettings, TimeLimit};
 use convict::shrink::without;
 use convict::signature::Trigger;
 use convict::store::{Status, Store};
@@ -432,6 +432,17 @@ fn a_hang_is_shrunk_under_a_short_time_limit() {
     let hangs = |cases: &[convict_core::Case]| has(&Subject::new(cases[0].clone()), "dilated axis");
     let waited = requests.iter().filter(|request| request.time == TimeLimit::Full && hangs(&request.cases)).count();
     assert!(waited <= 3, "{waited}");
+}
+
+#[test]
+fn an_invalid_node_like_one_that_has_hung_is_run_once_and_briefly() {
+    let fake = Fake::new([when(|one| one.oracle.is_err(), Hang)]);
+    let lines = ["Conv x=1x1x3 w=1x1x0", "MaxPool x=1x1x3 kernel_shape=1", "Conv x=1x1x7 w=1x1x0 data=ints:5"];
+    let results = fake.backend().executor().run(&lines.map(|line| case(line).into()), RunSettings::HURRIED).unwrap();
+    assert_eq!(results[2].judgement.verdict, Verdict::Hangs);
+    let requests = fake.requests.lock().unwrap();
+    let mut own = requests.iter().filter(|request| request.cases == [case(lines[2])]);
+    assert!(own.next().is_some_and(|request| request.time == TimeLimit::Least) && own.next().is_none());
 }
 
 #[test]
