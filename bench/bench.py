@@ -162,7 +162,9 @@ def forms(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, detection, coverage, libfuzzer, faults, scaling, memory, forms)}
+    parts = {
+        part.__name__: part for part in (throughput, detection, coverage, libfuzzer, faults, scaling, memory, forms)
+    }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--convict", default=str(HERE.parent / "target/release/convict"))

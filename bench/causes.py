@@ -69,7 +69,9 @@ def store_of(options: argparse.Namespace, strategy: str, seed: int) -> Any:
 def met_after(options: argparse.Namespace, strategy: str, store: Any, ids: list[str]) -> float:
     """The loop runs the aimed stream, and is credited with a cause as soon as it would reach a case that has it."""
     found = [one for one in store["findings"] if one["id"] in ids and one["hits"]]
-    key, each = ("found_after_cases", options.loop_rate * options.jobs) if strategy == LOOP else ("found_after_ms", 1000)
+    key, each = (
+        ("found_after_cases", options.loop_rate * options.jobs) if strategy == LOOP else ("found_after_ms", 1000)
+    )
     seconds = min((float(seen[key] / each) for one in found for seen in one["sightings"]), default=NEVER)
     return seconds if seconds <= options.hunt_seconds else NEVER
 

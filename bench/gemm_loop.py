@@ -34,7 +34,9 @@ def main() -> int:
     loop = inner_loop(dump("--dump-sass"))
     usage = {name: int(count) for name, count in re.findall(r"(\w+):(\d+)", dump("--dump-resource-usage"))}
     share, spilt = loop.count("FFMA") / len(loop), usage["STACK"] + usage["LOCAL"]
-    print(f"{KERNEL} for sm_90: {loop.count('FFMA')} of the inner loop's {len(loop)} instructions are FFMA ({share:.1%})")
+    print(
+        f"{KERNEL} for sm_90: {loop.count('FFMA')} of the inner loop's {len(loop)} instructions are FFMA ({share:.1%})"
+    )
     print(", ".join(f"{count} {opcode}" for opcode, count in collections.Counter(loop).most_common(8)))
     print(f"{usage['REG']} registers, {usage['SHARED']} bytes of shared memory, {spilt} bytes of stack or spills")
     return 0 if share >= LEAST_SHARE and not spilt else 1

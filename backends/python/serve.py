@@ -193,7 +193,9 @@ def main() -> None:
         # A crash counts only in a copy that has run nothing else.
         for _ in range(1 + fork.used):
             try:
-                reply = fork.call(request, blob, **{limit: request[limit] or math.inf for limit in ("seconds", "memory")})
+                reply = fork.call(
+                    request, blob, **{limit: request[limit] or math.inf for limit in ("seconds", "memory")}
+                )
             except OverLimit as limit:
                 reply, fork = (limit.args[0], b""), Fork(run)
             if not isinstance(reply, int):
