@@ -44,6 +44,11 @@ macro_rules! named_enum {
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text),+ }
             }
+
+            /// As `parse`, without the cost of an error's text.
+            pub fn named(text: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|one| one.name().eq_ignore_ascii_case(text.trim()))
+            }
         }
 
         impl std::fmt::Display for $name {
@@ -57,7 +62,7 @@ macro_rules! named_enum {
             type Err = anyhow::Error;
 
             fn from_str(text: &str) -> anyhow::Result<Self> {
-                Self::ALL.iter().copied().find(|one| one.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+                Self::named(text).ok_or_else(|| {
                     anyhow::anyhow!("`{}` is not one of {}", $crate::abridge(text, 60), $crate::join(Self::ALL, ", "))
                 })
             }

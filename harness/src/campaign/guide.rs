@@ -32,11 +32,6 @@ const PARENTS: usize = 512;
 /// Once two batches have reached no new code, one in this many is traced.
 const TRACED_SHARE: u64 = 8;
 
-fn off(name: &str) -> bool {
-    static OFF: OnceLock<String> = OnceLock::new();
-    OFF.get_or_init(|| std::env::var("ABLATE").unwrap_or_default()).contains(name)
-}
-
 pub struct Guide {
     /// Whether each signal has been seen.
     seen: Vec<bool>,
@@ -78,12 +73,12 @@ impl Guide {
         let heeds = roll(7) % HEEDLESS_SHARE != 0;
         let narrow = || generator.narrowed(Narrowing { lacking: self.gaps.lacking(), ..generator.narrowing.clone() });
         let generator = self.narrowed.get_or_init(narrow).as_ref().filter(|_| heeds).unwrap_or(generator);
-        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty() && !off("mutants"))
+        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
             .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
         let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
         let subject = Subject::new(match roll(4) % SPOILT_SHARE {
-            0 if !generator.narrowing.valid_only && !off("spoil") => {
+            0 if !generator.narrowing.valid_only => {
                 generator.spoil(case.clone(), &self.due(case.op(), roll(6)), roll(5))
             }
             _ => case,
@@ -95,7 +90,7 @@ impl Guide {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
             Err(rule) => self.breaches(subject.case.op(), rule, subject.profile.all.surroundings()) >= BREACHES,
         };
-        (!sure || off("sure") || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
+        (!sure || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
     }
 
     /// Whether the next batch is worth running on instrumented code too.

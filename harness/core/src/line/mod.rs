@@ -147,9 +147,9 @@ impl<'a> Draft<'a> {
             ("indices", None) => case.node.indices = true,
             ("channels_last", None) => case.channels_last = true,
             ("prefer_nchw", None) => case.prefers_nchw = true,
-            (_, None) => match key.parse() {
-                Ok(hint) => drop(case.hints.insert(hint)),
-                Err(_) => {
+            (_, None) => match Hint::named(key) {
+                Some(hint) => drop(case.hints.insert(hint)),
+                None => {
                     let flags = || format!("indices, channels_last, prefer_nchw, {}", join(Hint::ALL, ", "));
                     case.dtype = key.parse().with_context(|| format!("expected KEY=VALUE, {} or a type", flags()))?
                 }
