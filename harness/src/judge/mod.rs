@@ -157,9 +157,10 @@ impl Subject {
         intermediate.and_then(|answer| self.judge_intermediate(answer, tolerance)).unwrap_or(worst)
     }
 
-    /// `None` unless it is wrong. A judgement's positions are those of the first output, so this has none.
+    /// `None` if it is right. A judgement's positions are those of the first output, so this has none.
     fn judge_intermediate(&self, answer: &Answer, tolerance: Tolerance) -> Option<Judgement> {
-        let oracle = self.oracle.as_ref().ok()?.of_intermediate(&self.case)?;
+        let whole = self.oracle.as_ref().ok()?;
+        let oracle = whole.of_intermediate(&self.case)?;
         if answer.shape != oracle.plan.shape {
             let (shape, right) = (show_shape(&answer.shape), show_shape(&oracle.plan.shape));
             return Some(Judgement::failed(
@@ -169,7 +170,16 @@ impl Subject {
             ));
         }
         let judgement = self.judge_elements(&oracle, answer, tolerance);
-        (judgement.verdict == Verdict::Wrong).then(|| Judgement { positions: vec![], ..judgement })
+        let wrong = (judgement.verdict == Verdict::Wrong).then(|| Judgement { positions: vec![], ..judgement })?;
+        // A later node, such as a Clip, can hide another reading from the first output.
+        let gives_it = |(_, other): &(Reading, Oracle)| {
+            let own = other.of_intermediate(&self.case);
+            own.is_some_and(|own| self.judge_elements(&own, answer, tolerance).verdict == Verdict::Agrees)
+        };
+        Some(match whole.alternatives(&self.case, &whole.plan.shape).find(gives_it) {
+            Some((reading, _)) => Judgement { verdict: Verdict::Ambiguous, class: Some(unclear(reading)), ..wrong },
+            None => wrong,
+        })
     }
 
     fn judge_refusal(&self, text: &str) -> Judgement {

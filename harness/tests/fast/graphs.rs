@@ -96,3 +96,16 @@ fn any_failure_of_a_hostile_node_is_filed() {
         assert!(!crashes || !store.findings.is_empty(), "{case}");
     }
 }
+
+#[test]
+fn a_reading_that_only_the_intermediate_output_shows_is_not_wrong() {
+    let line = "MaxPool x=1x1x3 kernel_shape=1 strides=3 auto_pad=SAME_UPPER after=Output+Clip:none,0 data=[1,2,3]";
+    let verdict = |value: f64| {
+        let one =
+            |value, intermediate| Answer { shape: vec![1; 3], values: vec![value], intermediate, ..Answer::default() };
+        Subject::new(case(line))
+            .judge(&Outcome::Answered(vec![one(0.0, false), one(value, true)]), Tolerance::PLAIN)
+            .verdict
+    };
+    assert_eq!([1.0, 2.0, 7.0].map(verdict), [Agrees, Ambiguous, Wrong]);
+}
