@@ -101,7 +101,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     progress::say(&format!("Fuzzing for {goal}, seed {seed}, {jobs} at once: {}", join(&campaign.generator.ops, ", ")));
 
     // What is under way when the time is up gets a while to finish.
-    time.iter().for_each(|&time| interrupt::set_deadline(std::time::Instant::now() + time + GRACE.max(time / 20)));
+    // A gate has its whole queue to file, and is broken if it cannot.
+    let grace = |time: Duration| GRACE.max(time / 20) * if arguments.is_gate() { 4 } else { 1 };
+    time.iter().for_each(|&time| interrupt::set_deadline(std::time::Instant::now() + time + grace(time)));
     let schedule = Schedule {
         seed,
         shard,
