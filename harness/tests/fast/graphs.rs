@@ -109,3 +109,13 @@ fn a_reading_that_only_the_intermediate_output_shows_is_not_wrong() {
     };
     assert_eq!([1.0, 2.0, 7.0].map(verdict), [Agrees, Ambiguous, Wrong]);
 }
+
+#[test]
+fn an_infinity_may_be_clamped_by_a_clip_that_leaves_its_bound_out() {
+    let verdict = |bounds: &str| {
+        let answer = Answer { shape: vec![1; 3], values: vec![f32::MAX.into()], ..Answer::default() };
+        let subject = Subject::new(case(&format!("MaxPool x=1x1x1 kernel_shape=1 before=Clip:{bounds} data=[inf]")));
+        subject.judge(&Outcome::Answered(vec![answer]), Tolerance::PLAIN).verdict
+    };
+    assert_eq!(["0,none", "0,6"].map(verdict), [Unsupported, Wrong]);
+}

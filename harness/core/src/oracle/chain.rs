@@ -19,8 +19,8 @@ pub(super) struct Chain {
     after: Vec<Step>,
     /// The shape and the elements of a graph output before the node.
     intermediate: Option<(Vec<i64>, Source)>,
-    /// A Relu or a Clip before the node gets a NaN.
-    meets_nan: bool,
+    /// A Relu or a Clip before the node gets a NaN, or a Clip with a bound left out gets an infinity.
+    meets_special: bool,
     /// How many neighbours can round.
     arithmetic: usize,
     /// Every constant and every element of the model's input is an integer.
@@ -65,7 +65,10 @@ impl Chain {
             Neighbour::Output => return self.intermediate.insert((input, x.clone())).1.clone(),
             Neighbour::Pad { pads, fill } => pad(x, &input, &output, pads, *fill, case.node_type()),
             neighbour => {
-                self.meets_nan |= matches!(neighbour.kind(), Kind::Relu | Kind::Clip) && x.any(f64::is_nan);
+                self.meets_special |= matches!(neighbour.kind(), Kind::Relu | Kind::Clip) && x.any(f64::is_nan);
+                // The text makes such a bound the highest or lowest finite value, and runtimes differ on it.
+                let is_open = matches!(neighbour, Neighbour::Clip { min, max } if min.is_none() || max.is_none());
+                self.meets_special |= is_open && x.any(f64::is_infinite);
                 let floor = self.floor;
                 let element = |position: i64| {
                     let coordinates = unravel(position, &output).into_iter().zip(&input);
@@ -89,7 +92,7 @@ impl Chain {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.after.is_empty() && self.arithmetic == 0 && !self.pads_meet_special && !self.meets_nan
+        self.after.is_empty() && self.arithmetic == 0 && !self.pads_meet_special && !self.meets_special
     }
 
     /// The most by which the neighbours after the node can multiply an error.
@@ -104,7 +107,7 @@ impl Chain {
         let mut magnitude = self.magnitude(oracle, &window).max(value.abs());
         let (mut exact, mut peak) = (self.integral && tolerance == 0.0, magnitude.max(self.floor));
         // Nothing says what Relu and Clip do with NaN, and folding a constant may turn an infinity into one.
-        if !value.is_finite() || reading.is_some() || self.meets_nan {
+        if !value.is_finite() || reading.is_some() || self.meets_special {
             return Expected::Unjudged;
         }
         for step in &self.after {
