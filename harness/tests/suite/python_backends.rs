@@ -136,7 +136,7 @@ fn a_tiny_case_that_fails_to_allocate_is_refused_and_not_excused() {
 
 #[test]
 fn the_checker_s_demand_for_a_rank_accuses_nobody() {
-    let case = "MaxPool x=1x1x2 kernel_shape=2 dynamic=rank";
-    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b onnx-reference", &[case]).expect(0).json();
+    let cases = ["MaxPool x=1x1x2 kernel_shape=2 dynamic=rank", "MaxPool x=1x1x2 kernel_shape=2"];
+    let lines = Sandbox::new().convict_with("run --json --timeout 60s -b onnx-reference", &cases).expect(0).json();
     assert_eq!(lines[0]["verdict"], "unsupported");
 }
