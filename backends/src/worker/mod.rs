@@ -1,9 +1,10 @@
 //! The inside of a worker process: load one runtime, then answer requests until the pipe closes.
 
 pub(crate) mod site;
+mod tracer;
 
 use crate::adapter::{Adapter, Failure, Job};
-use crate::coverage::{self, Recorder};
+use crate::coverage;
 use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
 use crate::runtimes::cuda::{self, Kernels};
 use crate::runtimes::{fence, gpu};
@@ -16,6 +17,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
+use tracer::Tracer;
 
 pub use crate::adapter::fence::FENCE;
 
@@ -31,9 +33,6 @@ pub const ENVIRONMENT: [(&str, &str); 6] = [
     ("MKL_NUM_THREADS", "1"),
     ("RUST_BACKTRACE", "0"),
 ];
-
-/// An instrumented copy is many times slower, so a case of more terms does not run on it.
-const TRACED_TERMS: i64 = 1 << 18;
 
 /// Whether small blocks may come from the faster allocator that the binary brings.
 pub static FAST_HEAP: AtomicBool = AtomicBool::new(false);
@@ -86,7 +85,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
     }
     output.write_all(&protocol::frame(&Greeting::Ready(backend.describe()), &[]))?;
     let (mut frame, mut served, mut second_opinion) = (Vec::new(), 0, None);
-    let mut recorder = Recorder::default();
+    let mut tracer = Tracer::default();
     while protocol::read(&mut input, &mut frame)? {
         let (request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
         if let Some(model) = &request.model {
@@ -104,7 +103,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
             // Without it the case is still judged at its probes.
             second_opinion = opinion.parse().ok().and_then(|spec| Kernels::open(&spec).ok());
         }
-        let reply = answer(&mut *backend, request, second_opinion.as_mut(), &mut recorder);
+        let reply = answer(&mut *backend, request, second_opinion.as_mut(), &mut tracer);
         if has_context {
             gpu::abort_if_spoilt();
         }
@@ -134,7 +133,7 @@ fn answer(
     backend: &mut dyn Adapter,
     request: Request<Case>,
     mut second_opinion: Option<&mut Kernels>,
-    recorder: &mut Recorder,
+    tracer: &mut Tracer,
 ) -> Reply {
     if request.dry_run {
         let taken = Outcome::Answered(vec![Answer { positions: Some(vec![]), ..Answer::default() }]);
@@ -158,7 +157,7 @@ fn answer(
                 pack.push(job);
                 None
             }
-            Ok(job) if request.traced => Some(traced(backend, &job, recorder)),
+            Ok(job) if request.traced => Some(tracer.run(backend, &job)),
             Ok(job) => Some(alone(backend, &job)),
         });
     }
@@ -179,21 +178,6 @@ fn answer(
 
 fn alone(backend: &mut dyn Adapter, job: &Job) -> Outcome {
     backend.run(std::slice::from_ref(job)).map_or_else(Outcome::from, |mut all| Outcome::Answered(all.remove(0)))
-}
-
-/// The answer never comes from an instrumented copy, which the compiler has optimised in another way.
-fn traced(backend: &mut dyn Adapter, job: &Job, recorder: &mut Recorder) -> Outcome {
-    let (mut outcome, coverage) = recorder.record(|| {
-        let outcome = alone(backend, job);
-        if job.case.plan().is_ok_and(|plan| plan.outputs().saturating_mul(plan.terms()) <= TRACED_TERMS) {
-            backend.trace(job);
-        }
-        outcome
-    });
-    if let Outcome::Answered(answers) = &mut outcome {
-        answers[0].coverage = coverage;
-    }
-    outcome
 }
 
 /// The whole frame of the reply.
