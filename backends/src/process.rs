@@ -104,12 +104,18 @@ impl Process {
             return Err(Trouble::OverMemory);
         }
         if start.elapsed() > watch.time {
-            let (before, queued) =
-                (self.cpu_ticks(), self.stats().iter().any(|stat| stat.first().is_some_and(|state| state == "R")));
-            std::thread::sleep(Duration::from_millis(100));
-            return Err(Trouble::TimedOut { busy: queued || self.cpu_ticks() > before });
+            return Err(Trouble::TimedOut { busy: self.is_busy() });
         }
         Ok(())
+    }
+
+    /// Whether it is running, or gets some CPU time within a moment.
+    fn is_busy(&self) -> bool {
+        let before = self.cpu_ticks();
+        self.stats().iter().any(|stat| stat.first().is_some_and(|state| state == "R")) || {
+            std::thread::sleep(Duration::from_millis(100));
+            self.cpu_ticks() > before
+        }
     }
 
     fn readable(&self, writing: bool) -> bool {
