@@ -33,13 +33,15 @@ fn parse(listing: &str) -> Vec<Line> {
     }
     let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
     let line = |((path, number), blocks)| Line { file: name(path), number, blocks: Vec::from_iter(blocks) };
-    blocks.into_iter().filter(|&((path, number), _)| !is_only_a_brace(path, number)).map(line).collect()
+    let mut braces = BTreeMap::new();
+    blocks.retain(|&(path, number), _| !braces.entry(path).or_insert_with(|| lone_braces(path)).contains(&number));
+    blocks.into_iter().map(line).collect()
 }
 
-/// The compiler puts its own code there, such as that for an exception.
-fn is_only_a_brace(path: &str, number: u32) -> bool {
+/// The lines that only close a block. The compiler puts its own code there, such as that for an exception.
+fn lone_braces(path: &str) -> BTreeSet<u32> {
     let source = std::fs::read_to_string(path).unwrap_or_default();
-    source.lines().zip(1..).any(|(line, own)| own == number && line.trim() == "}")
+    source.lines().zip(1..).filter(|(line, _)| line.trim() == "}").map(|(_, number)| number).collect()
 }
 
 /// That of an instruction. The rest of a long one's bytes has a line too, with no name on it.
