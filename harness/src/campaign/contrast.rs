@@ -1,7 +1,7 @@
 //! Tries a finding's minimal case on other settings of its runtime, so that its report can say what it needs.
 
 use crate::judge::Verdict;
-use crate::run::{Backend, RunSettings};
+use crate::run::{Backend, RunSettings, TimeLimit};
 use crate::signature::Symptom;
 use crate::triage::Form;
 use std::cell::OnceCell;
@@ -35,8 +35,9 @@ impl Contrasts {
         let (spec, mut passes) = (&accused.target.spec, accused.target.spec.passes());
         let start = |passes: &[&str]| accused.start_other(&spec.without_passes(passes)?);
         let agrees = |backend: &Option<Backend>| {
-            let observed =
-                backend.as_ref().and_then(|own| own.executor().run_one(&form.repro, RunSettings::HURRIED).ok());
+            // A case that hangs there does not agree, so it need not be waited for.
+            let settings = RunSettings { time: TimeLimit::Short, ..RunSettings::HURRIED };
+            let observed = backend.as_ref().and_then(|own| own.executor().run_one(&form.repro, settings).ok());
             observed.is_some_and(|observed| observed.judgement.verdict == Verdict::Agrees)
         };
         // Each start of an emulated runtime takes many seconds.
