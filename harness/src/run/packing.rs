@@ -102,6 +102,15 @@ impl Packer<'_, '_> {
         Ok(())
     }
 
+    /// Runs the case that a model's error named. That harmed the model even if the case is only `unsupported`.
+    fn evict(&mut self, nth: usize) -> Result<()> {
+        self.alone(nth)?;
+        if let Some(Observed { outcome: Outcome::Unsupported(_), repro, .. }) = &self.results[nth] {
+            self.refusals.learn(&repro.subject, true);
+        }
+        Ok(())
+    }
+
     fn record(&mut self, nth: usize, mut observed: Observed) {
         // A case that the worker declines does no harm in a request.
         if self.pack > 0 && !matches!(observed.outcome, Outcome::Unsupported(_)) {
@@ -131,7 +140,7 @@ impl Packer<'_, '_> {
             Reply::Whole(_) => None,
         };
         if let Some(place) = named {
-            self.alone(members.remove(place))?;
+            self.evict(members.remove(place))?;
         } else {
             let half = members.drain(..members.len() / 2).collect();
             self.together(half)?;
