@@ -1,21 +1,19 @@
-//! Steers one backend's cases in a timed run: towards what has been rare, and away from what is sure.
+//! Steers one backend's cases in a timed run: towards untried comparisons and rules, and away from what is sure.
 
 use super::comparisons::Comparisons;
 use super::gaps::Gaps;
-use super::signals::{code_signals, pair_signals, signals};
+use super::signals::code_signals;
 use crate::features::Features;
 use crate::generate::{Generator, Narrowing};
 use crate::judge::{Subject, Verdict};
 use crate::lock;
 use crate::run::{Observed, Odds, Repro};
+use convict_core::Op;
 use convict_core::oracle::Rule;
 use convict_core::random::mix;
-use convict_core::{Case, Op};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, OnceLock};
 
-/// One case in this many is a mutant. The shares here were chosen, not tuned: docs/figures.md has what they gain.
-const MUTANT_SHARE: u64 = 4;
 /// Of the cases whose result is all but sure, one in this many still runs.
 const SURE_SHARE: u64 = 8;
 /// One case in this many pays no heed to what the backend seems to lack, so that a false belief is put right.
@@ -24,18 +22,14 @@ const HEEDLESS_SHARE: u64 = 16;
 const BREACHES: u64 = 16;
 /// One case in this many breaks a rule that has not had that many.
 const SPOILT_SHARE: u64 = 8;
-/// Far more than there are pairs of features, so that few signals collide.
-const COUNTERS: usize = 1 << 20;
-/// The cases that mutants are made from: two first batches' worth. Newer ones replace the oldest.
-const PARENTS: usize = 512;
 
 /// Once two batches have reached no new code, one in this many is traced.
 const TRACED_SHARE: u64 = 8;
 
+#[derive(Default)]
 pub struct Guide {
-    /// Whether each signal has been seen.
-    seen: Vec<bool>,
-    parents: VecDeque<Case>,
+    /// The signals of instrumented code so far.
+    seen: HashSet<u64>,
     /// How often cases fail. What does so nearly every time is on record already.
     spent: Odds,
     /// How often each rule has been broken, in each of the surroundings that may make a runtime skip its checks.
@@ -48,21 +42,6 @@ pub struct Guide {
     narrowed: OnceLock<Option<Generator>>,
 }
 
-impl Default for Guide {
-    fn default() -> Self {
-        Self {
-            seen: vec![false; COUNTERS],
-            parents: Default::default(),
-            spent: Odds::default(),
-            broken: HashMap::new(),
-            gaps: Gaps::default(),
-            comparisons: Mutex::default(),
-            stale_batches: 0,
-            narrowed: OnceLock::new(),
-        }
-    }
-}
-
 impl Guide {
     /// What to run in place of case `number` of the stream `seed`, if anything.
     pub fn choose(&self, generator: &Generator, seed: u64, number: u64) -> Option<Repro> {
@@ -73,9 +52,7 @@ impl Guide {
         let heeds = roll(7) % HEEDLESS_SHARE != 0;
         let narrow = || generator.narrowed(Narrowing { lacking: self.gaps.lacking(), ..generator.narrowing.clone() });
         let generator = self.narrowed.get_or_init(narrow).as_ref().filter(|_| heeds).unwrap_or(generator);
-        let parent = (roll(0) % MUTANT_SHARE == 0 && !self.parents.is_empty())
-            .then(|| &self.parents[roll(1) as usize % self.parents.len()]);
-        let case = parent.map_or_else(|| generator.nth(seed, number), |case| generator.mutate(case, roll(2)));
+        let case = generator.nth(seed, number);
         // Until each rule has had its share, invalid nodes are the quickest findings to be had.
         let subject = Subject::new(match roll(4) % SPOILT_SHARE {
             0 if !generator.narrowing.valid_only => {
@@ -118,8 +95,9 @@ impl Guide {
 
     pub fn learn(&mut self, batch: &[Observed]) {
         self.narrowed.take();
-        let reaches_new_code = batch.iter().flat_map(code_signals).any(|signal| !self.seen[signal as usize % COUNTERS]);
-        self.stale_batches = if reaches_new_code { 0 } else { self.stale_batches + 1 };
+        let before = self.seen.len();
+        self.seen.extend(batch.iter().flat_map(code_signals));
+        self.stale_batches = if self.seen.len() > before { 0 } else { self.stale_batches + 1 };
         for observed in batch {
             let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
             self.gaps.learn(subject, judgement.verdict);
@@ -132,15 +110,6 @@ impl Guide {
                 self.spent.learn(subject, judgement.verdict.is_failure());
             }
             lock(&self.comparisons).learn(observed);
-            let mut fresh = false;
-            for signal in signals(observed).chain(pair_signals(subject)) {
-                fresh |= !std::mem::replace(&mut self.seen[signal as usize % COUNTERS], true);
-            }
-            // The neighbours of a failure mostly fail in the same way.
-            if fresh && judgement.verdict == Verdict::Agrees {
-                self.parents.push_front(subject.case.clone());
-                self.parents.truncate(PARENTS);
-            }
         }
     }
 }

@@ -84,7 +84,10 @@ impl Lane {
             if !campaign.defers_known_list || batch.is_empty() {
                 let large = batch.iter().any(|observed| observed.repro.subject.is_large());
                 let large = large || batch.is_empty() && campaign.generator.tier == Tier::Large;
-                triage.replay_known(executor, &Scope { ops: &campaign.ops, large })?;
+                triage.replay_known(
+                    executor,
+                    &Scope { ops: &campaign.ops, large, spares_same_release: campaign.spares_same_release },
+                )?;
             }
             for (place, observed) in batch.iter().enumerate().take_while(|_| !stop()) {
                 let revision = triage.revision;
@@ -112,6 +115,10 @@ impl Lane {
         counts.findings = findings;
         counts.tally.unrepeated = triage.unrepeated_counts.clone();
         (counts.tally.shrink_runs, counts.tally.unconfirmed) = (triage.shrink_runs.clone(), triage.unconfirmed.clone());
+    }
+
+    pub fn count_findings(&self) -> usize {
+        lock(&self.counts).findings.len()
     }
 
     pub fn count_new(&self) -> usize {

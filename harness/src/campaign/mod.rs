@@ -41,6 +41,8 @@ pub struct Campaign {
     pub ops: Vec<Op>,
     /// An entry of the known list is replayed only when a failure fits it, and the rest by [`Self::replay_known`].
     pub defers_known_list: bool,
+    /// See [`crate::triage::Scope::spares_same_release`].
+    pub spares_same_release: bool,
     known: Known,
     reports: PathBuf,
     lanes: Vec<Lane>,
@@ -92,6 +94,7 @@ impl Campaign {
             ops: generator.ops.clone(),
             generator,
             defers_known_list: false,
+            spares_same_release: false,
             known,
             reports,
             lanes,

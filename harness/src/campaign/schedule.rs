@@ -226,13 +226,16 @@ impl Scheduler<'_> {
     }
 
     /// The lowest goes next. In a timed run of small cases, fast backends run ahead: each gets time in proportion
-    /// to the square root of what a case costs it, so the slow ones still get most.
+    /// to the square root of what a case costs it, so the slow ones still get most. Bugs cluster, so a guided run
+    /// multiplies that cost by the findings that the backend has shown.
     fn priority(&self, lane: usize, queue: &Queue) -> u64 {
         if self.schedule.cases.is_some() || self.campaign.generator.tier == Tier::Large {
             return queue.started;
         }
-        let (_, seconds) = self.campaign.lanes[lane].effort();
-        (queue.taken as f64 * (seconds + 0.01)) as u64
+        let own = &self.campaign.lanes[lane];
+        let (_, seconds) = own.effort();
+        let findings = if self.is_guided() { own.count_findings() } else { 0 };
+        (queue.taken as f64 * (seconds + 0.01) / (1 + findings) as f64 * 1000.0) as u64
     }
 
     fn run_batch(&self, nth: usize, batch: u64, repros: &[Repro], traced: bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What makes a case interesting: the combinations that it reached, as numbers.
 //!
-//! The stock runtimes are not instrumented, so features stand in for their code coverage.
+//! The stock runtimes are not instrumented, so under libFuzzer features stand in for their code coverage.
 
 use crate::judge::{Class, Subject, gist, normalise};
 use crate::run::Observed;

@@ -95,6 +95,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let mut campaign =
         Campaign::new(backends(arguments, common, jobs)?, generator, known, common.reports.clone(), stream)?;
     campaign.ops.extend(first.iter().flatten().flat_map(|input| &input.case).map(|case| case.op()));
+    campaign.spares_same_release = !arguments.is_gate();
     let limits =
         [time.map(|time| humantime::format_duration(time).to_string()), cases.map(|cases| format!("{cases} cases"))];
     let goal = join(limits.iter().flatten(), " or ");

@@ -36,7 +36,7 @@ convict_core::named_enum! {
 convict_core::named_enum! {
     /// How small cases are chosen.
     pub enum Strategy {
-        /// Aimed, with mutants of the cases that reached something new, and fewer whose result is sure.
+        /// Aimed, and steered by the results so far.
         Guided = "guided",
         Aimed = "aimed",
         Uniform = "uniform",

@@ -33,6 +33,11 @@ impl Triage {
             }
         }
         // The culprit may have been a shared model, which cannot be run again. The site still tells a late crash.
+        for nth in 0..self.forms.len() {
+            if self.forms[nth].signature.symptom.late {
+                self.try_form(trials, nth)?;
+            }
+        }
         let site = Symptom::of(victim, trials.target()).and_then(|symptom| symptom.known_site().map(String::from));
         let at_site =
             |form: &&mut Form| form.signature.symptom.late && site.is_some() && form.signature.symptom.site == site;

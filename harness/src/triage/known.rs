@@ -39,6 +39,8 @@ pub struct ListedForm {
 pub struct Scope<'a> {
     pub ops: &'a [Op],
     pub large: bool,
+    /// An entry that was seen on this very release cannot have been fixed, so it waits until a failure fits it.
+    pub spares_same_release: bool,
 }
 
 impl Listed {
@@ -57,6 +59,12 @@ impl ListedForm {
         let is_older = |version: &String| version_key(target.version()) < version_key(version);
         self.was_seen_on(target) && (is_own_build(target) || !self.version.as_ref().is_some_and(is_older))
     }
+}
+
+/// Whether `target` is a published build, and the one that `form` was seen on.
+fn is_same_release(form: &ListedForm, target: &Target) -> bool {
+    let is_published = target.spec.runtime.package.is_some() && !is_own_build(target);
+    is_published && form.version.as_deref() == Some(target.version())
 }
 
 fn is_own_build(target: &Target) -> bool {
@@ -87,11 +95,14 @@ impl Triage {
         let mut cache = std::mem::take(&mut self.cache);
         let trials = &mut Trials::new(executor, &mut cache);
         let in_scope = |form: &ListedForm| form.signature.operators.iter().any(|op| scope.ops.contains(op));
-        for nth in 0..self.forms.len() {
-            let Form { owner: Owner::Listed(entry), listed: Some(0), ref repro, .. } = self.forms[nth] else {
-                continue;
-            };
-            if self.listed[entry].forms.iter().any(in_scope) && (scope.large || !repro.subject.is_large()) {
+        // Replaying a hang teaches the run not to wait for its like, so those come first and are never spared.
+        let hangs = |form: &Form| form.signature.symptom.verdict == Verdict::Hangs;
+        let (first, rest): (Vec<_>, Vec<_>) = (0..self.forms.len()).partition(|&nth| hangs(&self.forms[nth]));
+        for nth in first.into_iter().chain(rest) {
+            let form @ Form { owner: Owner::Listed(entry), listed: Some(0), .. } = &self.forms[nth] else { continue };
+            let forms = &self.listed[*entry].forms;
+            let is_spared = scope.spares_same_release && is_same_release(&forms[0], trials.target()) && !hangs(form);
+            if forms.iter().any(in_scope) && (scope.large || !form.repro.subject.is_large()) && !is_spared {
                 self.try_case(trials, nth)?;
             }
         }

@@ -88,6 +88,11 @@ impl Triage {
             return self.file_as_it_is_alone(trials, observed);
         };
         self.count_hit(form, &failure);
+        let own = &self.forms[form];
+        // The worker was replaced, so only this tells what a known swallowed error does to the next model.
+        if own.hits == 1 && own.listed.is_some() && own.signature.symptom.is_swallowed_error() {
+            self.try_next_model(trials, form)?;
+        }
         // A chain is no more than `ambiguous` where its node alone is.
         let unclear = |node: Failure| node.symptom().verdict == Verdict::Ambiguous;
         let admitted = self.forms[form].signature.symptom.admits(failure.symptom());

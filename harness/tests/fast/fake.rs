@@ -27,6 +27,9 @@ pub enum Effect {
     Longer,
     /// An empty batch, in place of an error.
     Swallow,
+    /// The same, and the next model in the worker crashes here.
+    SwallowAndSpoil(&'static str),
+    /// `NODE` in the text stands for the node's name in its model.
     Refuse(String),
     Crash(&'static str),
     Hang,
@@ -190,6 +193,10 @@ impl Fake {
             Some(Effect::Like(other)) => answer(&Subject::new(*other), |_| {}),
             Some(Effect::Longer) => answer(subject, |answer| reshape(answer, |shape| *shape.last_mut().unwrap() += 1)),
             Some(Effect::Swallow) => answer(subject, |answer| reshape(answer, |shape| shape[0] = 0)),
+            Some(Effect::SwallowAndSpoil(site)) => {
+                self.spoilt = Some(site);
+                answer(subject, |answer| reshape(answer, |shape| shape[0] = 0))
+            }
             Some(Effect::Refuse(text)) => Outcome::Refused(text),
             Some(Effect::Crash(site)) => crash(site),
             Some(Effect::Decline) => Outcome::Unsupported("no kernel".into()),
@@ -214,12 +221,14 @@ impl Workers for Fake {
             Some(site) => vec![crash(site)],
             None => cases.iter().map(|case| self.outcome(case)).collect(),
         };
-        let fatal = |outcome: &&Outcome| !matches!(outcome, Outcome::Answered(_) | Outcome::Unsupported(_));
-        let Some(whole) = outcomes.iter().find(fatal) else { return Ok(Reply::Each(outcomes)) };
-        if !matches!(whole, Outcome::Refused(_)) {
-            self.replace(cases[0]);
+        let fatal = |outcome: &Outcome| !matches!(outcome, Outcome::Answered(_) | Outcome::Unsupported(_));
+        let Some(nth) = outcomes.iter().position(fatal) else { return Ok(Reply::Each(outcomes)) };
+        if let Outcome::Refused(text) = &outcomes[nth] {
+            let name = convict_core::onnx::prefix(nth, cases.len()) + "node";
+            return Ok(Reply::Whole(Outcome::Refused(text.replace("NODE", &name))));
         }
-        Ok(Reply::Whole(whole.clone()))
+        self.replace(cases[0]);
+        Ok(Reply::Whole(outcomes[nth].clone()))
     }
 
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
@@ -257,12 +266,22 @@ pub struct Run {
     pub jobs: usize,
     pub packing: bool,
     pub shard: Shard,
+    pub spares_same_release: bool,
 }
 
 impl Run {
     pub fn of(fake: &Fake) -> Self {
         let (fakes, ops) = (vec![fake.clone()], Op::CORE.into());
-        Self { fakes, baseline: None, known: String::new(), ops, jobs: 1, packing: true, shard: Shard::WHOLE }
+        Self {
+            fakes,
+            baseline: None,
+            known: String::new(),
+            ops,
+            jobs: 1,
+            packing: true,
+            shard: Shard::WHOLE,
+            spares_same_release: false,
+        }
     }
 
     pub fn known(self, list: &str) -> Self {
@@ -278,6 +297,7 @@ impl Run {
         };
         let stream = Stream { seed: Some(seed), shard: self.shard, repeatable: true };
         let mut campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
+        campaign.spares_same_release = self.spares_same_release;
         work(&mut campaign);
         campaign.save(true).unwrap()
     }

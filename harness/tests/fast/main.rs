@@ -5,6 +5,7 @@ mod baseline;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+mod costs;
 mod fake;
 mod feedback;
 mod gates;
