@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from causes import detection
-from runs import HERE, NEVER, SEEDS, Run, fuzz, summary, table
+from runs import HERE, NEVER, SEEDS, Run, finished_cases, fuzz, summary, table
 
 OPS = ["--ops", "MaxPool,AveragePool,Conv"]
 ORT = ["ort", "ort:opt=off"]
@@ -41,9 +41,9 @@ def throughput(options: argparse.Namespace) -> None:
         with subprocess.Popen([options.convict, "generate", *OPS, *stream], stdout=subprocess.PIPE) as lines:
             python = json.loads(subprocess.check_output(loop, stdin=lines.stdout))
             lines.kill()
-        ours, theirs = run.cases() / run.cpu, python["cases"] / python["cpu_seconds"]
+        ours, theirs = finished_cases(run.store) / run.cpu, python["cases"] / python["cpu_seconds"]
         share = f"{1 - run.own_cpu / run.cpu:.0%}"
-        rows.append([name, run.cases(), f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×", share])
+        rows.append([name, finished_cases(run.store), f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×", share])
     table(["Backends", "Cases", "convict", "Python loop", "Ratio", "CPU in workers"], *rows)
 
 
@@ -185,6 +185,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="memory")
     parser.add_argument("--reports", default="reports/long", help="memory: where the run's findings are kept")
     options = parser.parse_args()
+    scratch = tempfile.TemporaryDirectory()
+    options.keep = options.keep or Path(scratch.name)
     for name in options.parts or parts:
         if name not in parts:
             parser.error(f"there is no part {name}")

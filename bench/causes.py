@@ -8,7 +8,7 @@ import tomllib
 from dataclasses import dataclass
 from typing import Any
 
-from runs import HERE, NEVER, SEEDS, fuzz, summary, table
+from runs import HERE, NEVER, SEEDS, finished_cases, fuzz, summary, table
 
 RUNTIMES = ["ort", "openvino", "torch"]
 VERDICTS = ["wrong", "crashes"]
@@ -53,17 +53,21 @@ def causes(convict: str) -> list[Cause]:
 
 
 def store_of(options: argparse.Namespace, strategy: str, seed: int) -> Any:
-    kept = options.keep and options.keep / f"{strategy}-{seed}.json"
-    if kept and kept.exists():
-        return json.loads(kept.read_text())
+    kept = options.keep / f"{strategy}-{seed}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps(run_for(options, strategy, seed)))
+    return json.loads(kept.read_text())
+
+
+def run_for(options: argparse.Namespace, strategy: str, seed: int) -> Any:
+    flags = [f"--strategy={strategy}", f"--time={options.hunt_seconds}s"]
     if strategy == LOOP:
-        flags = [f"--cases={int(options.loop_rate * options.jobs * options.hunt_seconds)}"]
-    else:
-        flags = [f"--strategy={strategy}", f"--time={options.hunt_seconds}s"]
-    store = fuzz(options.convict, options.backends, *flags, f"--jobs={options.jobs}", f"--seed={seed}").store
-    if kept:
-        kept.write_text(json.dumps(store))
-    return store
+        # The aimed run has the loop's cases in the loop's order, if it got that far on every backend.
+        cases, aimed = int(options.loop_rate * options.jobs * options.hunt_seconds), store_of(options, "aimed", seed)
+        if finished_cases(aimed) >= cases:
+            return aimed
+        flags = [f"--cases={cases}"]
+    return fuzz(options.convict, options.backends, *flags, f"--jobs={options.jobs}", f"--seed={seed}").store
 
 
 def met_after(options: argparse.Namespace, strategy: str, store: Any, ids: list[str]) -> float:

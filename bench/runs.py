@@ -26,9 +26,10 @@ class Run:
     own_peak: int
     """Kibibytes."""
 
-    def cases(self) -> int:
-        """Those that every backend has finished."""
-        return min(int(sum(tally["verdicts"].values())) for tally in self.store["backends"])
+
+def finished_cases(store: Any) -> int:
+    """Those that every backend has finished."""
+    return min(int(sum(tally["verdicts"].values())) for tally in store["backends"])
 
 
 def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
