@@ -115,3 +115,13 @@ fn ops_selects_the_quantised_forms() {
     let all = ["Conv,Relu", "Conv,QuantizeLinear", "DequantizeLinear", "QLinearConv,ConvInteger"].map(generated);
     assert_eq!(all, [[true, false], [true, true], [false, true], [false, false]]);
 }
+
+#[test]
+fn a_mean_may_be_taken_before_the_zero_point_is_subtracted() {
+    let verdict = |zero: u8, y: f32| {
+        let data = [zero - 4, zero - 5, zero - 5].map(|q| q.to_string()).join(",");
+        answer(&format!("AveragePool uint8 x=1x1x3 kernel_shape=3 qx=1:{zero} data=[{data}]"), &[y.into()], &[])
+    };
+    let late = 589.0 / 3.0 - 201.0;
+    assert_eq!([verdict(201, late), verdict(5, late), verdict(201, -4.667)], [Agrees, Wrong, Wrong]);
+}

@@ -76,6 +76,8 @@ pub struct Oracle {
     /// Its sums are of integers.
     pub(super) integral: bool,
     pub(super) finite_weights: bool,
+    /// The most by which a zero point shifts the input of a mean. A kernel may average first, and subtract that after.
+    pub(super) shift: f64,
 }
 
 /// A sum, with what bounds its rounding error.
@@ -142,6 +144,7 @@ impl Oracle {
             integral: case.op().schema().reduce == Reduce::Dot
                 && !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
             finite_weights: sources.get(1).is_none_or(|weights| !weights.any(|value| !value.is_finite())),
+            shift: case.quantisation.as_ref().map_or(0.0, |own| own.x.largest_shift()),
             sources,
         }
     }
@@ -304,8 +307,9 @@ impl Oracle {
             let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
             let underflow = if subnormal { n * dtype.ulp(0.0) } else { 0.0 };
             // A mean may multiply by a rounded reciprocal, which is 2 ulps from dividing.
-            let ulps = if self.reduce == Reduce::Mean { 3.0 } else { 1.0 };
-            tolerance = sides * gamma * (sum.magnitude / divisor) + ulps * dtype.ulp(value) + underflow;
+            let last =
+                if self.reduce == Reduce::Mean { 3.0 * dtype.ulp(value.abs() + self.shift) } else { dtype.ulp(value) };
+            tolerance = sides * gamma * (sum.magnitude / divisor) + last + underflow;
         }
         Expected::Value { value, tolerance, reading: reading.or(subnormal.then_some(Reading::Subnormal)) }
     }
