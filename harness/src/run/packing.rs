@@ -53,6 +53,13 @@ pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> 
     Ok(packer.results.into_iter().flatten().collect())
 }
 
+/// An output that was never computed has 0 for each dynamic extent, which need not be the batch.
+fn may_hide_an_error(observed: &Observed) -> bool {
+    let is_empty = observed.answer().is_some_and(|answer| answer.shape.contains(&0));
+    let is_wrongly_empty = is_empty && observed.judgement.class == Some(Class::Wrong);
+    observed.judgement.swallowed_error || is_wrongly_empty && observed.repro.case().is_dynamic()
+}
+
 /// Whether so many are `wrong` that one node of their model may have spoilt the rest, as by an error that is swallowed.
 /// Triage would take seconds to clear each of them.
 fn are_wrong_in_bulk(results: &[Observed]) -> bool {
@@ -157,7 +164,7 @@ impl Packer<'_, '_> {
         let results: Vec<Observed> = members.iter().zip(outcomes).map(judge).collect();
         results.iter().for_each(|observed| self.executor.retire_if_damaged(observed));
         // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-        let swallowed = self.pack > 0 && results.iter().any(|observed| observed.judgement.swallowed_error);
+        let swallowed = self.pack > 0 && results.iter().any(may_hide_an_error);
         let in_bulk = self.pack > 0 && self.settings.recheck && !swallowed && are_wrong_in_bulk(&results);
         let mut doubtful = Vec::new();
         for (nth, observed) in members.into_iter().zip(results) {

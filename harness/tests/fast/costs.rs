@@ -2,7 +2,7 @@
 
 use crate::common::case;
 use crate::fake::{Effect::*, Fake, Run, accepted, bug, refuse, told, when};
-use convict::run::{Repro, RunSettings, TimeLimit};
+use convict::run::{Cpu, Repro, RunSettings, TimeLimit};
 use convict::store::{Known, Status};
 use convict_core::DType;
 
@@ -37,11 +37,11 @@ fn another_release_and_one_s_own_build_still_show_what_is_fixed() {
 }
 
 #[test]
-fn a_listed_case_that_hangs_here_is_not_waited_for_if_its_like_is_known_to() {
+fn a_listed_case_that_hangs_on_another_cpu_is_not_waited_for_if_its_like_is_known_to() {
     let invalid = "MaxPool x=1x1x9 kernel_shape=2 strides=0";
     let fake = |effect| Fake::new([when(|subject| subject.oracle.is_err(), effect)]);
     let crash = accepted("", &Run::of(&fake(Crash("lib+0x1"))).feed(&[invalid]));
-    let (list, hanging) = (accepted(&crash, &Run::of(&fake(Hang)).feed(&[invalid])), fake(Hang));
+    let (list, hanging) = (accepted(&crash, &Run::of(&fake(Hang)).feed(&[invalid])), fake(Hang).on(Cpu::Avx512));
     Run::of(&hanging).known(&list).feed(&[PLAIN]);
     let requests = hanging.requests.lock().unwrap();
     let limits = Vec::from_iter(requests.iter().filter(|own| own.cases[0].plan().is_err()).map(|own| own.time));

@@ -25,6 +25,8 @@ pub enum Effect {
     Like(Box<Case>),
     /// The last axis has one more output.
     Longer,
+    /// The last axis has none.
+    Empty,
     /// An empty batch, in place of an error.
     Swallow,
     /// The same, and the next model in the worker crashes here.
@@ -192,6 +194,7 @@ impl Fake {
             Some(Effect::Like(other)) if other.plan().is_err() => answer(subject, |_| {}),
             Some(Effect::Like(other)) => answer(&Subject::new(*other), |_| {}),
             Some(Effect::Longer) => answer(subject, |answer| reshape(answer, |shape| *shape.last_mut().unwrap() += 1)),
+            Some(Effect::Empty) => answer(subject, |answer| reshape(answer, |shape| *shape.last_mut().unwrap() = 0)),
             Some(Effect::Swallow) => answer(subject, |answer| reshape(answer, |shape| shape[0] = 0)),
             Some(Effect::SwallowAndSpoil(site)) => {
                 self.spoilt = Some(site);

@@ -179,6 +179,15 @@ fn a_worker_that_swallowed_an_error_runs_nothing_more() {
 }
 
 #[test]
+fn an_empty_output_of_a_shared_dynamic_model_counts_only_alone() {
+    let fake = Fake::new([bug("dilated axis", Empty)]);
+    let lines = [DILATED, "MaxPool x=1x1x9 kernel_shape=2", "MaxPool x=1x1x8 kernel_shape=2"];
+    let repros = [1, 0, 2].map(|nth| Repro::from(case(&format!("{} dynamic=d0", lines[nth]))));
+    fake.backend().executor().run(&repros, RunSettings::PACKED).unwrap();
+    assert!(fake.requests.lock().unwrap().iter().any(|request| request.cases == [repros[1].case().clone()]));
+}
+
+#[test]
 fn a_refusal_past_a_documented_limit_is_unsupported_unless_a_reading_comes_first() {
     let refuses = Fake::new([when(|_| true, refuse("no"))]);
     let judge = |fake: Fake, line: &str| {
