@@ -191,6 +191,11 @@ impl Triage {
         if listed.backend != target.spec.label() || !listed.forms.iter().any(|form| form.is_expected_on(target)) {
             return Ok(());
         }
+        // What a damaged heap or an invalid node does is down to chance, so on the same release a pass is no news.
+        let first = &listed.forms[0];
+        if (first.signature.symptom.late || first.repro.subject.oracle.is_err()) && is_same_release(first, target) {
+            return Ok(());
+        }
         let own: Vec<usize> =
             (0..self.forms.len()).filter(|&nth| self.forms[nth].owner == Owner::Listed(entry)).collect();
         for &nth in &own {

@@ -37,6 +37,16 @@ fn another_release_and_one_s_own_build_still_show_what_is_fixed() {
 }
 
 #[test]
+fn what_depends_on_the_heap_is_fixed_only_by_another_release() {
+    let invalid = "MaxPool x=1x1x9 kernel_shape=2 strides=0";
+    let crashing = Fake::new([when(|subject| subject.oracle.is_err(), Crash("lib+0x1"))]);
+    let list = accepted("", &Run::of(&crashing).feed(&[invalid]));
+    let fixed =
+        |version| Run::of(&Fake::new([]).named("ort", version)).known(&list).feed(&[PLAIN]).count(Status::Fixed);
+    assert_eq!(["2.0", "2.1"].map(fixed), [0, 1]);
+}
+
+#[test]
 fn a_listed_case_that_hangs_on_another_cpu_is_not_waited_for_if_its_like_is_known_to() {
     let invalid = "MaxPool x=1x1x9 kernel_shape=2 strides=0";
     let fake = |effect| Fake::new([when(|subject| subject.oracle.is_err(), effect)]);
