@@ -1,7 +1,7 @@
 //! The right outputs as numbers, for a regression test and for the lines that open a report.
 
 use super::script::{tolerance, widest};
-use crate::judge::{Kind, Verdict};
+use crate::judge::Kind;
 use crate::store::Finding;
 use convict_core::oracle::Oracle;
 use convict_core::tensor::INTERMEDIATE;
@@ -50,7 +50,7 @@ pub fn positions(finding: &Finding, oracle: &Oracle) -> BTreeSet<i64> {
 
 /// Each output of the finding's model. For an invalid node they have its input's shape, and no elements.
 pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
-    let (case, is_question) = (&finding.case, finding.verdict == Verdict::Ambiguous);
+    let case = &finding.case;
     let intermediate = oracle.and_then(|oracle| oracle.of_intermediate(case));
     let differed = match finding.kind {
         Some(Kind::Index) => "indices",
@@ -62,9 +62,8 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
         let shape = oracle.map_or(case.node_output(), |oracle| oracle.plan.shape.clone());
         let judged =
             oracle.into_iter().flat_map(|oracle| positions(finding, oracle).into_iter().map(move |at| (oracle, at)));
-        let judged = judged.filter_map(|(oracle, at)| {
-            Some((element(finding, oracle, at, dtype)?, tolerance(oracle, at, is_question)?))
-        });
+        let judged = judged
+            .filter_map(|(oracle, at)| Some((element(finding, oracle, at, dtype)?, tolerance(finding, oracle, at)?)));
         let (elements, tolerances): (Vec<Element>, Vec<f64>) = judged.unzip();
         let own_shape = finding
             .own_behaviour()

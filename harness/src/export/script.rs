@@ -10,7 +10,7 @@ use anyhow::Result;
 use convict_backends::Spec;
 use convict_core::data::Source;
 use convict_core::neighbour::{Fill, Number};
-use convict_core::oracle::{Expected, Oracle};
+use convict_core::oracle::{Expected, Oracle, Reading};
 use convict_core::tensor::Quantised;
 use convict_core::{Attr, Case, DType, Neighbour, unravel};
 use minijinja::{Value, context};
@@ -125,7 +125,7 @@ fn varies(finding: &Finding) -> bool {
 /// Which outputs the script compares, and how closely. No positions means all of them.
 fn checks(finding: &Finding, oracle: &Oracle) -> Value {
     let plan = &oracle.plan;
-    let tolerance = |position| tolerance(oracle, position, finding.verdict == Verdict::Ambiguous);
+    let tolerance = |position| tolerance(finding, oracle, position);
     let cheap = !plan.is_large() && plan.outputs() * plan.terms() <= MOST_TERMS;
     let all = cheap && (0..plan.outputs()).all(|position| tolerance(position).is_some());
     let differing = finding.own_behaviour().map_or(&[][..], |own| &own.differing);
@@ -150,15 +150,24 @@ fn expected(finding: &Finding, oracle: &Oracle) -> Vec<Value> {
     let positions: BTreeSet<i64> =
         first.chain(differing.iter().copied()).filter(|&at| at < oracle.plan.outputs()).collect();
     let one = |at: i64| {
-        let tolerance = widest([tolerance(oracle, at, finding.verdict == Verdict::Ambiguous)?]);
+        let tolerance = widest([tolerance(finding, oracle, at)?]);
         let indices = if finding.case.node.indices { oracle.indices_of(at) } else { vec![] };
         Some(context!(at, value => DType::F64.show(oracle.at(at).value()?), tolerance, indices))
     };
     positions.into_iter().filter_map(one).collect()
 }
 
-/// How closely the script compares the output at `position`, if at all. `is_question`: a reading is the very subject.
-pub(super) fn tolerance(oracle: &Oracle, position: i64, is_question: bool) -> Option<f64> {
+/// How closely the script of `finding` compares the output at `position`, if at all.
+pub(super) fn tolerance(finding: &Finding, oracle: &Oracle, position: i64) -> Option<f64> {
+    let differing = finding.own_behaviour().map_or(&[][..], |own| &own.differing);
+    let is_tie = |&at: &i64| at < oracle.plan.outputs() && oracle.at(at).reading() == Some(Reading::Tie);
+    // A tie may go either way. That loosens the other outputs too, so it counts only where nothing else differs.
+    let as_tie = || (differing.contains(&position) && differing.iter().all(is_tie)).then_some(1.0);
+    bound(oracle, position, finding.verdict == Verdict::Ambiguous).or_else(as_tie)
+}
+
+/// The oracle's own bound at `position`, if it has one value there. `is_question`: a reading is the very subject.
+fn bound(oracle: &Oracle, position: i64, is_question: bool) -> Option<f64> {
     match oracle.at(position) {
         // The script does not round its own result to the element type.
         Expected::Value { value, tolerance, reading } if reading.is_none() || is_question => {
@@ -212,6 +221,6 @@ fn quantiser(tensor: &Quantised) -> Value {
 /// The shape of the intermediate output and how closely it is compared, if every element of it has a right value.
 fn intermediate(case: &Case, oracle: &Oracle) -> Option<Value> {
     let oracle = oracle.of_intermediate(case)?;
-    let tolerances = (0..oracle.plan.outputs()).map(|position| tolerance(&oracle, position, false));
+    let tolerances = (0..oracle.plan.outputs()).map(|position| bound(&oracle, position, false));
     Some(context!(shape => oracle.plan.shape, tolerance => widest(tolerances.collect::<Option<Vec<_>>>()?)))
 }
