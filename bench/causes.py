@@ -2,10 +2,14 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import Any
 
 from runs import HERE, NEVER, SEEDS, finished_cases, fuzz, summary, table
@@ -36,7 +40,9 @@ def fails_here(convict: str, entry: Any) -> bool:
 
 
 def causes(convict: str) -> list[Cause]:
-    here = {entry["id"]: entry for entry in entries("corpus/known.toml") if fails_here(convict, entry)}
+    listed = entries("corpus/known.toml")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        here = {entry["id"]: entry for entry in compress(listed, pool.map(partial(fails_here, convict), listed))}
     released = {entry["id"] for entry in entries("harness/tests/fixtures/7e0e823/known.toml")}
     groups: list[list[Any]] = []
     # An indented finding shares its cause with the one above.
