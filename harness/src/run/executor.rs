@@ -10,8 +10,10 @@ use convict_core::oracle::Rule;
 use convict_core::{Case, Outcome};
 
 /// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
-/// on where the heap lies, in as few as half of them, so 12 miss it once in 4,000.
+/// on how the heap lies, in as few as half of them.
 const TRIES_AFTER_A_SWALLOWED_ERROR: usize = 12;
+/// Fresh workers can all have the same heap, so they take turns to run the harmless case up to this many times first.
+const WARM_UPS: usize = 3;
 
 /// One thread's use of a backend.
 pub struct Executor<'a> {
@@ -92,7 +94,8 @@ impl<'a> Executor<'a> {
         let both = [Repro { subject: repro.subject.clone(), then: None }, then.clone()];
         let mut tries = 0;
         loop {
-            let mut results = self.in_one_worker(&both, time)?;
+            let warm_ups = vec![then.clone(); tries % (WARM_UPS + 1)];
+            let mut results = self.in_one_worker(&[&warm_ups[..], &both].concat(), time)?.split_off(warm_ups.len());
             let (second, after_swallowed_error) = (results.remove(1), results[0].judgement.swallowed_error);
             tries += 1;
             if second.judgement.class.is_some() || !after_swallowed_error || tries == TRIES_AFTER_A_SWALLOWED_ERROR {

@@ -179,6 +179,16 @@ fn a_worker_that_swallowed_an_error_runs_nothing_more() {
 }
 
 #[test]
+fn the_workers_in_which_a_next_model_may_crash_have_different_pasts() {
+    let fake = Fake::new([bug("dilated axis", Swallow)]);
+    let pair = Repro::new(case(&format!("{DILATED} dynamic=all")), Some(case("MaxPool x=1x1x3 kernel_shape=2")));
+    fake.backend().executor().run_one(&pair, RunSettings::ALONE).unwrap();
+    let requests = fake.requests.lock().unwrap();
+    let models_in_each_worker: Vec<usize> = requests.chunk_by(|_, next| !next.fresh).map(<[_]>::len).collect();
+    assert_eq!(models_in_each_worker, [2, 3, 4, 5].repeat(3));
+}
+
+#[test]
 fn an_empty_output_of_a_shared_dynamic_model_counts_only_alone() {
     let fake = Fake::new([bug("dilated axis", Empty)]);
     let lines = [DILATED, "MaxPool x=1x1x9 kernel_shape=2", "MaxPool x=1x1x8 kernel_shape=2"];
