@@ -28,6 +28,9 @@ const BASE_MEMORY: u64 = 512 << 20;
 const BASE_MEMORY_ON_CUDA: u64 = 6 << 30;
 /// More than any small case has a use for: its tensors take a few megabytes.
 const SMALL_CASE_MEMORY: u64 = 256 << 20;
+/// What an invalid node may add to its worker. One that is accepted can have an output of any size, and
+/// filling gigabytes would pass for a hang.
+const INVALID_NODE_MEMORY: u64 = 512 << 20;
 /// What a worker that times its own child gets on top, to replace the child and say so.
 const RENEWAL: Duration = Duration::from_secs(2);
 /// The cases after which a worker is replaced, so that whatever a runtime caches or leaks stays bounded. That is
@@ -212,7 +215,10 @@ impl Supervisor {
         let process = worker(&mut self.workers, &self.loading, &self.limits, &environment)?;
         let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
         // A child has the runtime's pages too, so they may be counted twice.
-        let (cap, shared) = (self.limits.memory.max(base), 2 * process.loaded);
+        let shared = 2 * process.loaded;
+        let is_invalid = matches!(&cases[..], [item] if item.case.plan().is_err());
+        let allowed = if is_invalid { process.resident().max(shared) + INVALID_NODE_MEMORY } else { u64::MAX };
+        let cap = self.limits.memory.min(allowed).max(base);
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
         let traced = self.traces && large.is_none();

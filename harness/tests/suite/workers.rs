@@ -40,6 +40,13 @@ fn exhausted_memory() {
 }
 
 #[test]
+fn an_invalid_node_that_fills_gigabytes_is_stopped_before_it_passes_for_a_hang() {
+    let (sandbox, invalid) = (Sandbox::new(), ["MaxPool x=1x1x4 kernel_shape=2 pads=-1,0"]);
+    let line = &run(&mut misbehaving(&sandbox, "run --json -b ort --memory 64G", &invalid, "hog", "x=1x1x4")).json()[0];
+    assert!(line["verdict"] == "unsupported" && text(line, "message").contains("passed the memory cap"), "{line}");
+}
+
+#[test]
 fn garbage_and_a_frame_that_lies() {
     costs_one_case("garbage", "crashes", "does not start with CVT1");
     costs_one_case("short", "crashes", "too short");
