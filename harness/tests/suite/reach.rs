@@ -69,6 +69,7 @@ fn every_form_of_the_exported_loop_accepts_a_right_answer() {
         "MaxUnpool x=2x2x2 kernel_shape=2 strides=2 data=ints:6",
         "MaxUnpool x=1x2x2x1x2 kernel_shape=2,1,2 strides=2,1,2 data=ints:6",
         "LpPool x=1x2x4x5 kernel_shape=2,3 strides=2,1 x_gaps data=ints:7",
+        "Conv x=16x2x3 w=3x2x1 no_onednn data=ints:3",
         "Conv x=1x3x4x1 w=2x3x2x1 channels_last no_onednn w_gaps w_channels_last x_free_strides w_free_strides data=ints:8",
     ];
     let chains = [

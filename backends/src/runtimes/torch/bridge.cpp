@@ -109,6 +109,8 @@ extern "C" void convict_torch_call(const Call &call, void *context, void (*done)
     Reply reply;
     try {
         at::globalContext().setUserEnabledMkldnn(call.onednn);
+        // Without oneDNN, a batch of 16 would get NNPACK, whose FFT rounds even a kernel of 1 unlike any sum.
+        at::globalContext().setUserEnabledNNPACK(false);
         std::tie(y, indices) = run(call);
         reply = {view(call, y), view(call, indices)};
     } catch (const std::exception &exception) {
