@@ -47,6 +47,8 @@ convict_core::named_enum! {
 const NCHW_PERCENT: i64 = 30;
 /// The share of blocks that are quantised, where float cases are wanted too.
 const QUANTISED_PERCENT: i64 = 30;
+/// The highest weight of an operator. A global pool has 1.
+const CONV_WEIGHT: u32 = 10;
 
 /// How often a case that cannot be narrowed as it is built is rolled again.
 const ATTEMPTS: u64 = 1000;
@@ -88,16 +90,18 @@ impl Generator {
         self.narrowing.allows(case) && (self.tier == Tier::Small || case.plan().is_ok())
     }
 
-    /// An operator, the more often the more attributes it has to get wrong.
+    /// An operator, the more often the more it has to get wrong. Runtimes have many kernels for Conv.
     fn op(&self, dice: &mut Dice, swarm: &small::Swarm) -> Op {
         let weight = |op: Op| match (op.schema().form, op.schema().reduce) {
             _ if op.schema().integer && !swarm.quantised => 0,
+            _ if op == Op::Conv => CONV_WEIGHT,
             _ if op == Op::ConvInteger => 2,
             (Form::Global, _) | (_, Reduce::Scatter) => 1,
             (_, Reduce::Norm) => 2,
             _ => 4,
         };
-        let mut rounds = (0..4).flat_map(|round| self.ops.iter().copied().filter(move |&op| weight(op) > round));
+        let mut rounds =
+            (0..CONV_WEIGHT).flat_map(|round| self.ops.iter().copied().filter(move |&op| weight(op) > round));
         let nth = dice.range(0..=rounds.clone().count() as i64 - 1);
         rounds.nth(nth as usize).unwrap_or(self.ops[0])
     }
@@ -140,11 +144,11 @@ impl Generator {
     fn break_rule(&self, dice: &mut Dice, valid: Case, rules: &[Rule]) -> Case {
         let case = invalid::break_one_rule(dice, valid, rules);
         let case = if case.plan().is_err() { hostile::hide_rank(dice, case) } else { case };
-        self.surround(dice, case)
+        self.surround(dice, case, neighbours::PERCENT)
     }
 
-    fn surround(&self, dice: &mut Dice, case: Case) -> Case {
-        let wanted = !self.neighbours.is_empty() && dice.percent(neighbours::PERCENT);
+    fn surround(&self, dice: &mut Dice, case: Case, percent: i64) -> Case {
+        let wanted = !self.neighbours.is_empty() && dice.percent(percent);
         if wanted { neighbours::surround(dice, case, &self.neighbours) } else { case }
     }
 
@@ -159,7 +163,7 @@ impl Generator {
             () if is_invalid => self.break_rule(dice, valid, Rule::ALL),
             () if dice.percent(hostile::PERCENT) => hostile::extreme(dice, valid),
             () if dice.percent(long::PERCENT) => long::lengthen(dice, valid),
-            () => self.surround(dice, valid),
+            () => self.surround(dice, valid, swarm.crowding * neighbours::PERCENT),
         };
         Case { prefers_nchw: dice.percent(NCHW_PERCENT), ..case }
     }

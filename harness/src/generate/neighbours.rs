@@ -6,7 +6,7 @@ use convict_core::neighbour::{Extent, Fill, Kind, Number, Other};
 use convict_core::schema::Reduce;
 use convict_core::{Attr, Case, Data, Dynamic, Neighbour, Recipe};
 
-/// The share of cases that get neighbours, where their opset and type allow it. That makes a fifth of all cases.
+/// The share of cases that get neighbours, where their opset and type allow it. A crowded block has twice that.
 pub const PERCENT: i64 = 30;
 
 const ACTIVATIONS: &[(Kind, i64)] = &[(Kind::Relu, 5), (Kind::Clip, 4), (Kind::LeakyRelu, 1)];

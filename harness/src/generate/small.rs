@@ -26,18 +26,24 @@ pub struct Swarm {
     other_types: bool,
     special_values: bool,
     dynamic: bool,
-    /// Most counts and kernels are 1.
-    ones: bool,
+    /// Most counts of channels and filters are 1.
+    single_channels: bool,
+    /// Most kernels are 1.
+    point_kernels: bool,
     /// Most pads of a convolution reach past its kernel, and some of a pool's do.
     wide_pads: bool,
     pub quantised: bool,
+    /// The factor on the share of cases that have each option. At 2, a given four of them meet 16 times as often.
+    pub crowding: i64,
 }
 
 impl Swarm {
     pub fn roll(dice: &mut Dice, ops: &[Op], quantised_percent: i64) -> Self {
         let (op, quantised) = (dice.pick(ops), quantised_percent == 100 || dice.percent(quantised_percent));
+        let crowding = dice.weighted(&[(1, 3), (2, 2)]);
         Self {
             quantised,
+            crowding,
             opset: match () {
                 () if quantised => dice.pick(quantised::OPSETS),
                 () if dice.percent(45) => dice.pick(op.schema().versions),
@@ -54,15 +60,16 @@ impl Swarm {
             indices: !dice.percent(25),
             other_types: !dice.percent(30),
             special_values: !dice.percent(25),
-            dynamic: dice.percent(40),
-            ones: dice.percent(30),
-            wide_pads: dice.percent(30),
+            dynamic: dice.percent(crowding * 35),
+            single_channels: dice.percent(crowding * 25),
+            point_kernels: dice.percent(25),
+            wide_pads: dice.percent(crowding * 25),
         }
     }
 
     /// A small number that is the same for all its cases.
     fn key(&self) -> usize {
-        let coins = [self.dynamic, self.auto_pad, self.other_types, self.ones, self.wide_pads];
+        let coins = [self.dynamic, self.auto_pad, self.other_types, self.single_channels, self.wide_pads];
         coins.iter().fold(0, |key, &coin| 2 * key + usize::from(coin)) ^ usize::from(self.indices)
     }
 }
@@ -83,7 +90,7 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
         case.quantise(case.dtype);
     }
     flags(dice, &mut case, swarm);
-    channels(dice, &mut case, swarm.ones);
+    channels(dice, &mut case, swarm.single_channels);
     // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
     let (symmetric, square) = (dice.percent(50), dice.percent(20));
     for axis in 0..rank {
@@ -94,14 +101,14 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     if op.schema().form == Form::Transposed {
         transposed::lengthen(dice, &mut case);
     }
-    if dice.percent(1) && dice.percent(50) && case.quantisation.is_none() {
+    if dice.percent(1) && case.quantisation.is_none() {
         let emptied = case.with(|case| case.x[dice.pick(&[0, 0, 2])] = 0);
         case = if Plan::new(&emptied).is_ok() { emptied } else { case };
     }
     fit(&mut case);
     spell_out_defaults(dice, &mut case);
-    present(dice, &mut case, swarm.dynamic);
-    case.data = data(dice, swarm.special_values);
+    present(dice, &mut case, swarm);
+    case.data = data(dice, if swarm.special_values { swarm.crowding * 25 } else { 0 });
     quantised::roll(dice, &mut case);
     case
 }
@@ -163,7 +170,7 @@ fn roll_axis(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis:
     }
     let mut params = AxisParams {
         kernel: dice.weighted(&[
-            (1, if swarm.ones { 100 } else { 20 }),
+            (1, if swarm.point_kernels { 100 } else { 20 }),
             (2, 32),
             (3, 32),
             (4, 7),
@@ -201,7 +208,6 @@ fn roll_axis(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis:
         return transposed::size(dice, params, innermost);
     }
     // The last window ends exactly at the border, one before it, one past it, or anywhere within a stride.
-
     let windows = if dice.percent(if innermost { 25 } else { 4 }) { dice.pick(WIDTHS) } else { dice.range(1..=4) };
     let anywhere = dice.range(0..=params.stride - 1);
     let slack = dice.pick(&[0, 0, 1, -1, anywhere, anywhere]);
@@ -213,7 +219,7 @@ fn roll_axis(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis:
     // A kernel that does not fit has an output with ceil_mode only. Without, it is kept now and then: size 0.
     let short = span - (params.size + params.pad_begin + params.pad_end);
     let rounds_up = case.node.flag(Attr::CeilMode) && case.node.has_explicit_pads() && short < params.stride;
-    let kept = short <= 0 || case.node.has_same_pads() || rounds_up || short == 1 && dice.percent(10);
+    let kept = short <= 0 || case.node.has_same_pads() || rounds_up || short == 1 && dice.percent(25);
     if !kept {
         params.size += short;
     }
@@ -281,17 +287,17 @@ fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
     }
 }
 
-fn present(dice: &mut Dice, case: &mut Case, dynamic: bool) {
-    if dynamic {
+fn present(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
+    if swarm.dynamic {
         let some = Dynamic::Axes(dice.range(2..=(1 << case.x.len()) - 1) as u8).declared(&case.x);
         let rare = [(Dynamic::of(some.as_deref()), 2), (Dynamic::Rank, 1)];
         case.dynamic =
             dice.weighted(&[&[(Dynamic::None, 6), (Dynamic::Batch, 6), (Dynamic::All, 11)][..], &rare].concat());
     }
     for operand in [&mut case.node.weights, &mut case.node.bias].into_iter().flatten() {
-        operand.fed = dice.percent(25);
+        operand.fed = dice.percent(swarm.crowding * 20);
     }
-    case.channels_last = dice.percent(25);
+    case.channels_last = dice.percent(swarm.crowding * 25);
     if case.quantisation.is_none() && dice.percent(30) {
         let applies =
             |hint: &Hint| case.node.weights.is_some() || matches!(hint, Hint::InputGaps | Hint::InputFreeStrides);
@@ -299,10 +305,10 @@ fn present(dice: &mut Dice, case: &mut Case, dynamic: bool) {
     }
 }
 
-pub fn data(dice: &mut Dice, special_values: bool) -> Data {
+pub fn data(dice: &mut Dice, special_percent: i64) -> Data {
     use Recipe::*;
     let plain = [(Ints, 50), (Ramp, 3), (Falling, 3), (Positive, 4), (Negative, 10), (Ties, 8), (Real, 14)];
-    let recipe = if special_values && dice.percent(25) {
+    let recipe = if dice.percent(special_percent) {
         dice.pick(&[Lowest, Highest, NegInf, PosInf, Nan, Subnormal])
     } else {
         dice.weighted(&plain)

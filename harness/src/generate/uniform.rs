@@ -23,7 +23,7 @@ impl Generator {
             Some(if dice.percent(invalid::PERCENT) {
                 self.break_rule(dice, case, Rule::ALL)
             } else {
-                self.surround(dice, case)
+                self.surround(dice, case, super::neighbours::PERCENT)
             })
         };
         (0..super::ATTEMPTS).filter_map(attempt).find(|case| self.allows(case)).unwrap_or_else(|| self.nth(seed, index))
