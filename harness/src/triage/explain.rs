@@ -17,9 +17,11 @@ impl Triage {
     /// The form that explains `failure` without a shrink, if there is one.
     pub(super) fn explain(&mut self, trials: &mut Trials, failure: &Failure) -> Result<Option<usize>> {
         for nth in 0..self.forms.len() {
-            // Trying a form can change what it covers.
-            let fits =
-                self.forms[nth].covers(failure) && self.try_form(trials, nth)? && self.forms[nth].covers(failure);
+            // Trying a form can change what it covers, as where a late crash has moved.
+            let form = &self.forms[nth];
+            let may_fit =
+                form.covers(failure) || form.signature.symptom.late && form.repro.case() == failure.repro.case();
+            let fits = may_fit && self.try_form(trials, nth)? && self.forms[nth].covers(failure);
             if fits && self.forms[nth].is_trusted() {
                 return self.check(trials, nth, failure).map(Some);
             }

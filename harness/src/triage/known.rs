@@ -236,11 +236,12 @@ fn as_it_is_today(listed: &ListedForm, today: &Symptom, target: &Target) -> Opti
         let fits = today.verdict == signature.symptom.verdict && (same_text || same_heading);
         return fits.then(|| Signature::new(signature.target, signature.op, today.clone(), signature.trigger));
     }
-    // A site is an offset, which moves with every build, and with the kernel that a CPU gets. Elsewhere it is where the
-    // listed case crashes there.
+    // A site is an offset, which moves with every build, and with the kernel that a CPU gets. That of a late crash
+    // moves with the heap too. Elsewhere it is where the listed case crashes there.
     let same_build =
         !is_own_build(target) && listed.version.as_deref().is_none_or(|version| version == target.version());
-    if !(same_build && listed.was_seen_on(target)) && signature.symptom.known_site().is_some() {
+    let site_holds = same_build && listed.was_seen_on(target) && !signature.symptom.late;
+    if !site_holds && signature.symptom.known_site().is_some() {
         signature.symptom.site = today.site.clone();
     }
     let stored = &signature.symptom;

@@ -68,6 +68,15 @@ fn a_known_swallowed_error_that_now_crashes_the_next_model_is_new() {
 }
 
 #[test]
+fn a_listed_case_whose_late_crash_has_moved_with_the_heap_is_known() {
+    let line = format!("{DILATED} dynamic=batch");
+    let fake = |site| Fake::new([bug("dilated axis; dynamic shape", SwallowAndSpoil(site))]);
+    let list = accepted("", &Run::of(&fake("lib+0x1")).feed(&[&line]));
+    let store = sparing(&fake("lib+0x4"), &list).feed(&[&line]);
+    assert_eq!([Status::Known, Status::New].map(|status| store.count(status)), [2, 0]);
+}
+
+#[test]
 fn a_node_that_is_refused_past_a_documented_limit_stops_spoiling_shared_models() {
     let fake = Fake::new([when(|subject| subject.case.dtype == DType::F16, refuse("NODE is too old"))]);
     let line = |nth: usize| format!("MaxPool opset=6 {} x=1x1x9 kernel_shape=2", ["float16", "float32"][nth % 2]);
