@@ -36,8 +36,10 @@ pub fn suffixed(id: String, signature: &Signature, taken: impl Fn(&str) -> bool)
     let symptom = &signature.symptom;
     let text = symptom.text.as_ref().map(super::Refusal::essence);
     let evidence = (symptom.kind, text, symptom.misreadings.as_ref().and_then(|all| all.first()), symptom.holds);
+    // An error text speaks for every operator, and which of them met it first is down to the seed.
+    let op = text.is_none().then_some(signature.op);
+    let all = serde_json::json!([op, signature.words(), evidence]);
     // A site moves with every build, so it is the last resort.
-    let all = serde_json::json!([signature.op, signature.words(), evidence]);
     let with_suffix = |nth: u32| {
         let site = symptom.site.as_ref().filter(|_| nth > 0);
         format!("{id}-{}", &digest(&format!("{all}{site:?}{nth}"))[..4])

@@ -6,6 +6,7 @@ use convict::campaign::Guide;
 use convict::generate::{Generator, Tier};
 use convict::judge::{Subject, Verdict};
 use convict::run::{Repro, RunSettings};
+use convict::signature::{Signature, suffixed};
 use convict::store::{Known, Shard, Status, Store};
 use convict_core::{Attr, Op};
 
@@ -87,6 +88,15 @@ fn where_two_runs_give_one_id_to_two_findings_the_later_gets_a_suffix() {
 
     second.merge(found("lib+0x2"));
     assert_eq!(second.findings.len(), 2);
+}
+
+#[test]
+fn the_suffix_of_a_refusal_is_the_same_whichever_operator_met_it() {
+    let fake = Fake::new([bug("dilated axis", refuse("no dilation"))]);
+    let finding = Run::of(&fake).feed(&[DILATED]).findings.remove(0);
+    let signature = finding.forms()[0].signature("ort", finding.verdict);
+    let id = |op| suffixed(finding.id.clone(), &Signature { op, ..signature.clone() }, |id| id == finding.id);
+    assert!(id(Op::MaxPool) == id(Op::AveragePool) && id(Op::MaxPool) != finding.id);
 }
 
 #[test]
