@@ -22,13 +22,14 @@ fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &s
 
 #[test]
 fn each_target_judges_cases_on_all_five_backends() {
-    for (target, runs) in [("maxpool", 60), ("avgpool", 60), ("conv", 60), ("large_conv", 8)] {
+    // The first inputs are mutants of a few, which libtorch may all lack, and timing decides which few.
+    for (target, runs, least) in [("maxpool", 400, 12), ("avgpool", 400, 12), ("conv", 400, 12), ("large_conv", 8, 1)] {
         let sandbox = Sandbox::new();
         cargo_fuzz(&sandbox, target, runs, &[("CONVICT_KEEP_GOING", "1")]).expect(0);
         let store = sandbox.store("store");
         let agreeing =
             store["backends"].as_array().unwrap().iter().map(|tally| tally["verdicts"]["agrees"].as_u64().unwrap());
-        assert!(agreeing.filter(|&count| count > u64::from(runs) / 5).count() >= 5, "{target}: {}", store["backends"]);
+        assert!(agreeing.filter(|&count| count > least).count() >= 5, "{target}: {}", store["backends"]);
         // The corpus holds one-line cases.
         assert!(sandbox.convict_with("run --json -b cuda-host", &[target]).json().len() > 1);
     }

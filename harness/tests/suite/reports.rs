@@ -86,7 +86,9 @@ fn the_page_opens_on_the_top_findings_and_searches_sorts_and_fits_a_phone() {
 fn a_runtime_s_text_stays_text_everywhere() {
     let hostile = "</summary><script>document.title='owned'</script> ]]> | `a` ``` [x](y) \"\"\"; \u{1b}[2J & $(id)";
     let sandbox = Sandbox::new();
-    let mut fuzz = misbehaving(&sandbox, "fuzz --cases 50 --ops Conv -b ort --known none", &[], "refuse", "Conv");
+    // An invalid node may crash the real worker before its reply is replaced.
+    let words = "fuzz --cases 50 --ops Conv --valid-only -b ort --known none";
+    let mut fuzz = misbehaving(&sandbox, words, &[], "refuse", "Conv");
     assert!(!run(fuzz.env("TEXT", hostile)).expect(1).out.contains('\u{1b}'));
 
     let junit = sandbox.read("reports/latest/junit.xml");
