@@ -24,6 +24,8 @@ Array = np.ndarray[Any, Any]
 TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}
 LISTS = ("kernel_shape", "strides", "dilations", "pads")
 NUMBERS = ("ceil_mode", "count_include_pad", "storage_order", "group")
+HANG_SECONDS = 2
+"""A worker that takes longer is replaced. As with a crash, the time of that case is not counted."""
 
 
 @dataclass
@@ -164,6 +166,7 @@ def runner(backend: str) -> Callable[[Case], Any]:
 def serve(backend: str, pipe: Connection) -> None:
     """Answers each case with its output, or None for an error, and the CPU time since the runtime was loaded."""
     run, start = runner(backend), time.process_time()
+    pipe.send("loaded")
     while True:
         case = pipe.recv()
         try:
@@ -180,12 +183,18 @@ class Worker:
 
     def start(self) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
-        multiprocessing.get_context("fork").Process(target=serve, args=(self.backend, theirs), daemon=True).start()
+        self.process = multiprocessing.get_context("fork").Process(
+            target=serve, args=(self.backend, theirs), daemon=True
+        )
+        self.process.start()
         theirs.close()
+        self.pipe.recv()
 
     def run(self, case: Case) -> Any:
         try:
             self.pipe.send(case)
+            if not self.pipe.poll(HANG_SECONDS):
+                self.process.kill()
             output, seconds = self.pipe.recv()
         except (EOFError, OSError):
             self.earlier = self.seconds
