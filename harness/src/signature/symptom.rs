@@ -204,11 +204,13 @@ impl Symptom {
         // A crash that needs no broken rule is the same crash on a node that breaks one.
         let same_rule = self.rule == other.rule || self.rule.is_none() && self.known_site().is_some();
         let same_optimiser = self.needs_optimiser.zip(other.needs_optimiser).is_none_or(|(own, other)| own == other);
+        // A damaged heap kills the next model by one signal or another, depending on how it lies.
+        let same_signal = self.late || agree(&self.signal, &other.signal);
         self.admits_verdict(other)
             && same_rule
             && (self.late, self.unrepeatable) == (other.late, other.unrepeatable)
             && same_optimiser
-            && agree(&self.signal, &other.signal)
+            && same_signal
             && agree(&self.site, &other.site)
             && self.text == other.text
             && self.admits_output(other)

@@ -68,12 +68,15 @@ fn a_known_swallowed_error_that_now_crashes_the_next_model_is_new() {
 }
 
 #[test]
-fn a_listed_case_whose_late_crash_has_moved_with_the_heap_is_known() {
+fn a_listed_late_crash_whose_site_or_signal_has_moved_with_the_heap_is_known() {
     let line = format!("{DILATED} dynamic=batch");
     let fake = |site| Fake::new([bug("dilated axis; dynamic shape", SwallowAndSpoil(site))]);
     let list = accepted("", &Run::of(&fake("lib+0x1")).feed(&[&line]));
-    let store = sparing(&fake("lib+0x4"), &list).feed(&[&line]);
-    assert_eq!([Status::Known, Status::New].map(|status| store.count(status)), [2, 0]);
+    assert!(list.contains("SIGSEGV"));
+    for list in [list.replace("SIGSEGV", "SIGABRT"), list] {
+        let store = sparing(&fake("lib+0x4"), &list).feed(&[&line]);
+        assert_eq!([Status::Known, Status::New].map(|status| store.count(status)), [2, 0]);
+    }
 }
 
 #[test]
