@@ -88,6 +88,14 @@ fn spell_out(case: &Case) -> String {
 }
 
 #[test]
+fn a_known_list_with_keys_left_out_is_refused_with_its_line() {
+    for text in ["==\n[.a", "===={=\n=={.", "==H\n[[H\n.>\n"] {
+        let error = convict::store::Known::parse(text).err().unwrap().to_string();
+        assert!(error.contains("at line 1"), "{error}");
+    }
+}
+
+#[test]
 fn no_damaged_input_makes_a_parser_panic() {
     let mut samples: Vec<Vec<u8>> = generated(Tier::Small, 30).map(|case| case.to_string().into_bytes()).collect();
     samples.extend(generated(Tier::Small, 30).map(|case| onnx::model(&[&case])).filter(|model| model.len() < 600));
