@@ -44,10 +44,15 @@ fn the_quantised_target_judges_quantised_cases() {
 }
 
 #[test]
-fn the_siblings_target_judges_its_operators_and_the_parsers_survive() {
+fn the_siblings_target_judges_its_operators() {
     let sandbox = Sandbox::new();
     cargo_fuzz(&sandbox, "siblings", 200, &[("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "torch")]).expect(0);
     assert!(sandbox.store("store")["runs"][0]["backends"][0]["features"].as_object().unwrap().len() >= 4);
+}
+
+#[test]
+fn the_parsers_survive_their_targets() {
+    let sandbox = Sandbox::new();
     for target in ["parse_words", "parse_onnx", "parse_stored"] {
         cargo_fuzz(&sandbox, target, 20_000, &[]).expect(0);
     }
