@@ -29,8 +29,8 @@ pub fn time(case: &Case, plan: &Plan) -> Duration {
 }
 
 pub fn physical_memory() -> u64 {
-    // SAFETY: sysconf only reads constants.
-    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+    let machine = rustix::system::sysinfo();
+    machine.totalram * u64::from(machine.mem_unit)
 }
 
 /// Bytes as people read them, such as `2.1 GB`.

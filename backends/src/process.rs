@@ -1,9 +1,11 @@
 //! One worker process: starting it, exchanging frames under limits, and making sure that it ends.
 
 use crate::protocol::frame_len;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -53,10 +55,9 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).process_group(0);
         let mut child = spawn_tied_to_this_process(command)?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        // SAFETY: sets a flag on a descriptor that `input` owns.
-        unsafe { libc::fcntl(input.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
-        // SAFETY: only a hint, on a descriptor that `output` owns. A reply that fits takes one switch of process.
-        unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 19) };
+        fcntl_setfl(&input, OFlags::NONBLOCK)?;
+        // Only a hint. A reply that fits takes one switch of process.
+        let _ = rustix::pipe::fcntl_setpipe_size(&output, 1 << 19);
         // If memory runs out all the same, the kernel should take a worker and not convict.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
         Ok(Self { child, input, output, log, is_used: false, served: 0, loaded: 0 })
@@ -119,13 +120,9 @@ impl Process {
     }
 
     fn readable(&self, writing: bool) -> bool {
-        let mut descriptors = [
-            libc::pollfd { fd: self.output.as_raw_fd(), events: libc::POLLIN, revents: 0 },
-            libc::pollfd { fd: self.input.as_raw_fd(), events: libc::POLLOUT, revents: 0 },
-        ];
-        // SAFETY: the count is within the array.
-        unsafe { libc::poll(descriptors.as_mut_ptr(), 1 + u64::from(writing), TICK.as_millis() as i32) };
-        descriptors[0].revents != 0
+        let mut pipes = [PollFd::new(&self.output, PollFlags::IN), PollFd::new(&self.input, PollFlags::OUT)];
+        let _ = poll(&mut pipes[..1 + usize::from(writing)], Timespec::try_from(TICK).ok().as_ref());
+        !pipes[0].revents().is_empty()
     }
 
     /// The fields of /proc/PID/stat from the state on, for each of its family.
@@ -163,18 +160,13 @@ impl Process {
             std::fs::read_to_string(format!("/proc/{id}/statm")).ok()?.split(' ').nth(1)?.parse::<u64>().ok()
         };
         let pages: u64 = self.family().iter().filter_map(of).sum();
-        // SAFETY: sysconf only reads a constant.
-        pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64
+        pages * rustix::param::page_size() as u64
     }
 
     /// Asks without reaping it, so that its id, which names its group, stays ours.
     fn has_exited(&self) -> bool {
-        // SAFETY: all zeros is a valid siginfo_t, and waitid fills it in.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, self.child.id(), &mut info, options) != 0 || info.si_pid() != 0
-        }
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), options), Ok(None))
     }
 
     /// Gives it `grace` to exit, kills its group, and says how it ended.
@@ -183,8 +175,8 @@ impl Process {
         while !self.has_exited() && start.elapsed() < grace {
             std::thread::sleep(Duration::from_micros(200));
         }
-        // SAFETY: the worker is not reaped yet, so the group with its id is still the one that we made.
-        unsafe { libc::kill(-(self.child.id() as i32), libc::SIGKILL) };
+        // The worker is not reaped yet, so the group with its id is still the one that we made.
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         let status = self.child.wait().unwrap_or_default();
         status.signal().map_or_else(|| format!("exit status {}", status.code().unwrap_or(0)), signal_name)
     }
@@ -212,16 +204,9 @@ impl Drop for Process {
 
 /// A file in memory, in append mode, so that a full or read-only disk does not stop a worker.
 fn anonymous_file() -> io::Result<File> {
-    use std::os::fd::FromRawFd;
-    // SAFETY: the name is a C string, and the new descriptor is given to exactly one owner.
-    unsafe {
-        let descriptor = libc::memfd_create(c"convict-worker-log".as_ptr(), libc::MFD_CLOEXEC);
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        libc::fcntl(descriptor, libc::F_SETFL, libc::O_APPEND);
-        Ok(File::from_raw_fd(descriptor))
-    }
+    let file = memfd_create(c"convict-worker-log", MemfdFlags::CLOEXEC)?;
+    fcntl_setfl(&file, OFlags::APPEND)?;
+    Ok(file.into())
 }
 
 /// The kernel sends the parent-death signal when the *thread* that forked ends, so one thread that never ends
@@ -242,15 +227,5 @@ fn spawn_tied_to_this_process(command: Command) -> io::Result<Child> {
 }
 
 fn signal_name(signal: i32) -> String {
-    match signal {
-        libc::SIGSEGV => "SIGSEGV".into(),
-        libc::SIGABRT => "SIGABRT".into(),
-        libc::SIGFPE => "SIGFPE".into(),
-        libc::SIGBUS => "SIGBUS".into(),
-        libc::SIGILL => "SIGILL".into(),
-        libc::SIGKILL => "SIGKILL".into(),
-        libc::SIGTERM => "SIGTERM".into(),
-        libc::SIGTRAP => "SIGTRAP".into(),
-        other => format!("signal {other}"),
-    }
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), String::from)
 }

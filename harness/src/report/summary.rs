@@ -2,7 +2,7 @@
 
 use super::rank::{self, TOP};
 use super::story::Story;
-use super::text::{backends, clip, command, plain, results, table, unlisted_cpus, unreached, width, wrap};
+use super::text::{backends, clip, command, plain, results, table, unlisted_cpus, unreached, width};
 use crate::judge::Verdict;
 use crate::store::{Finding, Status, Store};
 use convict_core::{abridge, join};
@@ -19,8 +19,10 @@ fn plural(count: usize, noun: &str) -> String {
 
 /// `text` in lines of at most `width`, of which all but the first start under the end of `start`.
 fn paragraph(start: &str, text: &str, width: usize) -> String {
-    let lines = wrap(&plain(text), width.saturating_sub(start.len()));
-    format!("{start}{}\n", lines.join(&format!("\n{}", " ".repeat(start.len()))))
+    let indent = " ".repeat(start.len());
+    let options = textwrap::Options::new(width).initial_indent(start).subsequent_indent(&indent);
+    // An id or a path is copied, so it stays whole.
+    textwrap::fill(&plain(text), options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 
 pub fn summary(store: &Store, reports: &Path) -> String {

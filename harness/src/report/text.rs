@@ -3,7 +3,7 @@
 use super::story::Story;
 use crate::judge::Verdict;
 use crate::store::{Finding, Store, Tally};
-use convict_core::{abridge, join};
+use convict_core::abridge;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -49,11 +49,9 @@ fn program_name() -> String {
 pub fn command(words: &[&str], reports: &Path) -> String {
     let (program, folder) = (program_name(), reports.to_string_lossy());
     let flag = ["--reports", &folder].into_iter().filter(|_| folder != crate::store::DEFAULT_REPORTS);
-    let quote = |word: &str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=+".contains(c)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    join([&*program].into_iter().chain(words.iter().copied()).chain(flag).map(quote), " ")
+    let words = [&*program].into_iter().chain(words.iter().copied()).chain(flag);
+    // Only a NUL cannot be quoted, and no path or id has one.
+    shlex::try_join(words).unwrap_or_default()
 }
 
 /// The width of the terminal, or what `COLUMNS` says. `None` for a file or a pipe.
@@ -157,7 +155,16 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
     section("By hand", lines(&story.worked));
     section("On the minimal case", results(&story));
     section("The output is exactly what comes out if", lines(&finding.misreadings));
-    section("The specification", lines(&[wrap(&finding.rule, 100), vec![story.specification.clone()]].concat()));
+    section(
+        "The specification",
+        lines(
+            &[
+                textwrap::fill(&finding.rule, 100).lines().map(String::from).collect(),
+                vec![story.specification.clone()],
+            ]
+            .concat(),
+        ),
+    );
     section(
         "Variants",
         finding.variants.iter().map(|variant| row([&variant.trigger.join(", "), &variant.case])).collect(),
@@ -165,15 +172,4 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
     let next = [vec!["run", &finding.id], vec!["export", &finding.id, "--to", "repro"], vec!["accept", &finding.id]];
     section("Next", next.iter().map(|words| row([&command(words, reports)])).collect());
     text
-}
-
-pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => *line += &format!(" {word}"),
-            _ => lines.push(word.into()),
-        }
-    }
-    lines
 }
