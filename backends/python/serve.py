@@ -190,20 +190,12 @@ def main() -> None:
         request, blob = json.loads(sys.stdin.buffer.read(text)), sys.stdin.buffer.read(length)
         if request["fresh"] and fork.used:
             fork = Fork(run)
-        # A crash counts only in a copy that has run nothing else.
-        for _ in range(1 + fork.used):
-            try:
-                reply = fork.call(
-                    request, blob, **{limit: request[limit] or math.inf for limit in ("seconds", "memory")}
-                )
-            except OverLimit as limit:
-                reply, fork = (limit.args[0], b""), Fork(run)
-            if not isinstance(reply, int):
-                break
+        try:
+            reply = fork.call(request, blob, **{limit: request[limit] or math.inf for limit in ("seconds", "memory")})
+        except OverLimit as limit:
+            reply, fork = (limit.args[0], b""), Fork(run)
+        if isinstance(reply, int):
             panic, fork = fork.panic(), Fork(run)
-        if reply == -signal.SIGKILL:
-            reply = {"unsupported": "killed from outside"}, b""
-        elif isinstance(reply, int):
             how = signal.Signals(-reply).name if reply < 0 else f"exit status {reply}"
             reply = {"crashed": {"how": how, **panic}}, b""
         send(replies, *reply)

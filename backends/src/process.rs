@@ -26,6 +26,8 @@ pub struct Process {
     pub served: usize,
     /// Its resident bytes once the runtime had loaded.
     pub loaded: u64,
+    /// [`oom_kills`] when it started.
+    oom_kills: u64,
 }
 
 /// Why no frame came back. The process is of no more use after any of these.
@@ -33,16 +35,20 @@ pub enum Trouble {
     /// The signal's name, or the exit status.
     Died(String),
     Garbage(String),
-    /// `busy`: it was still computing, not waiting.
-    TimedOut {
-        busy: bool,
-    },
+    /// After this long.
+    TimedOut(Duration),
+    /// It was past its time and still computing when the run was cancelled.
+    Overdue,
+    /// The kernel killed it, because the machine had no memory left.
+    Starved,
     OverMemory,
     Cancelled,
 }
 
 pub struct Watch<'a> {
     pub time: Duration,
+    /// It gets this many times as long, for as long as it is computing.
+    pub patience: u32,
     /// Resident bytes. A cap on address space would count sparse mappings, and the CUDA driver's.
     pub memory: u64,
     pub cancelled: &'a dyn Fn() -> bool,
@@ -60,7 +66,7 @@ impl Process {
         let _ = rustix::pipe::fcntl_setpipe_size(&output, 1 << 19);
         // If memory runs out all the same, the kernel should take a worker and not convict.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
-        Ok(Self { child, input, output, log, is_used: false, served: 0, loaded: 0 })
+        Ok(Self { child, input, output, log, is_used: false, served: 0, loaded: 0, oom_kills: oom_kills() })
     }
 
     /// Sends `request`, which may be empty, and waits for one frame.
@@ -76,7 +82,7 @@ impl Process {
             request = &request[self.input.write(request).unwrap_or(0)..];
             if self.readable(!request.is_empty()) {
                 match self.output.read(&mut chunk) {
-                    Ok(0) => return Err(Trouble::Died(self.end(Duration::from_secs(2)))),
+                    Ok(0) => return Err(self.death(Duration::from_secs(2))),
                     Ok(count) => frame.extend_from_slice(&chunk[..count]),
                     Err(_) => {}
                 }
@@ -95,19 +101,28 @@ impl Process {
 
     fn look(&mut self, start: Instant, watch: &Watch) -> Result<(), Trouble> {
         if (watch.cancelled)() {
-            return Err(Trouble::Cancelled);
+            return Err(if start.elapsed() > watch.time { Trouble::Overdue } else { Trouble::Cancelled });
         }
         // A process that it started may hold the pipe open after its death.
         if self.has_exited() && !self.readable(false) {
-            return Err(Trouble::Died(self.end(Duration::ZERO)));
+            return Err(self.death(Duration::ZERO));
         }
         if self.resident() > watch.memory {
             return Err(Trouble::OverMemory);
         }
-        if start.elapsed() > watch.time {
-            return Err(Trouble::TimedOut { busy: self.is_busy() });
+        let longest = watch.time.saturating_mul(watch.patience);
+        match start.elapsed() {
+            waited if waited > longest => Err(Trouble::TimedOut(longest)),
+            waited if waited > watch.time && !self.is_busy() => Err(Trouble::TimedOut(watch.time)),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    fn death(&mut self, grace: Duration) -> Trouble {
+        match self.end(grace) {
+            how if how == "SIGKILL" && oom_kills() > self.oom_kills => Trouble::Starved,
+            how => Trouble::Died(how),
+        }
     }
 
     /// Whether it is running, or gets some CPU time within a moment.
@@ -200,6 +215,12 @@ impl Drop for Process {
             self.end(Duration::ZERO);
         }
     }
+}
+
+/// How many processes the kernel has killed for want of memory.
+fn oom_kills() -> u64 {
+    let counters = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
 }
 
 /// A file in memory, in append mode, so that a full or read-only disk does not stop a worker.

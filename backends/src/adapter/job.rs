@@ -1,7 +1,7 @@
 //! A case inside a worker: builds its inputs from the recipe, and reads its outputs into an answer.
 
 use super::{Buffer, sample};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use convict_core::data::Source;
 use convict_core::tensor::Tensor;
 use convict_core::{Answer, Case, volume};
@@ -37,10 +37,14 @@ pub(crate) fn byte_ranges(elements: i64, width: usize, probes: Option<&[i64]>) -
 }
 
 impl Job {
-    pub fn new(case: Case, probes: Option<Vec<i64>>) -> Result<Self> {
-        let small = case.tensors().iter().all(|tensor| tensor.elements() <= LARGEST_INVALID);
-        ensure!(small || probes.is_some(), "an invalid node with a tensor of over 2^26 elements");
-        Ok(Self { case, probes, second_opinion: None })
+    pub fn new(case: Case, probes: Option<Vec<i64>>) -> Self {
+        Self { case, probes, second_opinion: None }
+    }
+
+    /// Why its tensors are not to be built, if they are too large for a case that has no probes.
+    pub fn excess(&self) -> Option<String> {
+        let small = self.case.tensors().iter().all(|tensor| tensor.elements() <= LARGEST_INVALID);
+        (!small && self.probes.is_none()).then(|| "an invalid node with a tensor of over 2^26 elements".into())
     }
 
     /// Tensor `slot` of [`Case::tensors`], in row-major order.

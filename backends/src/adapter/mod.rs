@@ -55,8 +55,10 @@ pub(crate) fn model_output(data_type: i32, output: Output, elements: usize) -> T
 pub(crate) enum Failure {
     /// The runtime's own error.
     Refused(String),
-    /// Nothing that the runtime can be blamed for.
+    /// The runtime has no such thing.
     Unsupported(String),
+    /// The adapter's own error.
+    Unchecked(String),
     /// Its child died. The fields are those of [`Outcome::Crashed`].
     Crashed { how: String, log: String, site: Option<String> },
     /// Its child gave no answer in this many seconds.
@@ -70,13 +72,14 @@ impl From<Failure> for Outcome {
             Failure::Hung(seconds) => Self::Hung { seconds },
             Failure::Refused(text) => Self::Refused(text),
             Failure::Unsupported(text) => Self::Unsupported(text),
+            Failure::Unchecked(text) => Self::Unchecked(text),
         }
     }
 }
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        Self::Unsupported(format!("{error:#}"))
+        Self::Unchecked(format!("convict's adapter failed: {error:#}"))
     }
 }
 

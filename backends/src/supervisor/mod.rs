@@ -38,6 +38,10 @@ const RENEWAL: Duration = Duration::from_secs(2);
 const LIFETIME: usize = 50_000;
 /// A large case that is estimated to take longer is not started. It is the nightly job's default length.
 const LONGEST_CASE: Duration = Duration::from_secs(1800);
+/// A large case that is still computing gets this many times its limit before it is a hang. The estimate is rough.
+const LARGE_PATIENCE: u32 = 6;
+/// What a shared model gets for each further case. OpenVINO, the slowest to compile one, takes a quarter of it.
+const TIME_PER_CASE: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub struct Limits {
@@ -56,6 +60,10 @@ pub struct Limits {
 impl Limits {
     pub fn new(program: PathBuf, memory: u64) -> Self {
         Self { program, time: Duration::from_secs(10), memory, second_opinion: None, cancelled: Arc::new(|| false) }
+    }
+
+    fn watch(&self, time: Duration, memory: u64) -> Watch<'_> {
+        Watch { time, patience: 1, memory, cancelled: &*self.cancelled }
     }
 }
 
@@ -174,7 +182,7 @@ impl Supervisor {
     pub fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
         let items = cases.iter().map(|&case| Item { case, probes: None }).collect();
         let request = Request { dry_run: true, ..Request::of(items) };
-        let watch = Watch { time: self.limits.time, memory: u64::MAX, cancelled: &*self.limits.cancelled };
+        let watch = self.limits.watch(self.limits.time, u64::MAX);
         let process = worker(&mut self.workers, &self.loading, &self.limits, &vec![])?;
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let Some(Reply::Each(outcomes)) = frame.ok().and_then(|frame| Reply::from_frame(&frame, cases.len()).ok())
@@ -224,15 +232,17 @@ impl Supervisor {
         let traced = self.traces && large.is_none();
         let request = Request { second_opinion, fresh, seconds, memory, traced, ..Request::of(cases) };
         let watch = Watch {
-            time,
-            memory: cap.max(memory.map_or(0, |own| shared + 2 * own)),
-            cancelled: &*self.limits.cancelled,
+            patience: if large.is_some() { LARGE_PATIENCE } else { 1 },
+            ..self.limits.watch(time, cap.max(memory.map_or(0, |own| shared + 2 * own)))
         };
         let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
         let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
             Ok(mut reply) => {
                 process.served += request.cases.len();
+                // A worker that outlives a crash or a hang has replaced its child.
+                process.is_used =
+                    !matches!(reply.outcomes().last(), Some(Outcome::Crashed { .. } | Outcome::Hung { .. }));
                 let crash = self.spec.on_cuda().then(|| sticky_error(&mut reply)).flatten();
                 if process.served > LIFETIME || crash.is_some() {
                     self.workers.remove(&environment);
@@ -242,7 +252,7 @@ impl Supervisor {
             Err(trouble) => trouble,
         };
         let (log, has_room) = (process.log(), watch.memory >= shared + SMALL_CASE_MEMORY);
-        let small_and_valid = large.is_none() && matches!(&request.cases[..], [item] if item.case.plan().is_ok());
+        let small_and_valid = large.is_none() && request.cases.iter().all(|item| item.case.plan().is_ok());
         self.workers.remove(&environment);
         match trouble {
             // Only a fresh worker shows that the memory is this case's.
@@ -253,14 +263,14 @@ impl Supervisor {
                 let log = format!("a small case passed the memory cap of {}", cost::show_bytes(watch.memory));
                 Ok(Reply::Whole(Outcome::Crashed { how: OUT_OF_MEMORY.into(), log, site: None }))
             }
-            trouble => outcome_of(trouble, &log, &watch, request.cases[0].case).map(Reply::Whole),
+            trouble => outcome_of(trouble, &log, &watch).map(Reply::Whole),
         }
     }
 
     /// How long to wait for a request of so many `cases`, and how long a worker that renews gives its child for each.
     fn time_limits(&self, cases: usize, large: Option<Duration>) -> (Duration, Option<Duration>) {
-        let time =
-            (self.limits.time + large.unwrap_or_default()).saturating_mul(self.description.slowness.unwrap_or(1));
+        let extra = large.unwrap_or(TIME_PER_CASE * (cases as u32 - 1));
+        let time = (self.limits.time + extra).saturating_mul(self.description.slowness.unwrap_or(1));
         // Giving up a child that hangs costs far less than loading the runtime again.
         match self.description.renews && large.is_none() {
             true => (time.saturating_mul(cases as u32).saturating_add(RENEWAL), Some(time)),
@@ -287,17 +297,18 @@ fn launch(loading: &Loading, limits: &Limits, environment: &Environment) -> Resu
     command.arg("worker").arg(loading.spec.to_string()).envs(crate::worker::ENVIRONMENT);
     command.envs(environment.iter().copied()).envs(loading.variables.clone());
     let mut process = Process::start(command).with_context(|| format!("cannot start {}", limits.program.display()))?;
-    let watch = Watch { time: START_TIME, memory: u64::MAX, cancelled: &*limits.cancelled };
+    let watch = limits.watch(START_TIME, u64::MAX);
     let why = match process.exchange(&[], &watch) {
         Ok(frame) => {
             let greeting: Greeting = protocol::parse(&frame).context("the worker's greeting is not this version's")?.0;
             process.loaded = process.resident();
             return Ok((process, greeting.description()?));
         }
-        Err(Trouble::Cancelled) => bail!("interrupted"),
+        Err(Trouble::Cancelled | Trouble::Overdue) => bail!("interrupted"),
+        Err(Trouble::Starved) => "ran the machine out of memory".into(),
         Err(Trouble::Died(how)) => format!("ended with {how}"),
         Err(Trouble::Garbage(why)) => format!("sent something that is no frame ({why})"),
-        Err(Trouble::TimedOut { .. } | Trouble::OverMemory) => format!("said nothing for {} s", START_TIME.as_secs()),
+        Err(Trouble::TimedOut(_) | Trouble::OverMemory) => format!("said nothing for {} s", START_TIME.as_secs()),
     };
     bail!("its worker {why} while loading. {}", abridge(&last_lines(&process.log()), 500))
 }

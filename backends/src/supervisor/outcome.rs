@@ -6,15 +6,16 @@ use crate::runtimes::gpu::STICKY_ERRORS;
 use crate::worker::site;
 use crate::{cost, sanitizer};
 use anyhow::{Result, bail};
-use convict_core::{Case, Outcome};
+use convict_core::Outcome;
 
 /// In place of the signal of a crash. `serve.py` says the same.
 pub const OUT_OF_MEMORY: &str = "out of memory";
 /// How runtimes and the libraries under them say that an allocation failed.
-pub const ALLOCATION_ERRORS: [&str; 9] = [
+pub const ALLOCATION_ERRORS: [&str; 10] = [
     "bad_alloc",
     "Failed to allocate",
     "can't allocate memory",
+    "Cannot allocate memory",
     "out of memory",
     "OUT_OF_MEMORY",
     "MemoryError",
@@ -23,28 +24,24 @@ pub const ALLOCATION_ERRORS: [&str; 9] = [
     "cudaErrorMemoryAllocation",
 ];
 
-/// What it means for `case` that its worker, which printed `log`, sent no reply.
-pub fn outcome_of(trouble: Trouble, log: &str, watch: &Watch, case: &Case) -> Result<Outcome> {
+/// What it means for a request that its worker, which printed `log`, sent no reply.
+pub fn outcome_of(trouble: Trouble, log: &str, watch: &Watch) -> Result<Outcome> {
     if let Some(crash) = sanitizer::crash(log).filter(|_| matches!(trouble, Trouble::Died(_))) {
         return Ok(crash);
     }
     let ((log, site), seconds) = (site::split(log), watch.time.as_secs());
     Ok(match trouble {
         Trouble::Cancelled => bail!("interrupted"),
-        // No runtime sends itself this. It is the kernel's answer to a machine that is out of memory.
-        Trouble::Died(how) if how == "SIGKILL" => Outcome::Unsupported("killed from outside".into()),
+        Trouble::Overdue => Outcome::Unchecked(format!("still computing after {seconds} s, when the run ended")),
+        Trouble::Starved => Outcome::Unchecked("the machine ran out of memory; give a lower --memory".into()),
         Trouble::Died(_) if log.contains(protocol::PANIC) => {
-            eprintln!("warning: a bug in convict's own worker, on {case}: {log}");
-            Outcome::Unsupported("convict's own worker panicked".into())
+            Outcome::Unchecked(log[log.find(protocol::PANIC).unwrap_or(0)..].replace('\n', " "))
         }
         Trouble::Died(how) => Outcome::Crashed { how, log, site },
         Trouble::Garbage(why) => {
             Outcome::Crashed { how: "garbage".into(), log: format!("a bad reply: {why}"), site: None }
         }
-        Trouble::TimedOut { busy: true } if case.is_large() => {
-            Outcome::Unsupported(format!("slow: still computing after {seconds} s"))
-        }
-        Trouble::TimedOut { .. } => Outcome::Hung { seconds },
+        Trouble::TimedOut(waited) => Outcome::Hung { seconds: waited.as_secs() },
         Trouble::OverMemory => {
             Outcome::Unsupported(format!("passed the memory cap of {}", cost::show_bytes(watch.memory)))
         }
@@ -53,7 +50,7 @@ pub fn outcome_of(trouble: Trouble, log: &str, watch: &Watch, case: &Case) -> Re
 
 /// Turns a lack of memory into `unsupported`.
 pub fn excuse_lack_of_memory(outcome: &mut Outcome) {
-    if let Outcome::Refused(text) = outcome
+    if let Outcome::Refused(text) | Outcome::Unchecked(text) = outcome
         && ALLOCATION_ERRORS.iter().any(|sign| text.contains(sign))
     {
         *outcome = Outcome::Unsupported(std::mem::take(text));
@@ -65,7 +62,9 @@ pub fn excuse_lack_of_memory(outcome: &mut Outcome) {
 /// The crash of a request in which an error has spoilt the CUDA context.
 pub fn sticky_error(reply: &mut Reply) -> Option<Outcome> {
     reply.outcomes().iter().find_map(|outcome| {
-        let (Outcome::Refused(text) | Outcome::Unsupported(text)) = outcome else { return None };
+        let (Outcome::Refused(text) | Outcome::Unsupported(text) | Outcome::Unchecked(text)) = outcome else {
+            return None;
+        };
         let error = STICKY_ERRORS.iter().find(|error| text.contains(*error))?;
         Some(Outcome::Crashed { how: "CUDA error".into(), log: (*error).into(), site: None })
     })

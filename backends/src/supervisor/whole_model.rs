@@ -1,7 +1,7 @@
 //! Sends a user's whole model to a worker.
 
 use super::{Supervisor, worker};
-use crate::process::{Trouble, Watch};
+use crate::process::Trouble;
 use crate::protocol::{self, Request, WholeModel};
 use anyhow::{Result, anyhow, bail};
 use convict_core::Case;
@@ -20,12 +20,13 @@ impl Supervisor {
         let request = protocol::frame(&request, &Graph { initializer: inputs, ..Graph::default() }.encode_to_vec());
         let (time, memory) = (self.limits.time * CASES, self.limits.memory.max(self.base_memory()));
         let process = worker(&mut own.workers, &self.loading, &self.limits, &vec![])?;
-        let frame = process.exchange(&request, &Watch { time, memory, cancelled: &*self.limits.cancelled });
+        let frame = process.exchange(&request, &self.limits.watch(time, memory));
         let frame = frame.map_err(|trouble| match trouble {
             Trouble::Died(how) | Trouble::Garbage(how) => anyhow!("it crashes: {how}"),
-            Trouble::TimedOut { .. } => anyhow!("it takes over {} s; give a longer --timeout", time.as_secs()),
+            Trouble::TimedOut(_) => anyhow!("it takes over {} s; give a longer --timeout", time.as_secs()),
             Trouble::OverMemory => anyhow!("it needs more --memory"),
-            Trouble::Cancelled => anyhow!("interrupted"),
+            Trouble::Starved => anyhow!("the machine ran out of memory"),
+            Trouble::Cancelled | Trouble::Overdue => anyhow!("interrupted"),
         })?;
         match protocol::parse::<Option<String>>(&frame)? {
             (Some(error), _) => bail!(error),

@@ -202,10 +202,10 @@ fn renumber(mut text: String, sent: &[usize]) -> String {
 }
 
 fn prepare(backend: &mut dyn Adapter, item: Item<Case>, second_opinion: Option<&mut Kernels>) -> Result<Job, Failure> {
-    if let Some(why) = backend.declines(&item.case) {
+    let mut job = Job::new(item.case, item.probes);
+    if let Some(why) = backend.declines(&job.case).or_else(|| job.excess()) {
         return Err(Failure::Unsupported(why));
     }
-    let mut job = Job::new(item.case, item.probes)?;
     job.second_opinion = second_opinion.filter(|_| job.probes.is_some()).and_then(|kernels| kernels.every_output(&job));
     Ok(job)
 }

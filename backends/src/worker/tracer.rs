@@ -84,7 +84,7 @@ mod tests {
     fn a_case_is_not_traced_if_that_would_take_seconds() {
         let traces = |time| {
             let (mut kernel, mut tracer) = (Kernel { time, traces: 0 }, Tracer::default());
-            let job = Job::new(Case::plain(Op::MaxPool, 1), None).unwrap();
+            let job = Job::new(Case::plain(Op::MaxPool, 1), None);
             (0..10).for_each(|_| assert!(matches!(tracer.run(&mut kernel, &job), Outcome::Answered(_))));
             kernel.traces
         };

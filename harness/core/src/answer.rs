@@ -11,6 +11,8 @@ pub enum Outcome {
     Refused(String),
     /// Not run, and why.
     Unsupported(String),
+    /// convict or the machine failed, so nothing is known of the runtime.
+    Unchecked(String),
     Crashed {
         /// `SIGSEGV`, `exit status 3` or `garbage`.
         how: String,

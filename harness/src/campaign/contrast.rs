@@ -69,7 +69,9 @@ impl Contrasts {
         let verdict = form.signature.symptom.verdict;
         let differs = |settings| {
             let observed = self.all_threads.get_or_init(start).as_ref()?.executor().run_one(&form.repro, settings);
-            observed.ok().filter(|observed| ![verdict, Verdict::Unsupported].contains(&observed.judgement.verdict))
+            observed
+                .ok()
+                .filter(|observed| observed.judgement.verdict.is_judged() && observed.judgement.verdict != verdict)
         };
         let computed = [Verdict::Wrong, Verdict::Crashes, Verdict::AcceptsInvalid].contains(&verdict);
         computed && differs(RunSettings::ALONE).is_some() && differs(RunSettings::FRESH).is_some()

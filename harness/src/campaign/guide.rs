@@ -5,7 +5,7 @@ use super::gaps::Gaps;
 use super::signals::code_signals;
 use crate::features::Features;
 use crate::generate::{Generator, Narrowing};
-use crate::judge::{Subject, Verdict};
+use crate::judge::Subject;
 use crate::lock;
 use crate::run::{Observed, Odds, Repro};
 use convict_core::Op;
@@ -106,7 +106,7 @@ impl Guide {
                 continue;
             }
             // A case that was not judged is no sign that its like can pass.
-            if judgement.verdict != Verdict::Unsupported {
+            if judgement.verdict.is_judged() {
                 self.spent.learn(subject, judgement.verdict.is_failure());
             }
             lock(&self.comparisons).learn(observed);

@@ -155,7 +155,7 @@ impl Counts {
         rows[Feature::ALL.len()][verdict as usize] += 1;
         let Ok(oracle) = &subject.oracle else { return };
         subject.profile.all.iter().for_each(|feature| rows[feature as usize][verdict as usize] += 1);
-        if verdict == Verdict::Unsupported {
+        if !verdict.is_judged() {
             return;
         }
         self.tally.pairs.entry(subject.case.op()).or_default().add(subject.profile.all);

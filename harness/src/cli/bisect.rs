@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             eprintln!("{}: {}", name(nth), result.0.map_or("skipped", Verdict::name));
             result
         });
-        verdict.0.filter(|&verdict| verdict != Verdict::Unsupported).map(Verdict::is_failure)
+        verdict.0.filter(|verdict| verdict.is_judged()).map(Verdict::is_failure)
     });
 
     let line = |(&nth, (verdict, message)): (&usize, &(Option<Verdict>, String))| {
@@ -49,8 +49,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if !too_old.is_empty() {
         print(&format!("Skipped, because convict cannot load them: {}\n", join(too_old, ", ")))?;
     }
-    let judged =
-        tried.values().filter(|(verdict, _)| verdict.is_some_and(|verdict| verdict != Verdict::Unsupported)).count();
+    let judged = tried.values().filter(|(verdict, _)| verdict.is_some_and(Verdict::is_judged)).count();
     ensure!(judged > 0, "no release could judge the case");
     let Some(Span { before, first, last, after }) = span else {
         return print(&format!("\nIt passes on all {judged} releases that could run it.\n"))

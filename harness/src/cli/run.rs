@@ -53,22 +53,26 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         all_good()?;
     }
     let backends = common.select(1)?;
-    let mut worst = Verdict::Agrees;
-    let (mut judged, mut unsupported) = (false, 0);
+    let mut verdicts = Vec::new();
     for input in &inputs {
         let lines = judge(input, &backends)?;
         print(&if arguments.json { json(&lines)? } else { text(input, &lines) })?;
-        worst = lines.iter().map(|line| line.verdict).fold(worst, Verdict::min);
-        unsupported += lines.iter().filter(|line| line.verdict == Verdict::Unsupported).count();
-        judged |= lines.iter().any(|line| line.verdict != Verdict::Unsupported);
+        verdicts.extend(lines.iter().map(|line| line.verdict));
     }
     all_good()?;
-    ensure!(judged, "no case was judged: every verdict is `unsupported`");
-    ensure!(
-        !arguments.strict || unsupported == 0 || worst.is_failure(),
-        "{unsupported} of the verdicts are `unsupported`"
-    );
-    Ok(worst.is_failure().into())
+    conclude(&verdicts, arguments.strict)
+}
+
+fn conclude(verdicts: &[Verdict], strict: bool) -> Result<Found> {
+    if verdicts.iter().any(|verdict| verdict.is_failure()) {
+        return Ok(Found::Something);
+    }
+    let count = |wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count();
+    let (unchecked, unsupported) = (count(Verdict::Unchecked), count(Verdict::Unsupported));
+    ensure!(unchecked == 0, "{unchecked} of the verdicts are `unchecked`");
+    ensure!(count(Verdict::Agrees) > 0, "no case was judged: every verdict is `unsupported`");
+    ensure!(!strict || unsupported == 0, "{unsupported} of the verdicts are `unsupported`");
+    Ok(Found::NothingNew)
 }
 
 pub fn json(lines: &[impl Serialize]) -> Result<String> {

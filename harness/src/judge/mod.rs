@@ -115,6 +115,7 @@ impl Subject {
     pub fn judge(&self, outcome: &Outcome, tolerance: Tolerance) -> Judgement {
         match outcome {
             Outcome::Unsupported(why) => Judgement::passed(Verdict::Unsupported, gist(why)),
+            Outcome::Unchecked(why) => Judgement::passed(Verdict::Unchecked, abridge(why, 300)),
             Outcome::Crashed { how, log, site } => {
                 let rule = self.oracle.as_ref().err().copied();
                 let on = rule.map_or(String::new(), |rule| format!(" on an invalid node ({rule})"));

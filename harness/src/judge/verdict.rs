@@ -11,6 +11,8 @@ convict_core::named_enum! {
         RefusesValid = "refuses-valid",
         AcceptsInvalid = "accepts-invalid",
         Ambiguous = "ambiguous",
+        /// convict or the machine failed. It accuses nobody, and clears nobody.
+        Unchecked = "unchecked",
         Unsupported = "unsupported",
         Agrees = "agrees",
     }
@@ -27,7 +29,12 @@ convict_core::named_enum! {
 
 impl Verdict {
     pub fn is_failure(self) -> bool {
-        self < Self::Unsupported
+        self < Self::Unchecked
+    }
+
+    /// Whether it says that the backend was right or wrong.
+    pub fn is_judged(self) -> bool {
+        self.is_failure() || self == Self::Agrees
     }
 }
 

@@ -41,7 +41,7 @@ pub fn of(store: &Store) -> Vec<Table> {
             *counts.entry(verdict).or_default() += count;
         }
         let of = |verdict| counts.get(&verdict).copied().unwrap_or(0);
-        let judged = counts.values().sum::<u64>() - of(Verdict::Unsupported);
+        let judged = counts.values().sum::<u64>() - of(Verdict::Unsupported) - of(Verdict::Unchecked);
         let failure = counts.keys().copied().find(|verdict| verdict.is_failure());
         let worst = failure.unwrap_or(if judged > 0 { Verdict::Agrees } else { Verdict::Unsupported });
         Cell {

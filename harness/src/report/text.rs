@@ -76,7 +76,7 @@ pub fn backends(store: &Store) -> String {
         let named = [Verdict::Agrees, Verdict::Wrong, Verdict::Crashes, Verdict::Unsupported];
         let [agrees, wrong, crashes, unsupported] =
             named.map(|verdict| tally.verdicts.get(&verdict).copied().unwrap_or(0));
-        let other = tally.judged() - agrees - wrong - crashes;
+        let other = tally.cases() - agrees - wrong - crashes - unsupported;
         rows.push(row([
             &abridge(&tally.backend, 30),
             &tally.version,

@@ -89,7 +89,7 @@ impl Tally {
     }
 
     pub fn judged(&self) -> u64 {
-        self.cases() - self.verdicts.get(&Verdict::Unsupported).unwrap_or(&0)
+        self.verdicts.iter().filter(|(verdict, _)| verdict.is_judged()).map(|(_, count)| count).sum()
     }
 }
 
@@ -129,7 +129,8 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
             .iter()
             .position(|total| (&total.backend, &total.version) == (backend, version))
             .unwrap_or_else(|| {
-                let verdicts = Verdict::ALL.iter().map(|&verdict| (verdict, 0)).collect();
+                let usual = Verdict::ALL.iter().filter(|&&verdict| verdict != Verdict::Unchecked);
+                let verdicts = usual.map(|&verdict| (verdict, 0)).collect();
                 totals.push(Tally { backend: backend.clone(), version: version.clone(), verdicts, ..Tally::default() });
                 totals.len() - 1
             });

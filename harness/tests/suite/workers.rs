@@ -30,6 +30,25 @@ fn a_segfault() {
 }
 
 #[test]
+fn a_sigkill() {
+    costs_one_case("kill", "crashes", "SIGKILL");
+}
+
+#[test]
+fn a_panic_in_the_worker_is_unchecked_and_never_green() {
+    costs_one_case("panic", "unchecked", "convict worker panicked: planted");
+    let sandbox = Sandbox::new();
+    run(&mut misbehaving(&sandbox, "run -b ort", &CASES, "panic", "x=1x1x4")).expect_error("`unchecked`");
+}
+
+#[test]
+fn an_endless_loop_on_a_large_case_is_a_hang() {
+    let (sandbox, large) = (Sandbox::new(), ["MaxPool x=1x1x20000000 kernel_shape=1 strides=10000000 data=sparse"]);
+    let ran = run(&mut misbehaving(&sandbox, "run --json -b ort --timeout 0.3", &large, "spin", "MaxPool"));
+    assert_eq!(ran.expect(1).json()[0]["verdict"], "hangs");
+}
+
+#[test]
 fn a_hang() {
     costs_one_case("hang", "hangs", "no answer in 3 s");
 }

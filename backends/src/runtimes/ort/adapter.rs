@@ -87,7 +87,7 @@ impl Ort {
         if op.schema().integer {
             plain.quantise(dtype);
         }
-        match self.run(&[Job::new(plain, None).ok()?]) {
+        match self.run(&[Job::new(plain, None)]) {
             Err(Failure::Unsupported(why)) => Some(why),
             _ => None,
         }

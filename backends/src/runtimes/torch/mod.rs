@@ -147,11 +147,16 @@ impl Torch {
     /// The bridge may have been compiled against another release.
     fn self_check(&mut self) -> Result<()> {
         let case = "MaxPool x=1x1x4 kernel_shape=2 strides=2 indices data=[1,5,7,3]".parse()?;
-        match self.run(&[Job::new(case, None)?]) {
+        match self.run(&[Job::new(case, None)]) {
             Ok(answers) if answers[0][0].values == [5.0, 7.0] && answers[0][0].indices == [1, 2] => Ok(()),
             Ok(_) => bail!("this libtorch does not fit the bridge: a plain max pool came back wrong"),
             Err(Failure::Hung(_)) => bail!("this libtorch hangs on a plain max pool"),
-            Err(Failure::Refused(why) | Failure::Unsupported(why) | Failure::Crashed { how: why, .. }) => {
+            Err(
+                Failure::Refused(why)
+                | Failure::Unsupported(why)
+                | Failure::Unchecked(why)
+                | Failure::Crashed { how: why, .. },
+            ) => {
                 bail!("this libtorch fails a plain max pool: {why}")
             }
         }
@@ -212,7 +217,7 @@ impl Adapter for Torch {
             ceil_mode: arguments.ceil_mode,
             count_include_pad: case.node.flag(Attr::CountIncludePad),
         };
-        let mut pending = Pending { job, result: Err(Failure::Unsupported("the bridge did not reply".into())) };
+        let mut pending = Pending { job, result: Err(Failure::Unchecked("the bridge did not reply".into())) };
         // SAFETY: the views point into `buffers`, and `receive` gets the `Pending` that it expects.
         poisoning(true, || unsafe { (self.entry)(&call, (&raw mut pending).cast(), receive) });
         pending.result.map(|answer| vec![vec![answer]])

@@ -103,10 +103,13 @@ fn shape_runtime(limits: &Limits) -> Runtime {
 
 fn conclude(all: &[Scanned], strict: bool) -> Result<Found> {
     ensure!(!all.is_empty(), "the model has no pooling or convolution node");
-    let is_judged = |row: &Row| row.verdicts.iter().any(|&verdict| verdict != Verdict::Unsupported);
+    let is_judged = |row: &Row| row.verdicts.iter().any(|verdict| verdict.is_judged());
     ensure!(all.iter().flat_map(|one| &one.rows).any(is_judged), "no node was judged");
     ensure!(!strict || all.iter().all(|one| one.gap.is_none()), "not every node was checked");
-    Ok(all.iter().any(Scanned::is_affected).into())
+    let is_affected = all.iter().any(Scanned::is_affected);
+    let has_unchecked = all.iter().flat_map(|one| &one.rows).any(|row| row.verdicts.contains(&Verdict::Unchecked));
+    ensure!(is_affected || !has_unchecked, "some of the verdicts are `unchecked`");
+    Ok(is_affected.into())
 }
 
 impl Scanner<'_> {
@@ -142,11 +145,11 @@ impl Scanner<'_> {
     }
 
     fn gap(&self, group: &Group, rows: &[Row]) -> Option<String> {
-        let has_gap = |row: &Row| row.verdicts.contains(&Verdict::Unsupported);
+        let has_gap = |row: &Row| !row.verdicts.iter().all(|verdict| verdict.is_judged());
         let (checker, row) = self.checkers.iter().zip(rows).find(|(_, row)| has_gap(row))?;
         let why = match (group.cases.iter().find_map(|case| case.as_ref().err()), &row.worst) {
             (Some(why), _) => why.clone(),
-            (None, Ok(own)) if row.verdict == Verdict::Unsupported => {
+            (None, Ok(own)) if !row.verdict.is_judged() => {
                 format!("{} does not judge it: {}", checker.backend.target.label(), own.judgement.message)
             }
             _ => format!("{} does not judge it at every size", checker.backend.target.label()),

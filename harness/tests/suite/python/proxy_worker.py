@@ -36,6 +36,13 @@ def write(stream, message, blob):
 def misbehave():
     if how in ("segfault", "late"):
         os.kill(os.getpid(), signal.SIGSEGV)
+    elif how == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif how == "panic":
+        sys.exit("convict worker panicked: planted")
+    elif how == "spin":
+        while True:
+            pass
     elif how == "hang":
         time.sleep(3600)
     elif how == "hog":
