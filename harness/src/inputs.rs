@@ -4,7 +4,7 @@ use crate::generate::FuzzTarget;
 use crate::model_file::{self, ModelFile, folder_of, numbered_tensors, read};
 use crate::run::Repro;
 use crate::store::{Known, Store, read_text};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use convict_core::onnx::{self, Imported, proto};
 use convict_core::{Answer, Case, abridge};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,9 @@ pub struct Input {
     /// Where it came from, as the user would name it.
     pub source: String,
     pub case: Imported,
-    /// The second model of a finding that needs history.
+    /// These three are as in a [`Repro`], for a finding that needs them.
+    pub company: Vec<Case>,
+    pub place: usize,
     pub then: Option<Case>,
     pub stored: Stored,
 }
@@ -31,12 +33,12 @@ pub enum Stored {
 
 impl Input {
     fn new(source: impl Into<String>, case: Case) -> Self {
-        Self { source: source.into(), case: Ok(case), then: None, stored: Stored::Absent }
+        Self { source: source.into(), case: Ok(case), company: vec![], place: 0, then: None, stored: Stored::Absent }
     }
 
     /// `None` for a model that is not a case.
     pub fn repro(&self) -> Option<Repro> {
-        Some(Repro::new(self.case.as_ref().ok()?.clone(), self.then.clone()))
+        Some(Repro::in_company(self.case.as_ref().ok()?.clone(), self.company.clone(), self.place, self.then.clone()))
     }
 }
 
@@ -62,18 +64,15 @@ fn from_word(argument: &str, reports: &Path) -> Result<Input> {
         return Ok(Input::new(argument, case));
     }
     ensure!(!word.contains(['/', '.']), "{argument} does not exist");
-    let stored =
-        Store::load(reports)?.and_then(|store| store.find(word).ok().map(|f| (f.case.clone(), f.then.clone())));
-    let known =
-        |known: Known| known.entries.into_iter().find(|entry| entry.is_named(word)).map(|entry| entry.form_named(word));
-    let found = match stored {
-        None => known(Known::of_environment()?).map(|e| (e.case, e.then)),
-        found => found,
+    let stored = Store::load(reports)?.and_then(|store| store.find(word).ok().map(|finding| finding.repro()));
+    let listed = || {
+        let (known, word) = (Known::of_environment()?, abridge(word, 200));
+        let missing = || format!("`{word}` is no file, no one-line case, and no finding in {}", reports.display());
+        known.find(&word).with_context(missing)?.runnable()
     };
-    let Some((case, then)) = found else {
-        bail!("`{}` is no file, no one-line case, and no finding in {}", abridge(word, 200), reports.display())
-    };
-    Ok(Input { then, ..Input::new(word, case) })
+    let repro = stored.map_or_else(listed, Ok)?;
+    let (company, place, then) = (repro.company_cases(), repro.place, repro.then_case().cloned());
+    Ok(Input { company, place, then, ..Input::new(word, repro.case().clone()) })
 }
 
 fn from_path(path: &Path, depth: usize) -> Vec<Result<Input>> {
@@ -167,7 +166,7 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
             }
             Err(_) => Stored::Unread,
         };
-        Ok(Input { source, case, then: None, stored })
+        Ok(Input { source, case, company: vec![], place: 0, then: None, stored })
     };
     if sets.is_empty() { Ok(vec![one(None)?]) } else { sets.iter().map(Some).map(one).collect() }
 }

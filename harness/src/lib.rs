@@ -9,6 +9,7 @@ pub mod edit;
 pub mod explain;
 mod export;
 pub mod features;
+pub mod finding;
 pub mod generate;
 pub mod inputs;
 pub mod judge;

@@ -1,25 +1,26 @@
 <?xml version="1.0" encoding="UTF-8"?>
-{% set idle = backends | selectattr("verdicts", "idle") | list %}
-<testsuites name="convict" tests="{{ (findings | length) + (backends | length) }}" failures="{{ new }}" errors="{{ idle | length }}" skipped="{{ known }}">
-  <testsuite name="backends" tests="{{ backends | length }}" failures="0" errors="{{ idle | length }}" skipped="0">
-{% for backend in backends %}
-    <testcase classname="backends" name="{{ backend.backend }} {{ backend.version }} judged cases">
-{% if backend.verdicts is idle %}
-      <error message="no case was judged"/>
+{% set errors = 1 if not_whole else 0 %}
+{% set skipped = new + known - failing %}
+<testsuites name="convict" tests="{{ (findings | length) + 1 }}" failures="{{ failing }}" errors="{{ errors }}" skipped="{{ skipped }}">
+  <testsuite name="run" tests="1" failures="0" errors="{{ errors }}" skipped="0">
+    <testcase classname="run" name="the run is whole">
+{% if not_whole %}
+      <error message="{{ not_whole | join("; ") }}"/>
 {% endif %}
     </testcase>
-{% endfor %}
   </testsuite>
-  <testsuite name="findings" tests="{{ findings | length }}" failures="{{ new }}" errors="0" skipped="{{ known }}">
+  <testsuite name="findings" tests="{{ findings | length }}" failures="{{ failing }}" errors="0" skipped="{{ skipped }}">
 {% for f in findings %}
     <testcase classname="{{ f.backend }}.{{ f.op }}" name="{{ f.id }}">
-{% if f.status == "new" %}
+{% if f.fails %}
       <failure type="{{ f.verdict }}" message="{{ f.trigger | join(", ") }}: {{ f.message }}">{{ f.case }}</failure>
+{% elif f.status == "new" %}
+      <skipped message="new, and no worse than the baseline: {{ f.message }}"/>
 {% elif f.status == "known" %}
-      <skipped message="known: {{ f.note | default(f.message) }}"/>
+      <skipped message="known: {{ f.note or f.message }}"/>
 {% endif %}
-{% if has_baseline %}
-      <system-out>Got {{ "worse" if f.status == "new" else "better" }}: {{ f.case }}
+{% if f.worse or has_baseline %}
+      <system-out>Got {{ "better" if f.status == "fixed" else "worse" }}{{ " (" ~ f.worse ~ ")" if f.worse else "" }}: {{ f.case }}
 {% for result in f.story.results %}
 {{ result.who }}: {{ (result.verdict ~ ", ") if result.verdict else "" }}{{ result.what }}
 {% endfor %}

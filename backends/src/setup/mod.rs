@@ -59,6 +59,11 @@ pub fn root(spec: &Spec) -> Result<PathBuf> {
     folder(spec, if let Release::Version(version) = &spec.release { version } else { package.pinned })
 }
 
+/// Whether `convict setup` has installed `spec`. One that has no package needs nothing.
+pub fn is_installed(spec: &Spec) -> bool {
+    spec.runtime.package.is_none() || root(spec).is_ok_and(|root| root.is_dir())
+}
+
 pub(crate) fn not_installed(spec: &Spec) -> anyhow::Error {
     let mut plain = spec.without_tuning();
     if plain.release == Release::Version(spec.runtime.package.map_or("", |package| package.pinned).into()) {

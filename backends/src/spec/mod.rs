@@ -21,6 +21,19 @@ pub enum Release {
     Path(PathBuf),
 }
 
+/// Where the code under test comes from. That decides what it is held to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The release that convict pins.
+    Pinned,
+    /// Another release or build of a runtime that convict pins.
+    Build,
+    /// A kernel, a module or a provider of the user's.
+    User,
+    /// convict's own kernels.
+    Convict,
+}
+
 #[derive(Clone)]
 pub struct Spec {
     pub runtime: &'static Runtime,
@@ -36,6 +49,21 @@ impl Spec {
 
     pub fn with_release(&self, release: Release) -> Self {
         Self { release, ..self.clone() }
+    }
+
+    /// `version` is the one that it gave when it loaded.
+    pub fn origin(&self, version: &str) -> Origin {
+        let is_pinned = match &self.release {
+            Release::Pinned => true,
+            Release::Version(_) => self.runtime.package.is_some_and(|package| package.pinned == version),
+            Release::Path(_) => false,
+        };
+        (self.runtime.author)(self).unwrap_or(if is_pinned { Origin::Pinned } else { Origin::Build })
+    }
+
+    /// The pinned release with the same options, if this names another release or build.
+    pub fn pinned(&self) -> Option<Self> {
+        (self.origin("") == Origin::Build).then(|| self.with_release(Release::Pinned))
     }
 
     /// The pinned release of `runtime`, with no option.

@@ -1,6 +1,6 @@
 //! What each runtime says about itself.
 
-use super::Spec;
+use super::{Origin, Spec};
 use crate::adapter::Adapter;
 use crate::package::Package;
 use anyhow::{Result, bail};
@@ -15,6 +15,8 @@ pub struct Runtime {
     pub(crate) path: PathNames,
     /// It runs on an NVIDIA GPU whatever its options are.
     pub is_on_cuda: bool,
+    /// Whose code `spec` runs, if that is no release's.
+    pub(crate) author: fn(&Spec) -> Option<Origin>,
     /// What `convict setup` does once the wheels are unpacked.
     pub(crate) finish_setup: fn(&Spec) -> Result<()>,
     /// The variables that hold it to an instruction set. A worker serves one such environment.
@@ -43,6 +45,7 @@ impl Runtime {
         package: None,
         path: PathNames::Build,
         is_on_cuda: false,
+        author: |spec| spec.runtime.package.is_none().then_some(Origin::User),
         finish_setup: |_| Ok(()),
         isa_environment: |_| vec![],
         footprint: |_, _, _| 0,

@@ -6,10 +6,10 @@ mod tracer;
 use crate::adapter::{Adapter, Failure, Job};
 use crate::coverage;
 use crate::protocol::{self, Greeting, Item, NoGpu, PANIC, Reply, Request};
-use crate::runtimes::cuda::{self, Kernels};
+use crate::runtimes::cuda::Kernels;
 use crate::runtimes::{fence, gpu};
 use crate::sanitizer;
-use crate::spec::Spec;
+use crate::spec::{Origin, Spec};
 use anyhow::{Context, Result};
 use convict_core::onnx::proto::{Graph, Message};
 use convict_core::{Answer, Case, Op, Outcome};
@@ -98,7 +98,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
             use_fast_heap();
         }
         // convict's own kernels need no second opinion from themselves.
-        let opinion = request.second_opinion.as_ref().filter(|_| !cuda::is_own(spec));
+        let opinion = request.second_opinion.as_ref().filter(|_| spec.origin("") != Origin::Convict);
         if let Some(opinion) = opinion.filter(|_| second_opinion.is_none()) {
             // Without it the case is still judged at its probes.
             second_opinion = opinion.parse().ok().and_then(|spec| Kernels::open(&spec).ok());

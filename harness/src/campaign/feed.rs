@@ -58,9 +58,10 @@ impl<'a> Feeder<'a> {
         for Fast { lane, executor, answered } in &mut self.fast {
             let executor = executor.get_or_insert_with(|| campaign.backends[*lane].executor());
             let settings = RunSettings { traced: true, ..RunSettings::HURRIED };
-            let observed = campaign.lanes[*lane].run(executor, std::slice::from_ref(repro), settings)?.remove(0);
-            each(*lane, &observed);
-            answered.push(Observed { coverage: None, ..observed });
+            let mut batch = Vec::new();
+            campaign.lanes[*lane].run(executor, std::slice::from_ref(repro), settings, &mut batch)?;
+            each(*lane, &batch[0]);
+            answered.extend(batch.into_iter().map(|observed| Observed { coverage: None, ..observed }));
         }
         // Two large cases at once may not fit into memory.
         let backlog = if repro.subject.is_large() { 0 } else { BACKLOG };

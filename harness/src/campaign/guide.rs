@@ -12,7 +12,7 @@ use convict_core::Op;
 use convict_core::oracle::Rule;
 use convict_core::random::mix;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Of the cases whose result is all but sure, one in this many still runs.
 const SURE_SHARE: u64 = 8;
@@ -67,7 +67,7 @@ impl Guide {
             Ok(_) => self.spent.exceed(&subject, 90, 3),
             Err(rule) => self.breaches(subject.case.op(), rule, subject.profile.all.surroundings()) >= BREACHES,
         };
-        (!sure || roll(3) % SURE_SHARE == 0).then(|| Repro { subject: subject.into(), then: None })
+        (!sure || roll(3) % SURE_SHARE == 0).then(|| Arc::new(subject).into())
     }
 
     /// Whether the next batch is worth running on instrumented code too.
@@ -98,7 +98,7 @@ impl Guide {
         let before = self.seen.len();
         self.seen.extend(batch.iter().flat_map(code_signals));
         self.stale_batches = if self.seen.len() > before { 0 } else { self.stale_batches + 1 };
-        for observed in batch {
+        for observed in batch.iter().filter(|observed| !observed.is_displaced) {
             let (subject, judgement) = (&observed.repro.subject, &observed.judgement);
             self.gaps.learn(subject, judgement.verdict);
             if let Err(rule) = subject.oracle {

@@ -1,6 +1,5 @@
 //! A run: cases go to every backend, their failures to triage, and the findings to the store.
 
-mod baseline;
 mod comparisons;
 mod contrast;
 mod describe;
@@ -20,10 +19,11 @@ pub use guide::Guide;
 pub use schedule::Schedule;
 pub use signals::{pair_signals, signals};
 
+use crate::finding::{Finding, Sighting, Status};
 use crate::generate::Generator;
 use crate::lock;
-use crate::run::{Backend, Observed, Repro, RunSettings};
-use crate::store::{Known, Run, Shard, Sighting, Store};
+use crate::run::{Backend, Repro, RunSettings, Selection, is_baseline};
+use crate::store::{Known, Run, Shard, Store};
 use anyhow::Result;
 use convict_core::Op;
 use lane::Lane;
@@ -34,16 +34,20 @@ use std::time::{Duration, Instant};
 /// The counts are saved this often, which is little to lose and seldom enough to cost nothing. A finding is saved at once.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
+/// What a run reports, and what fails it.
+pub enum Goal {
+    /// Every failure. In a hunt, a new one fails the run even if the baseline has it too.
+    Findings { known: Known, is_hunt: bool },
+    /// Only what got worse or better between two builds.
+    Changes,
+}
+
 pub struct Campaign {
     pub backends: Vec<Backend>,
     pub generator: Generator,
     /// The operators that cases may have. Those of cases that are fed are added before the run starts.
     pub ops: Vec<Op>,
-    /// An entry of the known list is replayed only when a failure fits it, and the rest by [`Self::replay_known`].
-    pub defers_known_list: bool,
-    /// See [`crate::triage::Scope::spares_same_release`].
-    pub spares_same_release: bool,
-    known: Known,
+    goal: Goal,
     reports: PathBuf,
     lanes: Vec<Lane>,
     /// The run's record, without its tallies.
@@ -55,15 +59,15 @@ pub struct Campaign {
 impl Campaign {
     /// Checks that the store can be read and written before any time is spent.
     pub fn new(
-        backends: Vec<Backend>,
+        Selection { backends, gaps, .. }: Selection,
         generator: Generator,
-        known: Known,
+        goal: Goal,
         reports: PathBuf,
         stream: Stream,
     ) -> Result<Self> {
         let id = machine::run_id();
         let Generator { ops, tier, neighbours, narrowing } = generator.clone();
-        let Stream { seed, shard, repeatable } = stream;
+        let Stream { seed, shard, cases, repeatable } = stream;
         let name = format!(
             "{tier} {}{narrowing} seed {} shard {shard}",
             convict_core::join(ops.iter().map(|op| op.name()).chain(neighbours.iter().map(|kind| kind.name())), ","),
@@ -71,8 +75,6 @@ impl Campaign {
         );
         let stream = if repeatable { name } else { id.clone() };
         let (cpu, os) = (machine::cpu(), machine::os());
-        let unlisted_cpu =
-            backends.iter().map(|backend| &backend.target).find(|own| known.has_never_seen(own)).map(|own| own.cpu);
         let run = Run {
             id,
             stream,
@@ -82,20 +84,20 @@ impl Campaign {
             shard,
             seconds: 0.0,
             finished: false,
+            not_whole: gaps,
+            options: format!("{}{narrowing} {}", convict_core::join(neighbours, ","), convict_core::join(cases, "")),
             cpu,
-            unlisted_cpu,
+            unlisted_cpu: None,
             os,
             backends: vec![],
         };
-        let lanes = backends.iter().map(|backend| Lane::new(backend, &known)).collect();
+        let lanes = backends.iter().map(|backend| Lane::new(backend, &goal)).collect();
         let started = Instant::now();
         let campaign = Self {
             backends,
             ops: generator.ops.clone(),
             generator,
-            defers_known_list: false,
-            spares_same_release: false,
-            known,
+            goal,
             reports,
             lanes,
             run,
@@ -106,20 +108,34 @@ impl Campaign {
         Ok(campaign)
     }
 
-    /// Runs one repro alone on every backend, and files the results. Returns them by backend.
-    pub fn feed(&self, repro: &Repro) -> Result<Vec<Observed>> {
-        let one = |(nth, lane): (usize, &Lane)| {
-            let mut batch =
-                lane.run(&mut self.backends[nth].executor(), std::slice::from_ref(repro), RunSettings::ALONE)?;
-            lane.triage(self, nth, &batch, &|| false)?;
-            Ok(batch.remove(0))
-        };
-        self.lanes.iter().enumerate().map(one).collect()
+    /// Runs one repro alone on every backend, and files the results.
+    pub fn feed(&self, repro: &Repro) -> Result<()> {
+        for (nth, lane) in self.lanes.iter().enumerate() {
+            let (repros, mut batch) = (std::slice::from_ref(repro), Vec::new());
+            let ran = lane.run(&mut self.backends[nth].executor(), repros, RunSettings::ALONE, &mut batch);
+            lane.triage(self, nth, &batch, &|| ran.is_err()).and(ran)?;
+        }
+        Ok(())
     }
 
-    /// Replays the entries that no failure has asked for, to learn which are fixed or fail in another way.
-    pub fn replay_known(&self) -> Result<()> {
-        self.lanes.iter().enumerate().try_for_each(|(nth, lane)| lane.triage(self, nth, &[], &|| false))
+    /// Ends a run by learning which entries of the user's list are fixed, or fail in another way.
+    pub fn check_entries(&self) -> Result<()> {
+        self.lanes.iter().enumerate().try_for_each(|(nth, lane)| lane.check_entries(self, nth))
+    }
+
+    /// For a narrowed run on backends that nobody named: one that works need not have any of its cases.
+    pub fn excuse_idle_backends(&self) {
+        let idle =
+            self.lanes.iter().zip(&self.backends).filter(|(lane, own)| lane.has_declined_all() && own.is_working());
+        let idle: Vec<_> = idle.collect();
+        if idle.len() < self.lanes.len() {
+            idle.into_iter().for_each(|(lane, _)| lane.set_out_of_scope());
+        }
+    }
+
+    /// Records why the run is not whole.
+    pub fn add_gap(&mut self, why: String) {
+        self.run.not_whole.push(why);
     }
 
     /// How many findings are new, on each backend by itself.
@@ -135,15 +151,23 @@ impl Campaign {
     pub fn snapshot(&self, finished: bool) -> Store {
         let mut run = Run { seconds: self.started.elapsed().as_secs_f64(), finished, ..self.run.clone() };
         let (tallies, found): (Vec<_>, Vec<_>) = self.lanes.iter().map(Lane::published).unzip();
+        run.not_whole.extend(self.lanes.iter().flat_map(Lane::gaps));
         let mut findings = Vec::new();
-        for (finding, found_after) in found.into_iter().flatten() {
-            let Some(mut finding) = baseline::outcome(finding, &tallies) else { continue };
+        for (mut finding, found_after) in found.into_iter().flatten() {
+            // What fails on the baseline alone has got better, unless that was chance.
+            if is_baseline(&finding.backend) {
+                if finding.flaky || finding.unshrunk {
+                    continue;
+                }
+                finding = Finding { status: Status::Fixed, worse: None, ..finding };
+            }
             let (run, backend, version) = (run.id.clone(), finding.backend.clone(), finding.version.clone());
             let (hits, status) = (finding.hits, finding.status);
+            let tolerated = finding.tolerated && !matches!(self.goal, Goal::Findings { is_hunt: true, .. });
             let (found_after_ms, found_after_cases) =
                 (Some(found_after.time.as_millis() as u64), Some(found_after.cases));
             finding.sightings =
-                vec![Sighting { run, backend, version, hits, status, found_after_ms, found_after_cases }];
+                vec![Sighting { run, backend, version, hits, status, tolerated, found_after_ms, found_after_cases }];
             findings.push(finding);
         }
         run.backends = tallies;
@@ -155,7 +179,10 @@ impl Campaign {
         let mut saved = lock(&self.saved);
         *saved = Instant::now();
         let snapshot = self.snapshot(finished);
-        Store::update(&self.reports, |store| store.merge(snapshot))
+        Store::update(&self.reports, |store| {
+            store.not_whole.clone_from(&snapshot.not_whole);
+            store.merge(snapshot);
+        })
     }
 
     fn save_if(&self, urgent: bool) -> Result<()> {
@@ -169,6 +196,8 @@ impl Campaign {
 pub struct Stream {
     pub seed: Option<u64>,
     pub shard: Shard,
+    /// Its length, if it has one.
+    pub cases: Option<u64>,
     /// The seed and the shard decide every case.
     pub repeatable: bool,
 }

@@ -29,8 +29,8 @@ pub struct Schedule<'a> {
     pub jobs: usize,
     pub packing: bool,
     pub strategy: Strategy,
-    /// When the time is up, the cases that have been started are still filed.
-    pub thorough: bool,
+    /// How long after `time` a batch of `cases` may go on, so that every backend finishes it.
+    pub overtime: Duration,
     pub cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -91,7 +91,8 @@ impl Schedule<'_> {
             scheduler.changed.notify_all();
             fed
         });
-        let error = lock(&scheduler.error).take().or(fed.err());
+        let filed = scheduler.file_the_rest();
+        let error = lock(&scheduler.error).take().or(fed.err()).or(filed.err());
         error.filter(|_| !(self.cancelled)()).map_or(Ok(()), Err)
     }
 }
@@ -107,10 +108,8 @@ impl Scheduler<'_> {
         self.schedule.time.is_some_and(|time| self.campaign.started.elapsed() >= time)
     }
 
-    /// With `--cases`, the batch that is under way at the deadline is finished on every backend.
     pub fn stop(&self) -> bool {
-        let drops_the_rest = self.schedule.cases.is_none() && !self.schedule.thorough;
-        self.is_late() && drops_the_rest || (self.schedule.cancelled)() || lock(&self.error).is_some()
+        (self.schedule.cancelled)() || lock(&self.error).is_some()
     }
 
     /// The next batch of a backend, counted in the shard's own cases.
@@ -121,7 +120,7 @@ impl Scheduler<'_> {
         } else if self.guide(lane).is_some_and(|guide| guide.is_following_comparisons()) {
             size = BATCH.start;
         } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
-            // A batch that the end cuts off is wasted.
+            // A batch that the end cuts off loses its last kinds of case.
             let (cases, seconds) = self.campaign.lanes[lane].effort();
             let fits = cases as f64 / seconds.max(0.001)
                 * time.saturating_sub(self.campaign.started.elapsed()).as_secs_f64()
@@ -219,7 +218,7 @@ impl Scheduler<'_> {
         None
     }
 
-    /// How many batches may wait for triage. In a timed run, those still waiting at the end are wasted.
+    /// How many batches may wait for triage. In a timed run, those still waiting at the end prolong it.
     fn lead(&self) -> u64 {
         let per_job = if self.campaign.generator.tier == Tier::Large { 4 } else { 1 };
         per_job * self.schedule.jobs as u64 - u64::from(self.schedule.cases.is_none())
@@ -239,13 +238,25 @@ impl Scheduler<'_> {
     }
 
     fn run_batch(&self, nth: usize, batch: u64, repros: &[Repro], traced: bool) -> Result<()> {
-        let settings = RunSettings { packed: self.schedule.packing, traced, ..RunSettings::HURRIED };
-        let lane = &self.campaign.lanes[nth];
-        let results = lane.run(&mut self.campaign.backends[nth].executor(), repros, settings)?;
+        let Schedule { time, cases, overtime, packing, .. } = *self.schedule;
+        let until =
+            time.map(|time| self.campaign.started + time + if cases.is_some() { overtime } else { Duration::ZERO });
+        let settings = RunSettings { packed: packing, traced, until, ..RunSettings::HURRIED };
+        let (lane, mut results) = (&self.campaign.lanes[nth], Vec::new());
+        let ran = lane.run(&mut self.campaign.backends[nth].executor(), repros, settings, &mut results);
         if self.is_guided() {
             lane.guide.write().unwrap_or_else(PoisonError::into_inner).learn(&results);
         }
         lock(&self.queues)[nth].ready.insert(batch, results);
+        ran
+    }
+
+    /// Files what still waits for triage after a stop, as it is.
+    fn file_the_rest(&self) -> Result<()> {
+        for (lane, queue) in lock(&self.queues).iter_mut().enumerate().filter(|(_, queue)| !queue.ready.is_empty()) {
+            let rest: Vec<Observed> = std::mem::take(&mut queue.ready).into_values().flatten().collect();
+            self.campaign.lanes[lane].triage(self.campaign, lane, &rest, &|| true)?;
+        }
         Ok(())
     }
 

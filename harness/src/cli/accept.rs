@@ -1,7 +1,8 @@
 //! `convict accept`
 
 use super::{Common, Found, print};
-use crate::store::{self, Finding, Known, Status, Store};
+use crate::finding::{Finding, Status};
+use crate::store::{self, Known, Store};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use super::{Common, Found, print};
 use crate::inputs;
 use crate::judge::Verdict;
 use crate::report::text::{row, table};
-use crate::run::{Backend, Repro, RunSettings};
+use crate::run::{Backend, RunSettings};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use convict_backends::setup::{self, version_key};
 use convict_backends::{Release, Spec};
@@ -20,8 +20,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let inputs = inputs::resolve(&arguments.case, &common.reports)?;
     let [input] = &inputs[..] else { bail!("{} holds {} cases, and bisect takes one", arguments.case, inputs.len()) };
-    let case = input.case.as_ref().map_err(|unsupported| anyhow!("{}: {}", input.source, unsupported.why))?;
-    let repro = Repro::new(case.clone(), input.then.clone());
+    input.case.as_ref().map_err(|unsupported| anyhow!("{}: {}", input.source, unsupported.why))?;
+    let repro = input.repro().context("it is no case")?;
     let (releases, too_old) = releases(&common.backends)?;
     let name = |nth: usize| match &releases[nth].release {
         Release::Version(version) => version.clone(),

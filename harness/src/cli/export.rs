@@ -2,7 +2,8 @@
 
 use super::accept::Choice;
 use super::{Common, Found, print};
-use crate::store::{Finding, Store};
+use crate::finding::Finding;
+use crate::store::Store;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 

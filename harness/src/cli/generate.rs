@@ -57,6 +57,11 @@ impl std::str::FromStr for Name {
 }
 
 impl Scope {
+    /// Whether it leaves out some of the small tier's cases.
+    pub fn is_narrowed(&self) -> bool {
+        !(self.ops.is_empty() && self.dtypes.is_empty() && self.opsets.is_empty() && self.ranks.is_empty())
+    }
+
     fn names(&self, name: Name) -> bool {
         self.ops.is_empty() || self.ops.contains(&name)
     }
@@ -127,7 +132,7 @@ pub fn run(arguments: &Arguments) -> Result<Found> {
     for number in 0..arguments.cases {
         let case = generator.nth(arguments.seed, number);
         if let Some(folder) = &arguments.to {
-            crate::export::write(&folder.join(format!("{number:06}")), crate::export::backend_test(&case))?;
+            crate::export::write(&folder.join(format!("{number:06}")), crate::export::backend_test(&[&case]))?;
         }
         if !print_if_read(&format!("{case}\n"))? && arguments.to.is_none() {
             break;

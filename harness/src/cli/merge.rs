@@ -2,7 +2,7 @@
 
 use super::{Common, Found, print};
 use crate::report;
-use crate::store::{Known, Run, Status, Store, copy_history};
+use crate::store::{Known, Store, copy_history, shards};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,10 +12,10 @@ pub struct Arguments {
     /// Folders that hold a findings.json. The result goes to --reports
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
-    /// Count the findings in this list as known, although the shards found them new
+    /// Count the findings in this list as known, although the shards found them new, and hunt for the rest
     #[arg(long, value_name = "FILE")]
     known: Option<PathBuf>,
-    /// Exit with status 2 if a backend judged nothing, or a run was stopped before its end
+    /// Hunt: exit 1 for any new finding, although the shards were no hunts
     #[arg(long)]
     strict: bool,
     /// Do not ask for the other shards
@@ -26,8 +26,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let known = arguments.known.as_deref().map(|path| Known::load(Some(path))).transpose()?.unwrap_or_default();
     let (mut merged, mut problems) = (Store::default(), Vec::new());
-    let folders: BTreeSet<&PathBuf> = arguments.folders.iter().collect();
-    for folder in folders {
+    for folder in BTreeSet::from_iter(&arguments.folders) {
         match Store::load(folder) {
             Ok(Some(store)) => {
                 copy_history(folder, &common.reports)?;
@@ -37,47 +36,25 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
             Err(error) => problems.push(format!("{error:#}")),
         }
     }
-    // Shards that the folder holds from an earlier merge could stand in for one that is missing now.
-    let missing_now = missing_shards(&merged.runs);
+    // Only the folders that are named count. What --reports holds from an earlier merge could stand in for a shard.
+    problems.extend(shards::gaps(&merged.runs));
+    problems.extend(if arguments.partial { BTreeSet::new() } else { shards::missing(&merged.runs) });
+    problems.extend(merged.backends.iter().all(|tally| tally.judged() == 0).then(|| "no case was judged".into()));
     report::clear(&common.reports);
     // What the sound shards found is kept, whatever happened to the others.
-    if !merged.runs.is_empty() || !merged.findings.is_empty() {
-        merged = Store::update(&common.reports, |store| {
-            store.merge(merged);
-            store.mark_known(|finding| known.entries.iter().any(|entry| entry.is_named(&finding.id)));
-        })?;
-        report::write(&merged, &common.reports)?;
-        print(&report::summary(&merged, &common.reports))?;
-    }
-    if !arguments.partial {
-        problems.extend(if arguments.strict { missing_now } else { missing_shards(&merged.runs) });
-    }
-    let stopped = merged
-        .runs
-        .iter()
-        .filter(|run| !run.finished)
-        .map(|run| format!("shard {} of run {} was stopped before its end", run.shard, run.id));
-    let idle = Some(merged.idle()).filter(|idle| !idle.is_empty()).map(|idle| format!("no case was judged on {idle}"));
-    for doubt in stopped.chain(idle) {
-        if arguments.strict { problems.push(doubt) } else { eprintln!("warning: {doubt}") }
-    }
+    let merged = Store::update(&common.reports, |store| {
+        store.merge(merged);
+        store.not_whole.clone_from(&problems);
+        // An entry of the catalogue excuses nothing but what its own run has named.
+        store.mark_known(|finding| {
+            known.find(&finding.id).is_some_and(|own| own.symptom.is_some() || finding.worse.is_none())
+        });
+        if arguments.strict || known.is_the_user_s {
+            store.tolerate_nothing();
+        }
+    })?;
+    report::write(&merged, &common.reports)?;
+    print(&report::summary(&merged, &common.reports))?;
     ensure!(problems.is_empty(), "the merge is incomplete:\n  {}", problems.join("\n  "));
-    ensure!(merged.backends.iter().any(|tally| tally.judged() > 0), "no case was judged");
-    Ok((merged.count(Status::New) > 0).into())
-}
-
-fn missing_shards(runs: &[Run]) -> BTreeSet<String> {
-    let family = |run: &Run| (run.seed, run.tier, run.ops.clone(), run.shard.of);
-    let missing = |run: &Run| {
-        let present: BTreeSet<u64> =
-            runs.iter().filter(|other| family(other) == family(run)).map(|other| other.shard.index).collect();
-        let absent = (1..=run.shard.of)
-            .filter(|index| !present.contains(index))
-            .take(20)
-            .map(|index| format!("{index}/{}", run.shard.of));
-        let absent = convict_core::join(absent, ", ");
-        (!absent.is_empty())
-            .then(|| format!("missing shard {absent} of the {} tier, seed {}", run.tier, run.seed.unwrap_or(0)))
-    };
-    runs.iter().filter_map(missing).collect()
+    Ok((merged.count_failing() > 0).into())
 }

@@ -21,7 +21,7 @@ mod values;
 
 use crate::generate::FuzzTarget;
 use crate::libfuzzer;
-use crate::run::{Backend, free_memory};
+use crate::run::{Selection, free_memory};
 use crate::store::DEFAULT_REPORTS;
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -33,7 +33,7 @@ use std::time::Duration;
 
 /// A differential conformance fuzzer for ONNX pooling and convolution.
 ///
-/// Exit status: 0 nothing new, 1 new findings, 2 bad usage, bad input or a broken set-up.
+/// Exit status: 0 all clear, 1 a finding that fails the run, 2 bad usage, bad input or a run that was not whole.
 #[derive(Parser)]
 #[command(name = "convict", version)]
 struct Cli {
@@ -74,7 +74,7 @@ enum Command {
     Scan(scan::Arguments),
     /// Explain a finding, or list them all
     Show(show::Arguments),
-    /// Add findings to the known list
+    /// Add findings to your own known list
     Accept(accept::Arguments),
     /// Write findings as a model, a script that needs no convict, and a draft bug report
     Export(export::Arguments),
@@ -139,8 +139,10 @@ impl Common {
         })
     }
 
-    fn select(&self, jobs: usize) -> Result<Vec<Backend>> {
-        Backend::select(&self.backends, &self.limits(jobs)?)
+    fn select(&self) -> Result<Selection> {
+        let selection = Selection::new(&self.backends, &self.limits(1)?)?;
+        selection.gaps.iter().for_each(|gap| eprintln!("warning: {gap}"));
+        Ok(selection)
     }
 }
 

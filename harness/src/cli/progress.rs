@@ -1,8 +1,8 @@
 //! What a run shows on standard error while it goes: live lines on a terminal, and only the first new findings elsewhere.
 
 use crate::campaign::Campaign;
+use crate::finding::Status;
 use crate::report::text::{clip, plain, row, table, width};
-use crate::store::Status;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::HashSet;
 use std::sync::mpsc;
@@ -31,7 +31,10 @@ pub fn watching<T>(campaign: &Campaign, goal: &str, work: impl FnOnce() -> T) ->
             while ended.recv_timeout(every) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let store = campaign.snapshot(false);
                 for finding in store.findings.iter().filter(|f| {
-                    f.status == Status::New && announced.len() < ANNOUNCED && announced.insert(f.id.clone())
+                    f.status == Status::New
+                        && !f.unshrunk
+                        && announced.len() < ANNOUNCED
+                        && announced.insert(f.id.clone())
                 }) {
                     bar.suspend(|| {
                         say(&format!("new  {}  {}: {}", finding.id, finding.op, finding.trigger.join(", ")))

@@ -4,8 +4,7 @@ use super::{Common, Found, print};
 use crate::inputs::{self, Input, Stored};
 use crate::judge::{Kind, Subject, Tolerance, Verdict};
 use crate::report::text::{plain, row, table};
-use crate::run::{Backend, Observed};
-use crate::triage::judge_alone;
+use crate::run::{Backend, Executor, Observed, RunSettings, Selection};
 use anyhow::{Result, ensure};
 use convict_core::answer::Usage;
 use convict_core::{Outcome, abridge};
@@ -52,21 +51,30 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if inputs.is_empty() {
         all_good()?;
     }
-    let backends = common.select(1)?;
+    let Selection { backends, gaps, .. } = common.select()?;
+    let mut executors: Vec<Executor> = backends.iter().map(Backend::executor).collect();
     let mut verdicts = Vec::new();
     for input in &inputs {
-        let lines = judge(input, &backends)?;
+        let lines = judge(input, &mut executors)?;
         print(&if arguments.json { json(&lines)? } else { text(input, &lines) })?;
         verdicts.extend(lines.iter().map(|line| line.verdict));
     }
+    for executor in &executors {
+        for Observed { repro, judgement, .. } in &executor.displaced {
+            let (backend, what) = (executor.target().label(), &judgement.message);
+            eprintln!("{}", plain(&format!("{backend} failed after earlier cases, on {}: {what}", repro.case())));
+            verdicts.push(judgement.verdict);
+        }
+    }
     all_good()?;
-    conclude(&verdicts, arguments.strict)
+    conclude(&verdicts, &gaps, arguments.strict)
 }
 
-fn conclude(verdicts: &[Verdict], strict: bool) -> Result<Found> {
+fn conclude(verdicts: &[Verdict], gaps: &[String], strict: bool) -> Result<Found> {
     if verdicts.iter().any(|verdict| verdict.is_failure()) {
         return Ok(Found::Something);
     }
+    ensure!(gaps.is_empty(), "{}", gaps.join("; "));
     let count = |wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count();
     let (unchecked, unsupported) = (count(Verdict::Unchecked), count(Verdict::Unsupported));
     ensure!(unchecked == 0, "{unchecked} of the verdicts are `unchecked`");
@@ -80,7 +88,7 @@ pub fn json(lines: &[impl Serialize]) -> Result<String> {
 }
 
 /// A line for each backend, and one for the stored outputs if there are any.
-pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
+fn judge(input: &Input, executors: &mut [Executor]) -> Result<Vec<Line>> {
     let (case, op, message) = match &input.case {
         Ok(case) => (Some(case.to_string()), case.op().to_string(), String::new()),
         Err(unsupported) => (None, unsupported.op.clone(), unsupported.why.clone()),
@@ -96,9 +104,11 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
     };
 
     let mut lines = Vec::new();
-    for backend in backends {
-        let check = |repro| judge_alone(&mut backend.executor(), &repro);
-        lines.push(line(backend.target.spec.label(), backend.target.version(), input.repro().map(check).transpose()?));
+    for executor in executors {
+        let (target, observed) =
+            (executor.target(), input.repro().map(|repro| executor.run_one(&repro, RunSettings::ALONE)));
+        executor.replace_suspect_workers();
+        lines.push(line(target.spec.label(), target.version(), observed.transpose()?));
     }
     match (&input.stored, &input.case) {
         (Stored::Absent, _) => {}
@@ -115,6 +125,7 @@ pub fn judge(input: &Input, backends: &[Backend]) -> Result<Vec<Line>> {
 fn text(input: &Input, lines: &[Line]) -> String {
     let mut heading = vec![input.source.trim().to_owned()];
     heading.extend(input.case.iter().map(ToString::to_string).filter(|line| *line != input.source.trim()));
+    heading.extend(input.company.iter().map(|other| format!("with {other}")));
     heading.extend(input.then.iter().map(|then| format!("then {then}")));
     let heading: String = heading.iter().map(|line| plain(&abridge(line, 240)) + "\n").collect();
     let rows: Vec<_> =

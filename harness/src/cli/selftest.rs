@@ -4,9 +4,10 @@ use super::run::json;
 use super::{Common, Found, print};
 use crate::generate::{Generator, Strategy, Tier};
 use crate::judge::Verdict;
-use crate::run::{Backend, Repro, RunSettings, Worker};
+use crate::run::{Backend, Repro, RunSettings, Selection};
 use crate::shrink::Boundary;
-use crate::triage::{Cache, Failure, Trials, minimise};
+use crate::signature::Failure;
+use crate::triage::minimise;
 use anyhow::{Result, ensure};
 use convict_backends::{Spec, faults};
 use convict_core::{Case, Op, volume};
@@ -79,7 +80,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let mut failures = 0;
     for (fault, tier) in hunts {
         let spec: Spec = if fault == "none" { kernels.parse() } else { format!("{kernels}:fault={fault}").parse() }?;
-        let backend = &Backend::select(&[spec], &common.limits(1)?)?[0];
+        let backend = &Selection::new(&[spec], &common.limits(1)?)?.backends[0];
         for seed in (0..arguments.seeds).map(|nth| arguments.seed.wrapping_add(nth)) {
             let hunt =
                 hunt(backend, fault, tier, seed, if arguments.uniform { Strategy::Uniform } else { Strategy::Aimed })?;
@@ -117,9 +118,8 @@ fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy:
         judged |= batch.iter().any(|observed| observed.judgement.verdict == Verdict::Agrees);
         let caught = batch.iter().position(|observed| observed.judgement.verdict < Verdict::Ambiguous);
         if let Some((nth, failure)) = caught.and_then(|nth| Some((nth, Failure::of(&batch[nth], &backend.target)?))) {
-            let minimal =
-                minimise(&mut Trials::new(executor, &mut Cache::default()), &failure, Worker::Any, &|_| true)?;
-            let case = minimal.failure.repro.case();
+            let minimal = minimise(executor, &failure, None, &|_| true)?;
+            let case = minimal.failure.repro().case();
             hunt.boundary = minimal.control.and_then(|control| Boundary::between(&control, case));
             let input_elements = Some(volume(&case.x));
             return Ok(Hunt {

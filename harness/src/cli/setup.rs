@@ -20,6 +20,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if specs.is_empty() {
         specs = convict_backends::defaults();
     }
+    // Another release or build is held to the pinned one.
+    for spec in specs.iter().filter_map(Spec::pinned).filter(|pinned| !setup::is_installed(pinned)) {
+        setup::install(&spec).with_context(|| format!("cannot set up the baseline {spec}"))?;
+    }
     for spec in &specs {
         setup::install(spec).with_context(|| format!("cannot set up {spec}"))?;
         match Backend::start(spec, &common.limits(1)?) {

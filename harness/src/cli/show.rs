@@ -1,10 +1,11 @@
 //! `convict show`
 
 use super::{Common, Found, lookup, print, values};
+use crate::finding::{Finding, Status};
 use crate::judge::Verdict;
 use crate::report::story::Story;
 use crate::report::text;
-use crate::store::{Entry, Finding, Known, Status, Store};
+use crate::store::{Known, Store};
 use anyhow::Result;
 use convict_core::Op;
 
@@ -24,7 +25,7 @@ pub struct Arguments {
     /// List only the findings that have all of these words
     #[arg(long, value_name = "WORDS", conflicts_with = "id")]
     search: Option<String>,
-    /// List the known list, in place of a run's findings
+    /// List the catalogue and your own list, in place of a run's findings
     #[arg(long, conflicts_with = "id")]
     known_list: bool,
 }
@@ -32,9 +33,12 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let wanted = |finding: &Finding| arguments.wants(finding) && is_of(finding, common);
     print(&match &arguments.id {
-        Some(id) => text::finding(lookup::store_with(id, common)?.find(id)?, &common.reports),
+        Some(id) => match lookup::only_listed(id, common)?.filter(|entry| entry.case.is_none()) {
+            Some(entry) => text::entry_without_case(&entry),
+            None => text::finding(lookup::store_with(id, common)?.find(id)?, &common.reports),
+        },
         None if arguments.known_list => {
-            let findings = Known::of_environment()?.entries.iter().map(Entry::finding).collect();
+            let findings = Known::of_environment()?.causes().map(Finding::listed).collect();
             text::list(&Store { findings, ..Store::default() }, wanted)
         }
         None => {

@@ -4,11 +4,12 @@ mod model;
 mod right;
 mod script;
 
+use crate::finding::Finding;
 use crate::judge::Verdict;
 use crate::report::story::Story;
 use crate::report::templates::{render_short, render_source};
 use crate::run::{Backend, RunSettings};
-use crate::store::{Finding, Store};
+use crate::store::Store;
 use anyhow::{Context, Result, ensure};
 use convict_backends::{Limits, Release, Spec, Test};
 use convict_core::data::Source;
@@ -41,11 +42,11 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
                 own => (spec.runtime.export.context)(&spec, &finding.case)?,
                 attachment => attachment.as_ref().map(|(name, _)| name),
                 emulator => script::emulator(finding, &spec)?,
-                graph => graph(&finding.case),
+                graph => graph(finding),
                 objection => crate::explain::checker_objection(&finding.case),
                 vnni => Story::vnni(finding),
         fenced => is_fenced,
-    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && (is_fenced || finding.case.plan().is_err()),
+    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && is_fenced || finding.is_security_matter(),
         gpu => spec.on_cuda(),
                 thread_count => match spec.threads() {
                     Some(1) => "one thread".into(),
@@ -60,7 +61,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
         script => script.lines().collect::<Vec<_>>(),
                 convict => env!("CARGO_PKG_VERSION"),
             };
-    let mut files = backend_test(&finding.case);
+    let mut files = backend_test(&finding.model());
     files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
     files.extend(attachment.into_iter().chain(test));
@@ -84,8 +85,9 @@ fn short(spec: &Spec, reproducer: &Value, form_of_script: &str) -> Result<Option
 
 /// The files of a test in the form of the runtime's own project. A question has no right answer to test for.
 fn regression_test(finding: &Finding, spec: &Spec, reproducer: &Value) -> Result<Vec<(String, Vec<u8>)>> {
-    let is_listable =
-        finding.then.is_none() && finding.case.model_tensors().iter().all(|one| one.elements() <= model::LISTED);
+    let is_listable = finding.then.is_none()
+        && finding.company.is_empty()
+        && finding.case.model_tensors().iter().all(|one| one.elements() <= model::LISTED);
     let texts: Vec<(&str, String)> = match spec.runtime.export.test {
         _ if finding.verdict == Verdict::Ambiguous => vec![],
         Test::Python => short(spec, reproducer, "test")?.map(|text| ("regression_test.py", text)).into_iter().collect(),
@@ -113,10 +115,11 @@ fn release_of(finding: &Finding, spec: &Spec) -> Spec {
 }
 
 /// The nodes of the case's model, in words.
-fn graph(case: &Case) -> String {
-    match &onnx::graph(&[case]).node[..] {
+fn graph(finding: &Finding) -> String {
+    let case = &finding.case;
+    match &onnx::graph(&finding.model()).node[..] {
         [node] => format!("One {} node", node.op_type),
-        nodes if case.is_qdq() && case.node.weights.is_some() => {
+        nodes if case.is_qdq() && case.node.weights.is_some() || !finding.company.is_empty() => {
             format!("A graph of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), ", "))
         }
         nodes => format!("A chain of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), " → ")),
@@ -138,23 +141,29 @@ pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
     Ok(())
 }
 
-/// The case in the layout of ONNX's backend tests. The outputs are there only if every one has a right value.
-pub fn backend_test(case: &Case) -> Vec<(String, Vec<u8>)> {
-    let mut files = vec![("model.onnx".to_owned(), onnx::model(&[case]))];
-    let tensors = case.model_tensors();
-    if tensors.iter().any(|tensor| tensor.elements() > LARGEST_TENSOR) {
+/// A model of `cases` in the layout of ONNX's backend tests. The outputs are there only if every one has a right value.
+pub fn backend_test(cases: &[&Case]) -> Vec<(String, Vec<u8>)> {
+    let mut files = vec![("model.onnx".to_owned(), onnx::model(cases))];
+    if cases.iter().flat_map(|case| case.model_tensors()).any(|tensor| tensor.elements() > LARGEST_TENSOR) {
         return files;
     }
-    let mut add = |file: String, name: &str, dtype: DType, shape: &[i64], bytes| {
-        files.push((format!("test_data_set_0/{file}.pb"), onnx::tensor(name, dtype.onnx(), shape, bytes)));
-    };
-    for (nth, (slot, tensor)) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.fed).enumerate() {
-        add(format!("input_{nth}"), &tensor.name, tensor.dtype, &tensor.shape, tensor.encode(&Source::of(case, slot)));
+    let right = cases.iter().map(|case| right_outputs(case)).collect::<Option<Vec<_>>>().unwrap_or_default();
+    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    for (nth, case) in cases.iter().enumerate() {
+        let encoded = |name: &str, dtype: DType, shape: &[i64], bytes| {
+            onnx::tensor(&(onnx::prefix(nth, cases.len()) + name), dtype.onnx(), shape, bytes)
+        };
+        for (slot, tensor) in case.model_tensors().iter().enumerate().filter(|(_, tensor)| tensor.fed) {
+            inputs.push(encoded(&tensor.name, tensor.dtype, &tensor.shape, tensor.encode(&Source::of(case, slot))));
+        }
+        for ((name, dtype), (shape, values)) in case.outputs().into_iter().zip(right.get(nth).into_iter().flatten()) {
+            outputs.push(encoded(name, dtype, shape, dtype.encode(values)));
+        }
     }
-    for (nth, ((name, dtype), (shape, values))) in
-        case.outputs().into_iter().zip(right_outputs(case).unwrap_or_default()).enumerate()
-    {
-        add(format!("output_{nth}"), name, dtype, &shape, dtype.encode(&values));
+    for (kind, tensors) in [("input", inputs), ("output", outputs)] {
+        files.extend(
+            tensors.into_iter().enumerate().map(|(nth, bytes)| (format!("test_data_set_0/{kind}_{nth}.pb"), bytes)),
+        );
     }
     files
 }

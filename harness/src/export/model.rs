@@ -13,11 +13,16 @@ const LITERAL: i64 = 64;
 /// A test in C++ lists every element, so its tensors may have this many.
 pub const LISTED: i64 = 1 << 14;
 
-/// `prefix` starts the names of the script's variables.
-pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
-    let (graph, tensors) = (onnx::graph(&[case]), case.model_tensors());
-    let tensor = |(slot, tensor): (usize, &Tensor)| {
-        let variable = format!("{prefix}{}", tensor.name);
+/// The model of `cases`, which is about the one at `place`. `prefix` starts the names of the script's variables.
+pub fn model(cases: &[&Case], place: usize, spec: &Spec, prefix: &str) -> Result<Value> {
+    let (graph, case) = (onnx::graph(cases), cases[place]);
+    let of_case =
+        |nth: usize| cases[nth].model_tensors().into_iter().enumerate().map(move |(slot, tensor)| (nth, slot, tensor));
+    let tensors: Vec<(usize, usize, Tensor)> = (0..cases.len()).flat_map(of_case).collect();
+    let name = |nth: usize, tensor: &Tensor| onnx::prefix(nth, cases.len()) + &tensor.name;
+    let tensor = |&(nth, slot, ref tensor): &(usize, usize, Tensor)| {
+        let (case, name, is_own) = (cases[nth], name(nth, tensor), nth == place);
+        let variable = format!("{prefix}{}", if is_own { &*tensor.name } else { &name });
         let is_listed = tensor.elements() <= LISTED;
         let source = is_listed.then(|| Source::of(case, slot));
         let values: Vec<f64> =
@@ -25,11 +30,12 @@ pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
         let bits: Vec<u16> =
             tensor.dtype.encode(&values).as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
         let values: Vec<String> = values.iter().map(|&value| tensor.dtype.show(value)).collect();
-        let own = context!(values, bits, name => tensor.name, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
+        let own = context!(values, bits, name, is_own, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
         Ok(context!(..own, ..elements(case, slot, tensor)?))
     };
     // MaxUnpool's output_shape.
-    let shapes = graph.initializer.iter().filter(|shape| tensors.iter().all(|own| own.name != shape.name));
+    let shapes =
+        graph.initializer.iter().filter(|shape| tensors.iter().all(|(nth, _, own)| name(*nth, own) != shape.name));
     let shapes = shapes.map(|shape| {
         let (value, dtype) = (shape.integers()?, DType::I64);
         let values: Vec<String> = value.iter().map(i64::to_string).collect();
@@ -37,8 +43,11 @@ pub fn model(case: &Case, spec: &Spec, prefix: &str) -> Result<Value> {
     });
     Ok(context! {
         prefix,
-        tensors => tensors.iter().enumerate().map(tensor).collect::<Result<Vec<_>>>()?,
+        tensors => tensors.iter().map(tensor).collect::<Result<Vec<_>>>()?,
         shapes => shapes.collect::<Result<Vec<_>>>()?,
+        first_output => (cases.len() > 1).then(|| cases[..place].iter().map(|own| own.outputs().len()).sum::<usize>()),
+        output_count => case.outputs().len(),
+        has_bfloat16 => cases.iter().any(|own| own.dtype == DType::BF16),
         onnx_type => onnx_type(case.dtype),
         opset => case.opset,
         dtype => case.dtype,

@@ -1,8 +1,8 @@
 //! The right outputs as numbers, for a regression test and for the lines that open a report.
 
 use super::script::{tolerance, widest};
+use crate::finding::Finding;
 use crate::judge::Kind;
-use crate::store::Finding;
 use convict_core::oracle::Oracle;
 use convict_core::tensor::INTERMEDIATE;
 use convict_core::{DType, volume};

@@ -2,10 +2,10 @@
 
 use super::model::model;
 use crate::edit::Edit;
+use crate::finding::{Finding, KEPT_OUTPUTS};
 use crate::judge::{Kind, Verdict};
 use crate::report::story::Story;
 use crate::signature::Symptom;
-use crate::store::{Finding, KEPT_OUTPUTS};
 use anyhow::Result;
 use convict_backends::Spec;
 use convict_core::data::Source;
@@ -77,8 +77,8 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
                 optimiser => !spec.has_optimiser_off(),
                 environment => environment(case, spec),
                 large => oracle.as_ref().is_some_and(|oracle| oracle.plan.is_large()),
-                model => model(case, spec, "")?,
-                then => finding.then.as_ref().map(|then| model(then, spec, "next_")).transpose()?,
+                model => model(&finding.model(), finding.place.min(finding.company.len()), spec, "")?,
+                then => finding.then.as_ref().map(|then| model(&[then], 0, spec, "next_")).transpose()?,
                 sizes => list(|axis| axis.size),
                 kernel => list(|axis| axis.kernel),
                 strides => steps_of(Attr::Strides), dilations => steps_of(Attr::Dilations),
@@ -109,7 +109,7 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
 
 /// Whether a script may have to spell an infinity or a NaN.
 fn has_special_values(finding: &Finding, oracle: Option<&Oracle>) -> bool {
-    let mut sources = [&finding.case].into_iter().chain(&finding.then).flat_map(Source::all);
+    let mut sources = finding.model().into_iter().chain(&finding.then).flat_map(Source::all);
     let is_special = |oracle: &Oracle, at: i64| oracle.at(at).value().is_some_and(|value| !value.is_finite());
     sources.any(|source| source.any(|value| !value.is_finite()))
         || oracle

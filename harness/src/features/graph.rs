@@ -1,8 +1,9 @@
 //! The features of what surrounds the node: its neighbours and its quantisation.
 
-use super::profile::when;
+use super::profile::{of_axis, when};
 use super::{Feature, Features};
 use convict_core::neighbour::{Extent, Fill, Kind, Other};
+use convict_core::oracle::{Axis, Padding, Plan};
 use convict_core::quantisation::{self, Quantiser};
 use convict_core::{Case, DType, Neighbour};
 
@@ -31,6 +32,21 @@ pub fn of_neighbours(case: &Case) -> Features {
         }
     };
     case.neighbours().enumerate().map(own).fold(when([(FedConstants, case.feeds_constants)]), |all, own| all | own)
+}
+
+/// Those that the node's axes would have if a Pad before it were its own padding, as an optimiser may make it.
+pub fn of_padded_axes(case: &Case, plan: &Plan) -> Features {
+    let pads =
+        case.before.iter().filter_map(|one| if let Neighbour::Pad { pads, .. } = one { Some(pads) } else { None });
+    let padded = |pads: &Vec<i64>, nth: usize| {
+        let Axis { size, kernel, stride, dilation, pad_begin, pad_end, ceil_mode, transposed, .. } = plan.axes[nth];
+        let (begin, end) = (pads[nth].max(0), pads[plan.axes.len() + nth].max(0));
+        let padding = Padding::Explicit(pad_begin + begin, pad_end + end);
+        (!transposed && begin + end > 0)
+            .then(|| of_axis(&Axis::new((size - begin - end).max(0), kernel, stride, dilation, padding, ceil_mode)))
+    };
+    let axes = pads.flat_map(|pads| (0..plan.axes.len()).filter_map(move |nth| padded(pads, nth)));
+    axes.fold(Features::default(), |all, own| all | own)
 }
 
 /// `result` is the shape that its node writes.

@@ -5,8 +5,8 @@ mod profile;
 mod quantity;
 mod set;
 
-pub use graph::of_neighbours;
-pub use profile::{Profile, of_axis, of_size};
+pub use graph::of_padded_axes;
+pub use profile::{Profile, of_axis, of_isa, of_size};
 pub use quantity::{Quantity, Threshold, Unit, cells};
 pub use set::Features;
 
@@ -236,11 +236,6 @@ impl Features {
     pub fn surroundings(self) -> Self {
         use Feature::*;
         self & [UndeclaredRank, PadBefore, Quantised, HugeAttribute].into_iter().collect()
-    }
-
-    pub fn has_special_values(self) -> bool {
-        use Feature::*;
-        [Lowest, Highest, NonFinite, Subnormal, NonFiniteWeights].into_iter().any(|feature| self.has(feature))
     }
 
     /// Without the features that are incidental, or that go without saying.

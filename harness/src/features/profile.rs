@@ -98,9 +98,6 @@ fn of_node(case: &Case) -> Features {
         (FreeStrides, has(Hint::InputFreeStrides) || has_weights(Hint::WeightFreeStrides)),
         (ChannelsLast, case.channels_last),
         (PrefersNchw, case.prefers_nchw),
-        (NoVnni, case.isa != Isa::Native && case.quantisation.is_some()),
-        (Avx2, case.isa >= Isa::Avx2),
-        (Sse41, case.isa == Isa::Sse41),
         (NotF32, dtype != DType::F32),
         (F64, dtype == DType::F64),
         (Half, dtype.bytes() == 2),
@@ -114,7 +111,13 @@ fn of_node(case: &Case) -> Features {
         (Before10, before(10)),
         (Before8, before(8) || before(7)),
         (Before7, before(7)),
-    ])
+    ]) | of_isa(case.isa, case.quantisation.is_some())
+}
+
+/// Those of a runtime that is held to `isa`. VNNI matters only to a quantised case.
+pub fn of_isa(isa: Isa, is_quantised: bool) -> Features {
+    use Feature::*;
+    when([(NoVnni, isa != Isa::Native && is_quantised), (Avx2, isa >= Isa::Avx2), (Sse41, isa == Isa::Sse41)])
 }
 
 pub fn of_axis(axis: &Axis) -> Features {

@@ -1,17 +1,19 @@
 //! Answers a fuzz target's requests, until its pipe closes.
 
 use super::{COUNTERS, Request};
-use crate::campaign::{Campaign, Comparisons, Feeder, Schedule, Stream, pair_signals, signals};
+use crate::campaign::{Campaign, Comparisons, Feeder, Goal, Schedule, Stream, pair_signals, signals};
+use crate::finding::{Finding, Status};
 use crate::generate::{FuzzTarget, Strategy};
 use crate::report;
-use crate::run::{Backend, Repro};
-use crate::store::{Finding, Known, Shard, Status, write_atomically};
-use anyhow::Result;
+use crate::run::{Repro, Selection};
+use crate::store::{Known, Shard, write_atomically};
+use anyhow::{Result, ensure};
 use convict_backends::{Limits, Spec, protocol};
 use convict_core::random::mix;
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// With more jobs than this, the slow backends would only wait for the fast ones, which take one input at a time.
 const MOST_JOBS: usize = 4;
@@ -47,14 +49,20 @@ pub fn serve(target: FuzzTarget, artifacts: &Artifacts, limits: &Limits) -> Resu
     let (comparisons, announced) = Default::default();
     let mut server = Server { campaign, reports: &reports, keeps_going, comparisons, announced, new: 0 };
     let result =
-        schedule().run_fed(campaign, |feeder| server.answer_all(feeder)).and_then(|()| campaign.replay_known());
+        schedule().run_fed(campaign, |feeder| server.answer_all(feeder)).and_then(|()| campaign.check_entries());
     server.announce();
+    if variable("CONVICT_BACKENDS").is_none() {
+        campaign.excuse_idle_backends();
+    }
     let (saved, run) = (campaign.save(result.is_ok()), campaign.snapshot(result.is_ok()));
     eprint!("\n{}{}", report::text::backends(&run), convict_core::join(report::text::unreached(&run), "\n") + "\n");
     result?;
     report::write(&saved?, &reports)?;
     let stopping: Vec<_> = run.findings.iter().filter(|own| own.status == Status::New && !keeps_going).collect();
     stopping.iter().rev().try_for_each(|finding| artifacts.write(finding))?;
+    // libFuzzer is also run on single inputs, which a backend may well decline.
+    let gaps = &run.runs[0].not_whole;
+    ensure!(gaps.is_empty() || !stopping.is_empty(), "the run is not whole: {}", gaps.join("; "));
     Ok(!stopping.is_empty())
 }
 
@@ -63,11 +71,10 @@ fn start(target: FuzzTarget, reports: &Path, limits: &Limits) -> Result<Campaign
     let specs =
         named.split([',', ' ']).filter(|spec| !spec.is_empty()).map(str::parse).collect::<Result<Vec<Spec>>>()?;
     let known = Known::load(variable("CONVICT_KNOWN").as_deref().map(Path::new))?;
-    let stream = Stream { seed: None, shard: Shard::WHOLE, repeatable: false };
-    let mut campaign =
-        Campaign::new(Backend::select(&specs, limits)?, target.generator(), known, reports.into(), stream)?;
-    campaign.defers_known_list = true;
-    Ok(campaign)
+    let stream = Stream { seed: None, shard: Shard::WHOLE, cases: None, repeatable: false };
+    let (backends, goal) =
+        (Selection::new(&specs, limits)?.with_baselines(limits)?, Goal::Findings { known, is_hunt: true });
+    Campaign::new(backends, target.generator(), goal, reports.into(), stream)
 }
 
 /// One that generates nothing itself.
@@ -80,7 +87,7 @@ fn schedule() -> Schedule<'static> {
         jobs: std::thread::available_parallelism().map_or(1, usize::from).min(MOST_JOBS),
         packing: true,
         strategy: Strategy::Aimed,
-        thorough: true,
+        overtime: Duration::ZERO,
         cancelled: &|| false,
     }
 }
@@ -133,7 +140,7 @@ impl Server<'_> {
             return;
         }
         for finding in self.campaign.snapshot(false).findings {
-            if finding.status == Status::New && self.announced.insert(finding.id.clone()) {
+            if finding.status == Status::New && !finding.unshrunk && self.announced.insert(finding.id.clone()) {
                 eprintln!("\nconvict: new finding\n{}", report::text::finding(&finding, self.reports));
             }
         }

@@ -12,25 +12,73 @@ pub mod text;
 
 pub use summary::summary;
 
+use crate::finding::{Entry, Finding, Status};
 use crate::judge::Verdict;
-use crate::store::{DETAILED_RUNS, Finding, Status, Store, write_atomically};
+use crate::signature::Change;
+use crate::store::{DETAILED_RUNS, Store, write_atomically};
 use anyhow::Result;
+use convict_core::Op;
 use minijinja::context;
 use picture::Picture;
 use serde::Serialize;
 use std::path::Path;
 use story::Story;
 
+/// One finding, as the templates see it.
 #[derive(Serialize)]
-struct Entry<'a> {
-    #[serde(flatten)]
-    finding: &'a Finding,
+struct Item<'a> {
+    id: &'a str,
+    backend: &'a str,
+    op: Op,
+    verdict: Verdict,
+    status: Status,
+    hits: u64,
+    trigger: &'a [String],
+    note: &'a str,
+    rule: &'a str,
+    misreadings: &'a [String],
+    worse: Option<Change>,
+    fails: bool,
     /// It is shown under another finding of its cause.
     related: bool,
     urgency: rank::Urgency,
-    story: Story,
     remarks: Vec<String>,
+    /// These reports get published, so the rest holds no case of a security matter.
+    case: String,
+    message: &'a str,
+    variants: &'a [Entry],
+    story: Story,
     picture: Option<Picture>,
+}
+
+impl<'a> Item<'a> {
+    fn new(finding: &'a Finding, related: bool) -> Self {
+        let Finding { id, backend, trigger, note, rule, misreadings, .. } = finding;
+        let Finding { op, verdict, status, hits, worse, .. } = *finding;
+        let (story, is_public) = (Story::new(finding), !finding.is_security_matter());
+        Self {
+            id,
+            backend,
+            op,
+            verdict,
+            status,
+            hits,
+            trigger,
+            note,
+            rule,
+            misreadings,
+            worse,
+            fails: finding.fails_the_run(),
+            related,
+            urgency: rank::urgency(finding),
+            remarks: Story::remarks(finding),
+            case: if is_public { finding.case.to_string() } else { "withheld".into() },
+            message: if is_public { &finding.message } else { verdict.name() },
+            variants: if is_public { &finding.variants } else { &[] },
+            story: if is_public { story } else { story.withheld(id) },
+            picture: Picture::of(finding).filter(|_| is_public),
+        }
+    }
 }
 
 /// Removes what CI publishes from `folder`, so that a run that breaks leaves no earlier run's all-clear.
@@ -39,24 +87,24 @@ pub fn clear(folder: &Path) {
 }
 
 /// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
-pub fn write<'a>(store: &'a Store, folder: &Path) -> Result<()> {
-    let entry = |(nth, &finding): (usize, &&'a Finding)| Entry {
-        finding,
-        related: nth > 0,
-        urgency: rank::urgency(finding),
-        story: Story::new(finding),
-        remarks: Story::remarks(finding),
-        picture: Picture::of(finding),
+pub fn write(store: &Store, folder: &Path) -> Result<()> {
+    let causes = rank::causes(store);
+    let items = causes.iter().flat_map(|cause| cause.iter().enumerate().map(|(nth, one)| Item::new(one, nth > 0)));
+    let is_usual = |verdict: &&Verdict| {
+        **verdict != Verdict::Unchecked || store.backends.iter().any(|own| own.verdicts.contains_key(verdict))
     };
     let context = context! {
-        findings => rank::causes(store).iter().flat_map(|cause| cause.iter().enumerate().map(entry)).collect::<Vec<_>>(),
+        findings => items.collect::<Vec<_>>(),
+        not_whole => store.not_whole,
+        failing => store.count_failing(),
+        outcome => text::outcome(store),
         top => rank::TOP,
         has_baseline => store.has_baseline(),
         causes => store.count_causes(),
-        warnings => [text::unlisted_cpus(store), text::unreached(store)].concat(),
+        warnings => text::unreached(store),
         backends => store.backends,
         runs => store.runs.iter().map(|run| context!(cpu => run.cpu)).collect::<Vec<_>>(),
-        verdicts => Verdict::ALL,
+        verdicts => Verdict::ALL.iter().filter(is_usual).collect::<Vec<_>>(),
         detailed_runs => DETAILED_RUNS,
         matrix => matrix::of(store),
         coverage => coverage::of(store),

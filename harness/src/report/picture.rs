@@ -3,8 +3,8 @@
 
 use super::story::Story;
 use crate::explain::taps;
+use crate::finding::Finding;
 use crate::judge::{Kind, Subject};
-use crate::store::Finding;
 use convict_core::oracle::Oracle;
 use convict_core::{unravel, volume};
 use serde::Serialize;

@@ -1,10 +1,12 @@
 //! Which findings a maintainer would fix first.
 
+use crate::explain::SATURATED;
 use crate::features::Feature::{self, *};
 use crate::features::Features;
+use crate::finding::Finding;
 use crate::judge::Verdict;
-use crate::signature::Qualifier;
-use crate::store::{Finding, Store};
+use crate::signature::{Change, Qualifier};
+use crate::store::Store;
 use std::cmp::Reverse;
 
 /// How many causes a summary opens with.
@@ -56,7 +58,7 @@ convict_core::named_enum! {
 fn is_ordinary(finding: &Finding) -> bool {
     let (needs, is_empty) =
         (Features::named(&finding.trigger), finding.trigger.contains(&Qualifier::EmptyInput.to_string()));
-    let is_odd = finding.symptom.as_ref().is_some_and(|own| own.is_saturation() || own.unrepeatable);
+    let is_odd = finding.symptom.as_ref().is_some_and(|own| own.has_misreading(SATURATED) || own.unrepeatable);
     finding.case.plan().is_ok()
         && !finding.case.is_large()
         && !is_empty
@@ -71,7 +73,8 @@ fn is_regression(finding: &Finding) -> bool {
         .behaviour
         .iter()
         .filter(|own| own.backend == finding.backend && key(&own.version) < key(&finding.version));
-    older.any(|own| own.verdict == Verdict::Agrees)
+    finding.worse == Some(Change::Broke)
+        || older.any(|own| own.verdict == Verdict::Agrees)
         || finding.introduced.as_ref().is_some_and(|own| !own.ends_with("or earlier"))
 }
 
@@ -84,10 +87,11 @@ pub fn urgency(finding: &Finding) -> Urgency {
     }
 }
 
-/// The lowest comes first. What is new comes before what is known.
+/// The lowest comes first: what fails the run, and of that what worked before. Then new comes before known.
 fn place(finding: &Finding) -> impl Ord + use<> {
     let also_elsewhere = finding.also_on_cpu == Some(true);
-    (finding.status, also_elsewhere, urgency(finding), finding.verdict, !is_ordinary(finding), Reverse(finding.hits))
+    let change = (!finding.fails_the_run(), finding.worse.is_none(), finding.worse, finding.status);
+    (change, also_elsewhere, urgency(finding), finding.verdict, !is_ordinary(finding), Reverse(finding.hits))
 }
 
 /// The findings by cause, in the order in which to read them.

@@ -1,9 +1,10 @@
 //! A finding in one plain sentence, which is safe as a title in any markup.
 
+use crate::explain::SATURATED;
 use crate::features::Features;
+use crate::finding::Finding;
 use crate::judge::{Kind, Verdict};
 use crate::signature::Qualifier;
-use crate::store::Finding;
 use convict_core::join;
 
 /// The words of triggers that do not read as they are after "with".
@@ -80,7 +81,8 @@ pub fn sentence(finding: &Finding) -> String {
     // The other words are a runtime's error, a rule or a reading.
     let is_tested =
         |word: &&String| !Features::named(&[(*word).clone()]).is_empty() || word.parse::<Qualifier>().is_ok();
-    let mut phrases: Vec<String> = trigger.iter().filter(is_tested).map(|word| phrase(word)).collect();
+    let mut phrases: Vec<String> =
+        trigger.iter().filter(is_tested).filter(|_| !finding.unshrunk).map(|word| phrase(word)).collect();
     let last = phrases
         .pop()
         .map(|last| if phrases.is_empty() { last } else { format!("{} and {last}", join(&phrases, ", ")) });
@@ -88,12 +90,13 @@ pub fn sentence(finding: &Finding) -> String {
     let reason = match (case.plan(), symptom.and_then(|own| own.reading)) {
         (Err(rule), _) => format!(": {}", phrase(&rule.to_string())),
         (_, Some(reading)) if last.is_none() => format!(": {}", phrase(&reading.to_string())),
-        _ if symptom.is_some_and(|own| own.is_saturation()) => ", whose sums saturate without VNNI".into(),
+        _ if symptom.is_some_and(|own| own.has_misreading(SATURATED)) => ", whose sums saturate without VNNI".into(),
         _ => String::new(),
     };
     let invalid = if case.plan().is_err() && finding.verdict != Verdict::AcceptsInvalid { " an invalid" } else { "" };
     let with = last.map_or(String::new(), |all| format!(" with {all}"));
-    let sentence = format!("{name} {version}{settings} {}{invalid} {op}{with}{reason}", what_it_does(finding));
+    let company = if finding.company.is_empty() { "" } else { " in a shared model" };
+    let sentence = format!("{name} {version}{settings} {}{invalid} {op}{company}{with}{reason}", what_it_does(finding));
     let words = sentence
         .split(|c: char| !(c.is_alphanumeric() || "._-,:=()+^'/".contains(c)))
         .map(|word| word.trim_matches('_'));

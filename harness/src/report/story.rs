@@ -1,8 +1,8 @@
 //! A finding in words, for every kind of report to lay out.
 
 use crate::explain;
+use crate::finding::{Behaviour, Finding};
 use crate::judge::{Kind, Subject, Verdict, show_shape};
-use crate::store::{Behaviour, Finding};
 use convict_core::oracle::Oracle;
 use convict_core::{DType, Isa, abridge, join, unravel};
 use serde::Serialize;
@@ -43,6 +43,8 @@ impl Story {
             ("also on", finding.also.join(", ")),
             ("remarks", Self::remarks(finding).join("; ")),
             ("case", abridge(&case.to_string(), 2000)),
+            ("in one model with", abridge(&join(&finding.company, "; "), 2000)),
+            ("at a real size", join(&finding.real_case, "")),
             ("then", join(&finding.then, "")),
             ("passes", abridge(&join(&finding.control, ""), 2000)),
             ("note", finding.note.clone()),
@@ -77,6 +79,16 @@ impl Story {
         }
     }
 
+    /// Without anything that its case could be built from.
+    pub fn withheld(self, id: &str) -> Self {
+        let is_harmless =
+            |(name, _): &(&str, String)| !["what", "case", "in one model with", "then", "passes"].contains(name);
+        let mut facts: Vec<_> = self.facts.into_iter().filter(is_harmless).collect();
+        facts.push(("withheld", format!("It may be a security matter. `convict show {id}` has its case.")));
+        let results = self.results.into_iter().skip(1).map(|line| Line { what: String::new(), ..line }).collect();
+        Self { facts, worked: vec![], results, ..self }
+    }
+
     /// The output to look at: the first that differs, or else the first without a value.
     pub fn position(finding: &Finding, subject: &Subject) -> Option<i64> {
         let oracle = subject.oracle.as_ref().ok()?;
@@ -106,9 +118,10 @@ impl Story {
             (finding.needs_optimiser && finding.pass.is_none(), "needs the optimiser"),
             (finding.needs_one_thread, "needs one thread"),
             (finding.flaky, "flaky"),
+            (finding.unshrunk, "not shrunk"),
         ];
-        let mut remarks: Vec<String> =
-            flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()).collect();
+        let mut remarks = Vec::from_iter(finding.worse.map(|change| change.to_string()));
+        remarks.extend(flags.iter().filter(|(set, _)| *set).map(|(_, remark)| (*remark).into()));
         remarks.extend(
             finding.also_on_cpu.map(|also| if also { "the CPU has it too" } else { "only on this target" }.into()),
         );

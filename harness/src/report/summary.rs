@@ -2,9 +2,10 @@
 
 use super::rank::{self, TOP};
 use super::story::Story;
-use super::text::{backends, clip, command, plain, results, table, unlisted_cpus, unreached, width};
+use super::text::{backends, clip, command, outcome, plain, results, table, unreached, width};
+use crate::finding::{Finding, Status};
 use crate::judge::Verdict;
-use crate::store::{Finding, Status, Store};
+use crate::store::Store;
 use convict_core::{abridge, join};
 use std::path::Path;
 
@@ -29,16 +30,20 @@ pub fn summary(store: &Store, reports: &Path) -> String {
     let width = width().unwrap_or(WIDTH);
     let mut text = backends(store) + &join(warnings(store).iter().map(|warning| paragraph("", warning, width)), "");
     let causes = rank::causes(store);
-    let Some(first) = causes.first().map(|cause| cause[0]) else { return clip(&text, width) + "\nNo findings.\n" };
+    let Some(first) = causes.first().map(|cause| cause[0]) else {
+        let none = if store.not_whole.is_empty() { "No findings." } else { "Nothing was found so far." };
+        return format!("{}\n{none} {}\n", clip(&text, width), outcome(store));
+    };
     let [new, known, fixed] = [Status::New, Status::Known, Status::Fixed].map(|status| store.count(status));
     let (count, page) = (plural(store.count_causes(), "cause"), reports.join("report.html"));
     let end = paragraph(
         "",
         &format!("{new} new, {known} known, {fixed} fixed, with {count}. Report: {}", page.display()),
         width,
-    ) + &paragraph("All:  ", &command(&["show"], reports), width)
+    ) + &paragraph("", &outcome(store), width)
+        + &paragraph("All:  ", &command(&["show"], reports), width)
         + &paragraph("Next: ", &command(&["show", &first.id], reports), width);
-    if store.has_baseline() {
+    if store.has_baseline() || store.findings.iter().any(|own| own.fails_the_run() && own.worse.is_some()) {
         return clip(&(text + &changes(store)), width) + "\n" + &end;
     }
     let room = HEIGHT.saturating_sub(text.lines().count() + end.lines().count());
@@ -49,10 +54,7 @@ pub fn summary(store: &Store, reports: &Path) -> String {
 }
 
 fn warnings(store: &Store) -> Vec<String> {
-    let count: usize = store.runs.iter().flat_map(|run| &run.backends).map(|tally| tally.unconfirmed.len()).sum();
-    let unconfirmed =
-        format!("Failures that did not repeat or were interrupted: {count}, under `unconfirmed` in findings.json");
-    (count > 0).then_some(unconfirmed).into_iter().chain(unlisted_cpus(store)).chain(unreached(store)).collect()
+    store.not_whole.iter().map(|why| format!("Not whole: {}", abridge(why, 600))).chain(unreached(store)).collect()
 }
 
 fn top(causes: &[Vec<&Finding>], width: usize) -> String {
@@ -84,13 +86,25 @@ fn others(causes: &[Vec<&Finding>], width: usize) -> String {
 
 /// What got worse and what got better, with what each build does on the minimal case.
 fn changes(store: &Store) -> String {
-    let mut text = String::new();
-    for (status, heading) in [(Status::New, "Got worse"), (Status::Fixed, "Got better")] {
-        text += &format!("\n{heading}: {}\n", store.count(status));
-        for finding in rank::causes(store).concat().into_iter().filter(|finding| finding.status == status) {
+    let (mut text, all) = (String::new(), rank::causes(store).concat());
+    let worse = all.iter().filter(|own| own.fails_the_run() && (own.worse.is_some() || store.has_baseline()));
+    let better = all.iter().filter(|own| own.status == Status::Fixed);
+    for (findings, heading) in [(Vec::from_iter(worse), "Got worse"), (Vec::from_iter(better), "Got better")] {
+        // Only --baseline runs the baseline on what passes.
+        if store.has_baseline() || !findings.is_empty() {
+            text += &format!("\n{heading}: {}\n", findings.len());
+        }
+        for finding in findings {
             let story = Story::new(finding);
-            text += &paragraph("  ", &format!("{}: {}", finding.id, story.title), width().unwrap_or(WIDTH));
+            text += &paragraph(
+                "  ",
+                &format!("{}: {}{}", finding.id, story.title, join(finding.worse.map(|own| format!(" ({own})")), "")),
+                width().unwrap_or(WIDTH),
+            );
             text += &paragraph("    ", &abridge(&finding.case.to_string(), 200), width().unwrap_or(WIDTH));
+            for other in finding.company.iter().take(TOP) {
+                text += &paragraph("    with ", &abridge(&other.to_string(), 200), width().unwrap_or(WIDTH));
+            }
             text += &table(&results(&story), "    ");
         }
     }

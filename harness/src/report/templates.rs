@@ -1,8 +1,6 @@
 //! The templates, set up so that whatever is put into one stays text.
 
-use crate::store::{Counts, Tally};
 use anyhow::Result;
-use minijinja::value::ViaDeserialize;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use std::fmt::Write;
 
@@ -54,9 +52,6 @@ fn environment() -> Result<Environment<'static>> {
     environment.add_filter("literal", |value: Value| Value::from_safe_string(literal(&value)));
     environment
         .add_filter("indent_by", |lines: &str, columns: isize| Value::from_safe_string(indented(lines, columns)));
-    environment.add_test("idle", |verdicts: ViaDeserialize<Counts>| {
-        Tally { verdicts: verdicts.0, ..Tally::default() }.judged() == 0
-    });
     TEMPLATES.into_iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
     Ok(environment)
 }

@@ -1,10 +1,10 @@
 //! Findings for a terminal.
 
 use super::story::Story;
+use crate::finding::{Entry, Finding};
 use crate::judge::Verdict;
-use crate::store::{Finding, Store, Tally};
+use crate::store::{Store, Tally};
 use convict_core::abridge;
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -89,7 +89,12 @@ pub fn backends(store: &Store) -> String {
         ]));
     }
     let device = |tally: &Tally| Some(format!("{} ran on {}\n", plain(&tally.backend), plain(tally.device.as_ref()?)));
-    table(&rows, "") + &store.backends.iter().filter_map(device).collect::<String>()
+    let held =
+        |tally: &Tally| Some(plain(&format!("{} is held to {}", tally.backend, tally.baseline.as_ref()?)) + "\n");
+    let idle =
+        |tally: &Tally| tally.out_of_scope.then(|| format!("{} has none of these cases\n", plain(&tally.backend)));
+    let notes = store.backends.iter().flat_map(|tally| [device(tally), held(tally), idle(tally)]);
+    table(&rows, "") + &notes.flatten().collect::<String>()
 }
 
 /// For each of a user's kernels, the lines that its longest run did not reach.
@@ -106,15 +111,22 @@ pub fn unreached(store: &Store) -> Vec<String> {
     store.backends.iter().filter_map(tell).collect()
 }
 
-/// A warning for each kind of CPU that a run's known list had never seen.
-pub fn unlisted_cpus(store: &Store) -> Vec<String> {
-    let cpus: BTreeSet<_> = store.runs.iter().filter_map(|run| run.unlisted_cpu).collect();
-    let warn = |cpu| {
-        format!(
-            "The known list has never seen this kind of CPU ({cpu}). Its kernels may have bugs that no entry lists."
-        )
-    };
-    cpus.into_iter().map(warn).collect()
+/// What the exit status rests on.
+pub fn outcome(store: &Store) -> String {
+    let worse = store.findings.iter().filter(|own| own.fails_the_run() && own.worse.is_some()).count();
+    match (worse, store.count_failing() - worse) {
+        (0, 0) if !store.not_whole.is_empty() => "This is no all-clear.".into(),
+        (0, 0) if store.backends.iter().any(|tally| tally.baseline.is_some()) => {
+            "Passed: nothing is worse than on the baseline.".into()
+        }
+        (0, 0) if store.findings.iter().any(|own| own.tolerated) => {
+            "Passed: bugs of the pinned releases fail only a hunt (--strict).".into()
+        }
+        (0, 0) => "Passed.".into(),
+        (worse, 0) => format!("Failed: {worse} worse than on the baseline."),
+        (0, new) => format!("Failed: {new} that no list has."),
+        (worse, new) => format!("Failed: {worse} worse than on the baseline, and {new} more that no list has."),
+    }
 }
 
 /// One row for each of the findings that are `wanted`, by cause.
@@ -129,11 +141,7 @@ pub fn list(store: &Store, wanted: impl Fn(&Finding) -> bool) -> String {
             rows.push(row([&id, status, verdict, &abridge(backend, 28), op, hits, &(trigger + &remarks)]));
         }
     }
-    let count = format!(
-        "{} of {} findings. An indented one shares its cause with the one above.\n",
-        rows.len() - 1,
-        store.findings.len()
-    );
+    let count = format!("{} of {} findings.\n", rows.len() - 1, store.findings.len());
     clip(&table(&rows, ""), width().unwrap_or(usize::MAX)) + &count
 }
 
@@ -167,9 +175,22 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
     );
     section(
         "Variants",
-        finding.variants.iter().map(|variant| row([&variant.trigger.join(", "), &variant.case])).collect(),
+        finding
+            .variants
+            .iter()
+            .map(|variant| row([&variant.trigger.join(", "), &convict_core::join(&variant.case, "")]))
+            .collect(),
     );
     let next = [vec!["run", &finding.id], vec!["export", &finding.id, "--to", "repro"], vec!["accept", &finding.id]];
     section("Next", next.iter().map(|words| row([&command(words, reports)])).collect());
     text
+}
+
+/// What the catalogue says of a bug whose case it does not hold.
+pub fn entry_without_case(entry: &Entry) -> String {
+    let (verdict, trigger, aliases) = (entry.verdict(), entry.trigger.join(", "), entry.aliases.join(", "));
+    let mut facts = vec![row([&"backend", &entry.backend]), row([&"verdict", &verdict]), row([&"trigger", &trigger])];
+    facts.extend([row([&"aliases", &aliases]), row([&"upstream", &entry.link]), row([&"case", &Entry::WITHHELD])]);
+    facts.retain(|fact| !fact[1].is_empty());
+    format!("{}: {}\n\n{}", plain(&entry.id), plain(&entry.note), table(&facts, "  "))
 }

@@ -1,14 +1,14 @@
 //! The backends of a run, each with a pool of workers that threads take turns with.
 
 use super::{Cpu, Odds, Workers};
-use crate::features::Features;
+use crate::features::{Features, of_isa};
 use crate::judge::Tolerance;
 use crate::lock;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use convict_backends::protocol::Description;
-use convict_backends::{Limits, Spec, Supervisor};
-use convict_core::Case;
+use convict_backends::{Limits, Origin, Spec, Supervisor};
 use convict_core::oracle::Rule;
+use convict_core::{Case, Isa};
 use std::collections::HashSet;
 use std::sync::Mutex;
 
@@ -33,6 +33,9 @@ pub struct Target {
     pub description: Description,
     pub cpu: Cpu,
     pub has_vnni: bool,
+    pub origin: Origin,
+    /// It is compared with another build.
+    pub has_baseline: bool,
     is_baseline: bool,
 }
 
@@ -40,12 +43,26 @@ impl Target {
     /// `cpu` is this machine's.
     pub fn new(spec: Spec, description: Description, cpu: Cpu) -> Self {
         let cpu = description.processor.as_ref().and_then(|kind| kind.parse().ok()).unwrap_or(cpu);
-        Self { accused: spec.accused(), spec, description, cpu, has_vnni: false, is_baseline: false }
+        let (accused, origin) = (spec.accused(), spec.origin(&description.version));
+        Self { accused, spec, description, cpu, has_vnni: false, origin, has_baseline: false, is_baseline: false }
     }
 
     /// Its kind of CPU, as far as that matters to `case`.
     pub fn cpu_for(&self, case: &Case) -> Cpu {
         if self.has_vnni && case.quantisation.is_some() { self.cpu.with_vnni() } else { self.cpu }
+    }
+
+    /// The features of the instruction set that `case` really gets: this CPU's, unless the runtime can be held to less.
+    pub fn isa_features(&self, case: &Case) -> Features {
+        let own = match self.cpu {
+            Cpu::Sse41 => Isa::Sse41,
+            Cpu::Avx2 => Isa::Avx2,
+            Cpu::Avx512 => Isa::Avx512,
+            _ => Isa::Native,
+        };
+        let held = if self.spec.isa_environment(case.isa).is_empty() { Isa::Native } else { case.isa };
+        let lacks_vnni = !self.has_vnni || held != Isa::Native;
+        of_isa(own.max(held), case.quantisation.is_some() && lacks_vnni)
     }
 
     /// Its name in reports.
@@ -82,7 +99,7 @@ pub struct Backend {
     /// as hits of that finding.
     pub(super) hanging: Mutex<HashSet<(Rule, Features)>>,
     /// The build that it is compared with.
-    pub(super) counterpart: Option<Box<Self>>,
+    pub(super) baseline: Option<Box<Self>>,
 }
 
 impl Backend {
@@ -92,16 +109,31 @@ impl Backend {
             idle: vec![workers.fork(), workers].into(),
             refusals: Mutex::default(),
             hanging: Mutex::default(),
-            counterpart: None,
+            baseline: None,
         }
     }
 
+    /// The same backend, with workers of its own and no baseline.
+    fn copy(&self) -> Self {
+        Self::new(self.target.clone(), lock(&self.idle)[0].fork())
+    }
+
+    /// Each case that fails here is then run on `baseline` too.
+    pub fn held_to(mut self, mut baseline: Self) -> Self {
+        (self.target.has_baseline, baseline.target.is_baseline) = (true, true);
+        Self { baseline: Some(baseline.into()), ..self }
+    }
+
     /// This backend and `baseline`, each compared with the other.
-    pub fn against(mut self, mut baseline: Self) -> Vec<Self> {
-        baseline.target.is_baseline = true;
-        let copy = |one: &Self| Some(Self::new(one.target.clone(), lock(&one.idle)[0].fork()).into());
-        (self.counterpart, baseline.counterpart) = (copy(&baseline), copy(&self));
-        vec![self, baseline]
+    pub fn against(self, mut baseline: Self) -> Vec<Self> {
+        let (own, other) = (self.copy(), baseline.copy());
+        (baseline.target.has_baseline, baseline.target.is_baseline) = (true, true);
+        vec![self.held_to(other), Self { baseline: Some(own.into()), ..baseline }]
+    }
+
+    /// The build that it is compared with.
+    pub fn baseline(&self) -> Option<&Target> {
+        self.baseline.as_ref().map(|other| &other.target)
     }
 
     /// Starts a worker process. The error says why the backend is unavailable.
@@ -126,22 +158,5 @@ impl Backend {
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         })
-    }
-
-    /// The backends `named`, all of which must be there. With none named, the defaults that are.
-    pub fn select(named: &[Spec], limits: &Limits) -> Result<Vec<Self>> {
-        let mut specs: Vec<Spec> = Vec::new();
-        for spec in if named.is_empty() { convict_backends::defaults() } else { named.to_vec() } {
-            specs.extend((!specs.contains(&spec)).then_some(spec));
-        }
-        let mut backends = Vec::new();
-        for (spec, started) in specs.iter().zip(Self::start_each(&specs, limits)) {
-            match started {
-                Err(error) if named.is_empty() => eprintln!("Skipping {spec}: {error:#}"),
-                started => backends.push(started.with_context(|| format!("backend {spec} is unavailable"))?),
-            }
-        }
-        ensure!(!backends.is_empty(), "no backend is available; run `convict setup`");
-        Ok(backends)
     }
 }

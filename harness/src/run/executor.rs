@@ -1,37 +1,47 @@
 //! Runs repros on one backend, and keeps a damaged worker from spoiling the next verdict.
 
 use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
+use crate::edit::Edit;
 use crate::features::Features;
-use crate::judge::{Class, Subject, Verdict};
+use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
 use crate::lock;
 use anyhow::Result;
 use convict_backends::protocol::Reply;
 use convict_core::oracle::Rule;
 use convict_core::{Case, Outcome};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 /// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
 /// on how the heap lies, in as few as half of them.
 const TRIES_AFTER_A_SWALLOWED_ERROR: usize = 12;
 /// Fresh workers can all have the same heap, so they take turns to run the harmless case up to this many times first.
 const WARM_UPS: usize = 3;
+/// How many of a worker's last models may be blamed for a failure that does not repeat alone.
+const PAST: usize = 64;
+
+/// The variables that tell a backend's workers apart.
+type Environment = Vec<(&'static str, &'static str)>;
 
 /// One thread's use of a backend.
 pub struct Executor<'a> {
-    pub(super) backend: &'a Backend,
+    pub backend: &'a Backend,
     workers: Option<Box<dyn Workers>>,
     /// A case for each worker that has given a wrong shape. A restart costs as much as a hundred cases, and triage
     /// confirms findings in fresh workers anyway, so these are replaced only when the executor is dropped.
     suspect: Vec<Case>,
-    sent: usize,
-    counterpart: Option<Box<Self>>,
+    past: HashMap<Environment, Vec<Arc<Repro>>>,
+    /// The failures that went away when their cases were run again by themselves.
+    pub displaced: Vec<Observed>,
+    baseline: Option<Box<Self>>,
 }
 
 impl Backend {
     pub fn executor(&self) -> Executor<'_> {
         let mut idle = lock(&self.idle);
         let workers = if idle.len() > 1 { idle.pop() } else { Some(idle[0].fork()) };
-        let counterpart = self.counterpart.as_ref().map(|other| other.executor().into());
-        Executor { backend: self, workers, suspect: vec![], sent: 0, counterpart }
+        let baseline = self.baseline.as_ref().map(|other| other.executor().into());
+        Executor { backend: self, workers, suspect: vec![], past: HashMap::new(), displaced: vec![], baseline }
     }
 }
 
@@ -41,18 +51,15 @@ impl<'a> Executor<'a> {
     }
 
     /// The executor of the build that this one is compared with.
-    pub fn counterpart(&mut self) -> Option<&mut Self> {
-        self.counterpart.as_deref_mut()
+    pub fn baseline(&mut self) -> Option<&mut Self> {
+        self.baseline.as_deref_mut()
     }
 
     /// The result of each repro, in order. An error is convict's own: it was cancelled, or no worker would start.
     pub fn run(&mut self, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
-        self.workers().trace(settings.traced);
-        match settings.worker {
-            Worker::Shared => self.in_one_worker(repros, settings.time),
-            Worker::Any if settings.packed => packing::run(self, repros, settings),
-            _ => repros.iter().map(|repro| self.alone(repro, settings)).collect(),
-        }
+        let mut results = Vec::new();
+        self.run_here(repros, settings, &mut results)?;
+        self.compare(&mut results, settings).map(|()| results)
     }
 
     /// [`Self::run`] for a single repro.
@@ -60,9 +67,69 @@ impl<'a> Executor<'a> {
         Ok(self.run(std::slice::from_ref(repro), settings)?.remove(0))
     }
 
+    /// As [`Self::run`], and then the failures that were displaced. After an error `results` has what was seen.
+    pub fn run_batch(&mut self, repros: &[Repro], settings: RunSettings, results: &mut Vec<Observed>) -> Result<()> {
+        let ran = self.run_here(repros, settings, results);
+        results.append(&mut self.displaced);
+        ran.and_then(|()| self.compare(results, settings))
+    }
+
+    fn run_here(&mut self, repros: &[Repro], settings: RunSettings, results: &mut Vec<Observed>) -> Result<()> {
+        self.workers().trace(settings.traced);
+        match settings.worker {
+            Worker::Shared => results.extend(self.in_one_worker(repros, settings.time)?),
+            Worker::Any if settings.packed => packing::run(self, repros, settings, results)?,
+            _ => {
+                for repro in repros.iter().take_while(|_| !settings.is_late()) {
+                    results.push(self.alone(repro, settings)?);
+                }
+            }
+        }
+        results.iter_mut().try_for_each(|observed| self.excuse_chain(observed))
+    }
+
+    /// Runs on the baseline what fails here, or is not run.
+    fn compare(&mut self, results: &mut [Observed], settings: RunSettings) -> Result<()> {
+        let Some(other) = self.baseline.as_mut().filter(|_| settings.worker != Worker::Shared) else { return Ok(()) };
+        let doubtful: Vec<_> =
+            results.iter_mut().filter(|own| own.judgement.class.is_some() || own.is_declined()).collect();
+        let repros: Vec<Repro> = doubtful.iter().map(|own| own.repro.clone()).collect();
+        let theirs = other.run(&repros, RunSettings { recheck: false, traced: false, until: None, ..settings })?;
+        doubtful.into_iter().zip(theirs).for_each(|(own, theirs)| own.baseline = Some(theirs.into()));
+        Ok(())
+    }
+
+    /// A chain is no more than `ambiguous` where its node alone has another shape that the text allows.
+    fn excuse_chain(&mut self, chain: &mut Observed) -> Result<()> {
+        let Subject { case, oracle: Ok(oracle), .. } = &*chain.repro.subject else { return Ok(()) };
+        let is_accused = matches!(chain.judgement.verdict, Verdict::Wrong | Verdict::RefusesValid);
+        let has_choice = |axis| case.alternatives_of(axis).iter().any(|(_, other)| other.out != axis.out);
+        if !(is_accused
+            && case.has_neighbours()
+            && chain.repro.then.is_none()
+            && oracle.plan.axes.iter().any(has_choice))
+        {
+            return Ok(());
+        }
+        let node = case.with(|case| {
+            (case.before, case.after) = (vec![], vec![]);
+            case.forget_literal();
+        });
+        let own = self.alone(&node.into(), RunSettings::ALONE)?.judgement;
+        if (own.verdict, own.kind) == (Verdict::Ambiguous, Some(Kind::Shape)) {
+            let message = format!("the node alone has {}; the chain: {}", own.message, chain.judgement.message);
+            chain.judgement = Judgement { message, ..own };
+        }
+        Ok(())
+    }
+
     /// Whether a backend that `is_selective` would run each of `cases`.
     pub fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {
         self.workers().takes(cases)
+    }
+
+    pub fn replace_suspect_workers(&mut self) {
+        std::mem::take(&mut self.suspect).iter().for_each(|case| self.workers().replace(case));
     }
 
     fn workers(&mut self) -> &mut dyn Workers {
@@ -71,35 +138,40 @@ impl<'a> Executor<'a> {
 
     pub(super) fn alone(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
         if let Some(then) = &repro.then {
-            return self.pair(repro, &Repro { subject: then.clone(), then: None }, settings.time);
+            return self.pair(repro, &then.clone().into(), settings.time);
         }
         if settings.worker == Worker::Fresh {
             self.workers().replace(repro.case());
         }
         let was_used = self.workers().is_used(repro.case());
-        let may_hang = breach(repro, settings).is_some_and(|breach| self.has_hung(breach));
         let first = self.guarded(repro, settings)?;
         let verdict = first.judgement.verdict;
-        let died = verdict == Verdict::Crashes || verdict == Verdict::Hangs && !may_hang;
+        let died = verdict == Verdict::Crashes || verdict == Verdict::Hangs && !first.was_hurried;
         if !(died && was_used && settings.recheck) {
             return Ok(first);
         }
         // A crash or a hang counts against a case only in a fresh worker.
-        let (second, sent) = (self.guarded(repro, settings)?, first.sent);
-        let in_used_worker = (second.judgement.class != first.judgement.class).then(|| first.into());
-        Ok(Observed { in_used_worker, sent, ..second })
+        let second = self.guarded(repro, settings);
+        if !second.as_ref().is_ok_and(|second| second.judgement.verdict == verdict) {
+            self.displace(first);
+        }
+        second
+    }
+
+    pub(super) fn displace(&mut self, failure: Observed) {
+        self.displaced.extend(failure.judgement.class.is_some().then_some(Observed { is_displaced: true, ..failure }));
     }
 
     fn pair(&mut self, repro: &Repro, then: &Repro, time: TimeLimit) -> Result<Observed> {
-        let both = [Repro { subject: repro.subject.clone(), then: None }, then.clone()];
+        let both = [Repro { then: None, ..repro.clone() }, then.clone()];
         let mut tries = 0;
         loop {
             let warm_ups = vec![then.clone(); tries % (WARM_UPS + 1)];
             let mut results = self.in_one_worker(&[&warm_ups[..], &both].concat(), time)?.split_off(warm_ups.len());
-            let (second, after_swallowed_error) = (results.remove(1), results[0].judgement.swallowed_error);
+            let (second, is_swallowed) = (results.remove(1), results[0].judgement.swallowed_error);
             tries += 1;
-            if second.judgement.class.is_some() || !after_swallowed_error || tries == TRIES_AFTER_A_SWALLOWED_ERROR {
-                return Ok(Observed { repro: repro.clone(), after_swallowed_error, ..second });
+            if second.judgement.class.is_some() || !is_swallowed || tries == TRIES_AFTER_A_SWALLOWED_ERROR {
+                return Ok(Observed { repro: repro.clone(), past: vec![], ..second });
             }
         }
     }
@@ -111,42 +183,40 @@ impl<'a> Executor<'a> {
         results
     }
 
-    /// Runs one case, and gives up the worker if that may have damaged it.
+    /// Runs one model, and gives up the worker if that may have damaged it.
     fn guarded(&mut self, repro: &Repro, settings: RunSettings) -> Result<Observed> {
         let Some(breach) = breach(repro, settings) else {
             return self.send_one(repro, settings.time).inspect(|observed| self.retire_if_damaged(observed));
         };
-        let time = if self.has_hung(breach) { TimeLimit::Least } else { TimeLimit::Short };
-        let mut observed = self.send_one(repro, time)?;
-        let hangs = |observed: &Observed| observed.judgement.verdict == Verdict::Hangs;
-        // The first node of its kind is waited for, unless it is known to hang.
-        let is_first = hangs(&observed) && lock(&self.backend.hanging).iter().all(|(rule, _)| *rule != breach.0);
-        if is_first && settings.time == TimeLimit::Full {
-            observed = Observed { sent: observed.sent, ..self.send_one(repro, TimeLimit::Full)? };
-        }
-        lock(&self.backend.hanging).extend(hangs(&observed).then_some(breach));
+        let time = if lock(&self.backend.hanging).contains(&breach) { TimeLimit::Least } else { TimeLimit::Short };
+        let observed = self.send_one(repro, time)?;
+        lock(&self.backend.hanging).extend((observed.judgement.verdict == Verdict::Hangs).then_some(breach));
         self.retire_if_damaged(&observed);
         Ok(observed)
     }
 
-    fn has_hung(&self, breach: (Rule, Features)) -> bool {
-        lock(&self.backend.hanging).contains(&breach)
-    }
-
     fn send_one(&mut self, repro: &Repro, time: TimeLimit) -> Result<Observed> {
-        let outcome = match self.send(&[repro.case()], time)? {
-            Reply::Each(mut outcomes) => outcomes.remove(0),
+        let outcome = match self.send(repro, time)? {
+            Reply::Each(mut outcomes) => outcomes.swap_remove(repro.place),
             Reply::Whole(outcome) => outcome,
         };
-        Ok(self.judge(repro, outcome))
+        Ok(Observed { was_hurried: time != TimeLimit::Full, ..self.judge(repro, outcome) })
     }
 
-    pub(super) fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
-        self.workers().send(cases, time)
+    /// Sends the cases of `model` in one request.
+    pub(super) fn send(&mut self, model: &Repro, time: TimeLimit) -> Result<Reply> {
+        let (is_used, target) = (self.workers().is_used(model.case()), self.target());
+        let past = self.past.entry(target.spec.isa_environment(model.case().isa)).or_default();
+        past.drain(..if is_used { past.len().saturating_sub(PAST) } else { past.len() });
+        match target.description.pack {
+            0 => past.extend(model.members().map(|one| Arc::new(one.clone().into()))),
+            _ => past.push(model.clone().into()),
+        }
+        self.workers().send(&Vec::from_iter(model.members().map(|one| &one.case)), time)
     }
 
+    /// `outcome` is from the last request that had the case of `repro`.
     pub(super) fn judge(&mut self, repro: &Repro, mut outcome: Outcome) -> Observed {
-        self.sent += 1;
         let coverage = if let Outcome::Answered(answers) = &mut outcome { answers[0].coverage.take() } else { None };
         let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
         // A reading comes first, so this is only for the refusals that nothing else excuses.
@@ -155,7 +225,14 @@ impl<'a> Executor<'a> {
         {
             return self.judge(repro, Outcome::Unsupported(format!("a documented limit: {limit}")));
         }
-        Observed { sent: self.sent, coverage, ..Observed::new(repro.clone(), outcome, judgement) }
+        let past = if judgement.class.is_some() { self.past_of(repro) } else { vec![] };
+        Observed { past, coverage, ..Observed::new(repro.clone(), outcome, judgement) }
+    }
+
+    fn past_of(&self, repro: &Repro) -> Vec<Arc<Repro>> {
+        let past = &self.past[&self.target().spec.isa_environment(repro.case().isa)];
+        let own = past.iter().rposition(|model| model.members().any(|one| Arc::ptr_eq(one, &repro.subject)));
+        past[..own.map_or(0, |own| own + 1)].to_vec()
     }
 
     pub(super) fn retire_if_damaged(&mut self, observed: &Observed) {
@@ -169,15 +246,15 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// The rule that the node of a hurried run breaks, and its surroundings.
+/// The rule that the lone node of a hurried run breaks, and its surroundings.
 fn breach(repro: &Repro, settings: RunSettings) -> Option<(Rule, Features)> {
-    let rule = repro.subject.oracle.as_ref().err().filter(|_| settings.hurried)?;
+    let rule = repro.subject.oracle.as_ref().err().filter(|_| settings.hurried && repro.company.is_empty())?;
     Some((*rule, repro.subject.profile.all.surroundings()))
 }
 
 impl Drop for Executor<'_> {
     fn drop(&mut self) {
-        std::mem::take(&mut self.suspect).iter().for_each(|case| self.workers().replace(case));
+        self.replace_suspect_workers();
         lock(&self.backend.idle).extend(self.workers.take());
     }
 }

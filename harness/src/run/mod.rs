@@ -6,6 +6,8 @@ mod executor;
 mod memory;
 mod odds;
 mod packing;
+mod repro;
+mod select;
 mod workers;
 
 pub use backend::{Backend, Target, is_baseline, spec_of};
@@ -13,47 +15,15 @@ pub use cpu::Cpu;
 pub use executor::Executor;
 pub use memory::{cgroup_limit, free_memory};
 pub use odds::Odds;
+pub use repro::Repro;
+pub use select::Selection;
 pub use workers::Workers;
 
-use crate::judge::{Judgement, Subject};
+use crate::judge::Judgement;
 use convict_core::answer::Coverage;
-use convict_core::{Answer, Case, Outcome};
+use convict_core::{Answer, Outcome};
 use std::sync::Arc;
-
-/// A case, and the case that follows it in the same process where the failure needs history.
-#[derive(Clone)]
-pub struct Repro {
-    pub subject: Arc<Subject>,
-    /// This is the one that is judged, if it is there.
-    pub then: Option<Arc<Subject>>,
-}
-
-impl Repro {
-    pub fn new(case: Case, then: Option<Case>) -> Self {
-        // A worker serves one instruction set.
-        let then = then.map(|then| Subject::new(Case { isa: case.isa, ..then }).into());
-        Self { subject: Subject::new(case).into(), then }
-    }
-
-    pub fn case(&self) -> &Case {
-        &self.subject.case
-    }
-
-    pub fn then_case(&self) -> Option<&Case> {
-        self.then.as_ref().map(|then| &then.case)
-    }
-
-    /// With another first case.
-    pub fn with_case(&self, case: Case) -> Self {
-        Self::new(case, self.then_case().cloned())
-    }
-}
-
-impl From<Case> for Repro {
-    fn from(case: Case) -> Self {
-        Self::new(case, None)
-    }
-}
+use std::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Worker {
@@ -82,10 +52,12 @@ pub struct RunSettings {
     pub packed: bool,
     /// A failure that another case may have caused is run again by itself. Triage confirms its own.
     pub recheck: bool,
-    /// An invalid node gets the short limit, once another that breaks its rule has hung.
+    /// An invalid node gets the short limit, and the least once another that breaks its rule has hung.
     pub hurried: bool,
     /// Results say what their cases reached, if the backend is instrumented.
     pub traced: bool,
+    /// No further model of a batch is started after this.
+    pub until: Option<Instant>,
 }
 
 impl RunSettings {
@@ -96,10 +68,15 @@ impl RunSettings {
         recheck: true,
         hurried: false,
         traced: false,
+        until: None,
     };
     pub const FRESH: Self = Self { worker: Worker::Fresh, ..Self::ALONE };
     pub const HURRIED: Self = Self { hurried: true, ..Self::ALONE };
     pub const PACKED: Self = Self { packed: true, ..Self::HURRIED };
+
+    fn is_late(&self) -> bool {
+        self.until.is_some_and(|until| Instant::now() > until)
+    }
 }
 
 /// What a backend did with a repro, and the verdict.
@@ -108,18 +85,26 @@ pub struct Observed {
     pub repro: Repro,
     pub outcome: Outcome,
     pub judgement: Judgement,
-    /// The crash or hang that it had in a used worker, before a fresh one gave this outcome.
-    pub in_used_worker: Option<Box<Self>>,
-    /// The first of its two cases left an output empty in place of an error.
-    pub after_swallowed_error: bool,
-    /// Its place in the order in which the executor sent the cases.
-    pub sent: usize,
+    /// If it fails or is not run: what the baseline did with the same repro.
+    pub baseline: Option<Box<Self>>,
+    /// If it fails: the last models that its worker ran, which end with its own.
+    pub past: Vec<Arc<Repro>>,
+    /// It is a failure of a shared model or a used worker, whose cases have other results that stand.
+    pub is_displaced: bool,
+    /// It had less than the full time limit.
+    pub was_hurried: bool,
     pub coverage: Option<Box<Coverage>>,
 }
 
 impl Observed {
     pub fn new(repro: Repro, outcome: Outcome, judgement: Judgement) -> Self {
-        Self { repro, outcome, judgement, in_used_worker: None, after_swallowed_error: false, sent: 0, coverage: None }
+        let (baseline, past, coverage) = (None, vec![], None);
+        Self { repro, outcome, judgement, baseline, past, is_displaced: false, was_hurried: false, coverage }
+    }
+
+    /// Whether the runtime declined a valid case. Declining an invalid one is as good as refusing it.
+    pub fn is_declined(&self) -> bool {
+        matches!(self.outcome, Outcome::Unsupported(_)) && self.repro.judged().oracle.is_ok()
     }
 
     /// The answer that the judgement is about.

@@ -3,15 +3,16 @@
 //! Compiling a model costs far more than running a small node, so independent nodes share one. A node that the
 //! runtime refuses takes the whole model with it, so those that are likely to be refused go alone.
 
-use super::{Executor, Observed, Odds, Repro, RunSettings};
+use super::{Executor, Observed, Odds, Repro, RunSettings, TimeLimit};
 use crate::features::Feature;
-use crate::judge::Class;
+use crate::judge::{Class, Verdict};
 use crate::lock;
 use anyhow::Result;
 use convict_backends::protocol::Reply;
 use convict_core::Outcome;
 use convict_core::oracle::Rule;
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 /// Cases in one request to a backend that runs them one by one anyway. More save no time on the pipe.
 const UNPACKED_REQUEST: usize = 32;
@@ -32,7 +33,8 @@ struct Packer<'a, 'b> {
     results: Vec<Option<Observed>>,
 }
 
-pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> Result<Vec<Observed>> {
+/// Adds to `done` the result of each repro that ran, in order.
+pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings, done: &mut Vec<Observed>) -> Result<()> {
     let (backend, pack) = (executor.backend, executor.target().description.pack);
     let mut queues: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (nth, case) in repros.iter().map(Repro::case).enumerate() {
@@ -45,12 +47,13 @@ pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings) -> 
     // Each batch learns on a copy, and hands that back.
     let (refusals, results) = (lock(&backend.refusals).clone(), vec![None; repros.len()]);
     let mut packer = Packer { executor, repros, settings, pack, refusals, results };
-    queues.into_values().try_for_each(|queue| packer.run(queue))?;
+    let ran = queues.into_values().try_for_each(|queue| packer.run(queue));
     // Without `recheck` the cases were chosen for failing, and say nothing of the odds.
     if settings.recheck {
         *lock(&backend.refusals) = packer.refusals;
     }
-    Ok(packer.results.into_iter().flatten().collect())
+    done.extend(packer.results.into_iter().flatten());
+    ran
 }
 
 /// An output that was never computed has 0 for each dynamic extent, which need not be the batch.
@@ -70,19 +73,21 @@ fn are_wrong_in_bulk(results: &[Observed]) -> bool {
 impl Packer<'_, '_> {
     /// Runs cases that one model could hold.
     fn run(&mut self, queue: Vec<usize>) -> Result<()> {
-        let mut together = Vec::new();
-        for nth in queue {
+        let (mut together, settings) = (Vec::new(), self.settings);
+        for nth in queue.into_iter().take_while(|_| !settings.is_late()) {
             if self.may_share(nth) { together.push(nth) } else { self.alone(nth)? }
         }
         let size = if self.pack > 0 { self.pack } else { UNPACKED_REQUEST };
         let even = together.len().div_ceil(together.len().div_ceil(size).max(1)).max(1);
-        together.chunks(even).try_for_each(|chunk| self.together(chunk.to_vec()))
+        let mut models = together.chunks(even).take_while(|_| !settings.is_late());
+        models.try_for_each(|members| self.together(members, settings.time))
     }
 
     fn may_share(&self, nth: usize) -> bool {
-        let Repro { subject, then } = &self.repros[nth];
-        if subject.is_large() || then.is_some() || self.pack == 0 {
-            return !subject.is_large() && then.is_none();
+        let Repro { subject, company, then, .. } = &self.repros[nth];
+        let is_plain = !subject.is_large() && company.is_empty() && then.is_none();
+        if !is_plain || self.pack == 0 {
+            return is_plain;
         }
         // How a 16-bit node is widened can depend on the rest of the model, and shows in its non-finite values.
         // Where models are slow to compile, triage's rerun has to do.
@@ -125,55 +130,119 @@ impl Packer<'_, '_> {
             self.refusals.learn(&observed.repro.subject, spoilt);
         }
         // A batch waits for triage, which has no use for the elements of a right answer.
-        if let (Outcome::Answered(answers), None) = (&mut observed.outcome, &observed.judgement.class) {
+        if let (Outcome::Answered(answers), None, true) =
+            (&mut observed.outcome, &observed.judgement.class, self.settings.recheck)
+        {
             answers.iter_mut().for_each(|answer| (answer.values, answer.indices) = (vec![], vec![]));
         }
         self.results[nth] = Some(observed);
     }
 
-    fn together(&mut self, mut members: Vec<usize>) -> Result<()> {
-        if members.len() < 2 {
-            return members.into_iter().try_for_each(|nth| self.alone(nth));
-        }
-        let cases: Vec<_> = members.iter().map(|&nth| self.repros[nth].case()).collect();
-        let named = match self.executor.send(&cases, self.settings.time)? {
-            Reply::Each(outcomes) => {
-                members = self.judge_each(members, outcomes)?;
-                None
-            }
-            Reply::Whole(Outcome::Refused(text) | Outcome::Unsupported(text)) => {
-                (0..members.len()).find(|&place| text.contains(&convict_core::onnx::prefix(place, members.len())))
-            }
-            Reply::Whole(_) => None,
-        };
-        if let Some(place) = named {
-            self.evict(members.remove(place))?;
-        } else {
-            let half = members.drain(..members.len() / 2).collect();
-            self.together(half)?;
-        }
-        // What that taught may point at others.
-        let (rest, suspects): (Vec<_>, Vec<_>) = members.into_iter().partition(|&nth| self.may_share(nth));
-        suspects.into_iter().try_for_each(|nth| self.alone(nth))?;
-        self.together(rest)
+    fn model(&self, members: &[usize], place: usize) -> Repro {
+        Repro::of_model(members.iter().map(|&nth| self.repros[nth].subject.clone()).collect(), place)
     }
 
-    /// Records the outcomes of one request, and returns the members whose outcomes are in doubt.
-    fn judge_each(&mut self, members: Vec<usize>, outcomes: Vec<Outcome>) -> Result<Vec<usize>> {
+    fn together(&mut self, members: &[usize], time: TimeLimit) -> Result<()> {
+        if members.len() < 2 {
+            return members.iter().try_for_each(|&nth| self.alone(nth));
+        }
+        match self.executor.send(&self.model(members, 0), time)? {
+            Reply::Each(outcomes) => self.judge_each(members, outcomes, time),
+            Reply::Whole(outcome) => self.take_apart(members, outcome, time),
+        }
+    }
+
+    /// Runs the first half of `members`, and then the rest.
+    fn halve(&mut self, members: &[usize], time: TimeLimit) -> Result<()> {
+        let (first, rest) = members.split_at(members.len() / 2);
+        self.together(first, time)?;
+        self.resume(rest, time)
+    }
+
+    /// Runs what is left of a model that failed. What that taught may point at others.
+    fn resume(&mut self, members: &[usize], time: TimeLimit) -> Result<()> {
+        let (rest, suspects): (Vec<_>, Vec<_>) = members.iter().partition(|&&nth| self.may_share(nth));
+        suspects.into_iter().try_for_each(|nth| self.alone(nth))?;
+        self.together(&rest, time)
+    }
+
+    /// Records the outcomes of one request, and runs again the members whose outcomes are in doubt.
+    fn judge_each(&mut self, members: &[usize], outcomes: Vec<Outcome>, time: TimeLimit) -> Result<()> {
         let judge = |(&nth, outcome): (&usize, _)| self.executor.judge(&self.repros[nth], outcome);
         let results: Vec<Observed> = members.iter().zip(outcomes).map(judge).collect();
         results.iter().for_each(|observed| self.executor.retire_if_damaged(observed));
         // An error in a dynamic model may show only as empty outputs, the other nodes' included.
         let swallowed = self.pack > 0 && results.iter().any(may_hide_an_error);
         let in_bulk = self.pack > 0 && self.settings.recheck && !swallowed && are_wrong_in_bulk(&results);
-        let mut doubtful = Vec::new();
-        for (nth, observed) in members.into_iter().zip(results) {
-            match observed.judgement.class {
-                Some(_) if in_bulk => self.alone(nth)?,
-                Some(_) if swallowed => doubtful.push(nth),
-                _ => self.record(nth, observed),
+        let (mut doubtful, mut first_wrong) = (Vec::new(), None);
+        for (&nth, observed) in members.iter().zip(results) {
+            if observed.judgement.class.is_none() || !(in_bulk || swallowed) {
+                self.record(nth, observed);
+                continue;
             }
+            doubtful.push(nth);
+            first_wrong = first_wrong.or((observed.judgement.verdict == Verdict::Wrong).then_some(observed));
         }
-        Ok(doubtful)
+        let displaced = self.executor.displaced.len();
+        let ran =
+            if in_bulk { doubtful.iter().try_for_each(|&nth| self.alone(nth)) } else { self.halve(&doubtful, time) };
+        let is_guilty = |own: &Observed| own.judgement.verdict < Verdict::Ambiguous;
+        if !self.is_explained(&doubtful, displaced, is_guilty) {
+            first_wrong.into_iter().for_each(|failure| self.executor.displace(failure));
+        }
+        ran
+    }
+
+    /// Whether one of `members` `is_guilty` by itself, or a smaller model has failed since `displaced` others had.
+    fn is_explained(&self, members: &[usize], displaced: usize, is_guilty: impl Fn(&Observed) -> bool) -> bool {
+        self.executor.displaced.len() > displaced || members.iter().flat_map(|&nth| &self.results[nth]).any(is_guilty)
+    }
+
+    /// Finds the members to blame for the `outcome` of their model. If none is, the model itself is a failure.
+    fn take_apart(&mut self, members: &[usize], outcome: Outcome, time: TimeLimit) -> Result<()> {
+        let (kind, displaced, last) = (discriminant(&outcome), self.executor.displaced.len(), members.len() - 1);
+        let error =
+            if let Outcome::Refused(text) | Outcome::Unsupported(text) = &outcome { Some(text.clone()) } else { None };
+        let is_named = |place: &usize| {
+            error.as_ref().is_some_and(|text| text.contains(&convict_core::onnx::prefix(*place, members.len())))
+        };
+        let named = (0..=last).find(is_named);
+        // A backend that runs its cases one by one does not say how far it got.
+        let model = if self.pack == 0 {
+            self.repros[members[last]].clone()
+        } else {
+            self.model(members, named.unwrap_or(last))
+        };
+        let failure = self.executor.judge(&model, error.clone().map_or(outcome, Outcome::Refused));
+        let hangs = failure.judgement.verdict == Verdict::Hangs;
+        let ran = match named {
+            Some(place) => {
+                let rest = [&members[..place], &members[place + 1..]].concat();
+                self.evict(members[place]).and_then(|()| self.resume(&rest, time))
+            }
+            None => self.halve(members, if hangs { TimeLimit::Short } else { time }),
+        };
+        let is_unanswered = |nth: usize| self.results[nth].as_ref().is_some_and(|own| own.answer().is_none());
+        let is_explained = named.is_some_and(|place| is_unanswered(members[place]))
+            || self.is_explained(members, displaced, |own| discriminant(&own.outcome) == kind);
+        if is_explained || hangs && time != TimeLimit::Full {
+            return ran;
+        }
+        let Some(error) = error else {
+            self.executor.displace(failure);
+            return ran;
+        };
+        // A refusal is the model's own fault only if none of its members may be refused.
+        let (refusal, tolerance) = (Outcome::Refused(error), self.executor.target().tolerance());
+        let must_run = |&nth: &usize| {
+            !is_unanswered(nth) && self.repros[nth].subject.judge(&refusal, tolerance).class == Some(Class::Refusal)
+        };
+        let sound: Vec<usize> = members.iter().copied().filter(must_run).collect();
+        ran?;
+        if sound.len() < members.len() {
+            return if sound.len() > 1 { self.together(&sound, time) } else { Ok(()) };
+        }
+        self.executor.displace(failure);
+        Ok(())
     }
 }

@@ -3,16 +3,13 @@
 use super::Group;
 use super::data::{Weights, trials};
 use crate::edit::Edit;
+use crate::finding::Entry;
 use crate::judge::Verdict;
-use crate::run::{Backend, Observed};
+use crate::run::{Backend, Observed, RunSettings};
+use crate::signature::Failure;
 use crate::store::Known;
-use crate::triage::{Triage, judge_alone};
 use anyhow::Result;
 use convict_core::Case;
-use std::time::{Duration, Instant};
-
-/// Shrinking a layer takes seconds. After this long, a failure is only held against the known triggers.
-const TRIAGE_TIME: Duration = Duration::from_secs(10);
 
 /// What a backend does with a group, over all sizes.
 #[derive(Clone)]
@@ -41,15 +38,12 @@ impl Row {
 
 pub struct Checker {
     pub backend: Backend,
-    /// Absent if the known list has nothing on this backend.
-    triage: Option<Triage>,
-    triage_time: Duration,
+    entries: Vec<Entry>,
 }
 
 impl Checker {
     pub fn new(backend: Backend, known: &Known) -> Self {
-        let triage = Some(known.listed_for(&backend.target)).filter(|all| !all.is_empty()).map(Triage::new);
-        Self { backend, triage, triage_time: Duration::ZERO }
+        Self { entries: known.entries_for(&backend.target), backend }
     }
 
     pub fn check(&mut self, group: &Group) -> Result<Row> {
@@ -87,8 +81,10 @@ impl Checker {
     fn judge(&mut self, case: &Case, weights: &Weights) -> Result<Observed> {
         let (executor, mut results) = (&mut self.backend.executor(), Vec::new());
         for trial in trials(case, weights) {
-            results.push(judge_alone(executor, &trial.into())?);
-            if results.last().is_some_and(|last| last.judgement.verdict < Verdict::Ambiguous) {
+            results.push(executor.run_one(&trial.into(), RunSettings::ALONE)?);
+            // A worker that died of an earlier trial is no all-clear.
+            results.append(&mut executor.displaced);
+            if results.iter().any(|own| own.judgement.verdict < Verdict::Ambiguous) {
                 break;
             }
         }
@@ -97,19 +93,9 @@ impl Checker {
         results.into_iter().min_by_key(rank).ok_or_else(|| anyhow::anyhow!("{case} is invalid"))
     }
 
-    /// The id of the known finding that explains the failure in `row`.
-    pub fn known(&mut self, row: &Row) -> Result<Option<String>> {
-        let failure = row.worst.as_ref().ok().filter(|observed| observed.judgement.class.is_some());
-        let (Some(observed), Some(triage)) = (failure, &mut self.triage) else { return Ok(None) };
-        let (executor, start) = (&mut self.backend.executor(), Instant::now());
-        if let Some(id) = triage.recognise(executor, observed)? {
-            return Ok(Some(id));
-        }
-        if self.triage_time > TRIAGE_TIME {
-            return Ok(None);
-        }
-        let known = triage.file(executor, std::slice::from_ref(observed), 0)?.known;
-        self.triage_time += start.elapsed();
-        Ok(known)
+    /// The id of the entry that owns the failure in `row`.
+    pub fn known(&self, row: &Row) -> Option<String> {
+        let failure = Failure::of(row.worst.as_ref().ok()?, &self.backend.target)?;
+        self.entries.iter().find(|entry| entry.owns(&failure)).map(|entry| entry.id.clone())
     }
 }

@@ -8,7 +8,7 @@ use convict_core::oracle::Plan;
 use convict_core::quantisation::Quantiser;
 use convict_core::recipe::Literal;
 use convict_core::schema::Form;
-use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Op, Operand, Recipe};
+use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Operand, Recipe};
 
 /// Features that a candidate may gain, because any smaller or plainer case is likely to have them.
 pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
@@ -270,15 +270,6 @@ fn numbers(case: &Case) -> Vec<Case> {
         candidates.extend(sized.map(|params| case.with(|case| case.set_axis_params(axis, params))));
     }
     candidates
-}
-
-/// The same node as a MaxPool, for a cause that the pools share.
-pub fn other_operator(case: &Case) -> Vec<Case> {
-    let as_max_pool = |case: &mut Case| {
-        case.node.op = Op::MaxPool;
-        case.node.attrs.retain(|attr, _| ![Attr::CountIncludePad, Attr::P].contains(attr));
-    };
-    if [Op::AveragePool, Op::LpPool].contains(&case.op()) { vec![case.with(as_max_pool)] } else { vec![] }
 }
 
 /// A ConvTranspose whose `output_shape` is shorter than its input, as one that crops as much because its kernel is longer.

@@ -36,12 +36,10 @@ pub enum Step {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Freedom {
     None,
-    /// It may gain features, and any pool may become a MaxPool.
+    /// It may gain features.
     AnyFeatures,
     /// Besides, its pads are evened out at the end.
     EvenPads,
-    /// Besides, an invalid node may become a valid one.
-    MayBecomeValid,
 }
 
 /// Orders cases from simple to complicated.
@@ -127,9 +125,6 @@ impl<'a> Shrinker<'a> {
             for pass in candidates::PASSES {
                 while self.first_of(pass(&self.case))? {}
             }
-            if self.freedom >= Freedom::AnyFeatures {
-                self.first_of(candidates::other_operator(&self.case))?;
-            }
             if self.case == before {
                 self.first_of(geometry::alternatives(&self.case, self.freedom >= Freedom::AnyFeatures))?;
             }
@@ -204,9 +199,7 @@ impl<'a> Shrinker<'a> {
         if candidate == self.case || candidate.check_limits().is_err() {
             return Ok(false);
         }
-        let rule = Plan::new(&candidate).err();
-        let mended = rule.is_none() && self.rule.is_some() && self.freedom == Freedom::MayBecomeValid;
-        if rule != self.rule && !mended {
+        if Plan::new(&candidate).err() != self.rule {
             return Ok(false);
         }
         let features = Profile::of(&candidate).all;
@@ -220,10 +213,7 @@ impl<'a> Shrinker<'a> {
         };
         self.tried.insert(candidate.clone(), step);
         match step {
-            Step::FailsTheSameWay => {
-                (self.case, self.features, self.rule, self.passing) = (candidate, features, rule, vec![]);
-                self.freedom = if mended { Freedom::AnyFeatures } else { self.freedom };
-            }
+            Step::FailsTheSameWay => (self.case, self.features, self.passing) = (candidate, features, vec![]),
             Step::Agrees => self.passing.push(candidate),
             Step::Unsupported | Step::Other => {}
         }

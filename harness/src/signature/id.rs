@@ -1,48 +1,36 @@
-//! The ids of findings. Users store them, so what is hashed here must never change.
+//! The ids of findings. Two failures are one finding if they have one id.
 
-use super::{Qualifier, Signature, Trigger};
+use super::{Failure, Qualifier, Trigger};
 use crate::digest;
 
-pub const ANY_NODE: &str = "any node";
-
-impl Signature {
-    /// Such as `ort-wrong-8d121201`. It covers the target, the verdict and the features, and never a version.
-    pub fn id(&self) -> String {
-        self.id_with(&self.trigger)
-    }
-
-    /// The id that it would have with `trigger`.
-    pub fn id_with(&self, trigger: &Trigger) -> String {
-        let (target, verdict) = (&self.target, self.symptom.verdict);
-        let hashed = match self.symptom.heading() {
-            Some(mut heading) => {
-                heading.extend(trigger.names().into_iter().filter(|_| self.symptom.rule.is_some()));
-                format!("{target}\n{verdict}\n\n{}", heading.join("\n"))
-            }
-            None => {
+impl Failure {
+    /// Such as `ort-wrong-8d121201`: a hash of the target, the verdict and the hard evidence, or else of the operator and
+    /// the features of `trigger`. `None` stands for the trigger of a failure that was not shrunk.
+    pub fn id(&self, target: &str, trigger: Option<&Trigger>) -> String {
+        let (symptom, op) = (&self.symptom, self.repro().case().op());
+        let evidence = symptom.evidence().or(self.pass.map(String::from));
+        let key = match (trigger, evidence) {
+            (None, evidence) => format!("\nnot shrunk\n{}", evidence.unwrap_or(op.to_string())),
+            (Some(_), Some(evidence)) => format!("\n\n{evidence}"),
+            (Some(trigger), None) => {
                 let large = trigger.has(Qualifier::Large.into()).then(|| Qualifier::Large.to_string());
-                let words: Vec<String> = large.into_iter().chain(trigger.features.essential().names()).collect();
-                let words = if words.is_empty() { ANY_NODE.into() } else { words.join("\n") };
-                format!("{target}\n{verdict}{}\n{}\n{words}", self.symptom.signal.as_deref().unwrap_or(""), self.op)
+                let features: Vec<String> = large.into_iter().chain(trigger.features.essential().names()).collect();
+                let words = if features.is_empty() { symptom.words(trigger) } else { features };
+                format!("{}\n{op}\n{}", symptom.signal.as_deref().unwrap_or(""), words.join("\n"))
             }
         };
+        let company = [("\nlate", symptom.late), ("\nshared", symptom.shared)];
+        let company: String = company.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
         let first = |text: &str, ends: &[char]| text.split(ends).next().unwrap_or("").to_owned();
-        format!("{}-{}-{}", first(target, &[':', '@']), first(verdict.name(), &['-']), digest(&hashed))
+        let hash = digest(&format!("{target}\n{}{key}{company}", symptom.verdict));
+        format!("{}-{}-{hash}", first(target, &[':', '@']), first(symptom.verdict.name(), &['-']))
     }
-}
 
-/// `id`, or if that is `taken`, `id` with a suffix that follows from all that `signature` says.
-pub fn suffixed(id: String, signature: &Signature, taken: impl Fn(&str) -> bool) -> String {
-    let symptom = &signature.symptom;
-    let text = symptom.text.as_ref().map(super::Refusal::essence);
-    let evidence = (symptom.kind, text, symptom.misreadings.as_ref().and_then(|all| all.first()), symptom.holds);
-    // An error text speaks for every operator, and which of them met it first is down to the seed.
-    let op = text.is_none().then_some(signature.op);
-    let all = serde_json::json!([op, signature.words(), evidence]);
-    // A site moves with every build, so it is the last resort.
-    let with_suffix = |nth: u32| {
-        let site = symptom.site.as_ref().filter(|_| nth > 0);
-        format!("{id}-{}", &digest(&format!("{all}{site:?}{nth}"))[..4])
-    };
-    std::iter::once(id.clone()).chain((0..).map(with_suffix)).find(|id| !taken(id)).unwrap_or(id)
+    /// `id`, with a suffix if it got worse or if that id is `taken`.
+    pub fn free_id(&self, id: String, taken: impl Fn(&str) -> bool) -> String {
+        let change = self.standing.change();
+        let suffixed = |nth: u32| format!("{id}-{}", &digest(&format!("{}{nth}", convict_core::join(change, "")))[..4]);
+        let mut choices = change.is_none().then(|| id.clone()).into_iter().chain((0..).map(suffixed));
+        choices.find(|choice| !taken(choice)).unwrap_or_default()
+    }
 }

@@ -1,6 +1,7 @@
 //! How a failure looks from outside.
 
-use crate::explain::{self, SATURATED, SWALLOWED, UNWRITTEN};
+use super::Trigger;
+use crate::explain::{self, SWALLOWED, UNWRITTEN};
 use crate::features::Feature;
 use crate::judge::{self, Class, Kind, Subject, Verdict};
 use crate::run::{Observed, Target};
@@ -8,7 +9,6 @@ use convict_backends::POISON;
 use convict_core::oracle::{Reading, Rule};
 use convict_core::{Answer, Outcome};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 
 /// The site of a crash in generated code, or in a backend that cannot tell.
 const UNKNOWN_SITE: &str = "unknown";
@@ -54,7 +54,7 @@ pub struct Symptom {
     pub misreadings: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holds: Option<Holds>,
-    /// For the reader. It separates nothing, because one bug in a graph's rewriting shows in every kernel.
+    /// It separates nothing, because one bug in a graph's rewriting shows in every kernel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,6 +62,9 @@ pub struct Symptom {
     /// It is the next model in the process that fails.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub late: bool,
+    /// Its model has several cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
     /// It stands for failures that never happened again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unrepeatable: bool,
@@ -73,12 +76,6 @@ pub struct Symptom {
 pub struct Refusal {
     shown: String,
     essence: String,
-}
-
-impl Refusal {
-    pub fn essence(&self) -> &str {
-        &self.essence
-    }
 }
 
 impl From<String> for Refusal {
@@ -102,6 +99,10 @@ impl PartialEq for Refusal {
 }
 
 impl Symptom {
+    pub const UNREPEATABLE: &str = "does not repeat";
+    pub const SHARED: &str = "in a shared model";
+    pub const SILENCE: &str = "an empty tensor in place of an error";
+
     /// A verdict with no evidence.
     pub fn bare(verdict: Verdict) -> Self {
         Self {
@@ -117,22 +118,23 @@ impl Symptom {
             kernel: None,
             needs_optimiser: None,
             late: false,
+            shared: false,
             unrepeatable: false,
         }
     }
 
     /// `None` unless `observed` is a failure.
-    pub fn of(observed: &Observed, target: &Target) -> Option<Self> {
+    pub(super) fn of(observed: &Observed, target: &Target) -> Option<Self> {
         let (judgement, class) = (&observed.judgement, observed.judgement.class.as_ref()?);
         let mut symptom = Self::bare(judgement.verdict);
         symptom.needs_optimiser = target.spec.has_optimiser_off().then_some(false);
+        symptom.shared = !observed.repro.company.is_empty();
+        if observed.repro.then.is_some() {
+            // Where a damaged heap shows, and in what kind of node, is down to chance.
+            return Some(Self { late: true, ..symptom });
+        }
         if let Outcome::Crashed { how, site, .. } = &observed.outcome {
             (symptom.signal, symptom.site) = (Some(how.clone()), site.clone().or(Some(UNKNOWN_SITE.into())));
-        }
-        if observed.repro.then.is_some() {
-            // What kind of node the victim was is beside the point.
-            let misreadings = observed.after_swallowed_error.then(|| vec![SWALLOWED.into()]);
-            return Some(Self { late: true, misreadings, ..symptom });
         }
         // Bad elements in a shape that a reading allows may come of a wrong shape as well as of a wrong value.
         let own_shape = observed.repro.subject.oracle.as_ref().ok().map(|oracle| &oracle.plan.shape);
@@ -152,159 +154,93 @@ impl Symptom {
             let mut misreadings = explain::misreadings(&observed.repro.subject, answer);
             let holds = holds(observed, answer);
             misreadings.retain(|misreading| misreading != UNWRITTEN && holds != Holds::Poison);
-            symptom.holds = Some(if misreadings == [SATURATED] { Holds::Other } else { holds });
-            (symptom.misreadings, symptom.kernel) = (Some(misreadings), answer.kernel.clone());
+            (symptom.holds, symptom.misreadings, symptom.kernel) =
+                (Some(holds), Some(misreadings), answer.kernel.clone());
         } else if judgement.swallowed_error {
             symptom.misreadings = Some(vec![SWALLOWED.into()]);
         }
         Some(symptom)
     }
 
-    pub fn known_site(&self) -> Option<&str> {
-        self.site.as_deref().filter(|site| *site != UNKNOWN_SITE)
-    }
-
     pub fn is_explained(&self) -> bool {
         self.misreadings.as_ref().is_some_and(|misreadings| !misreadings.is_empty())
     }
 
-    pub fn is_swallowed_error(&self) -> bool {
-        self.misreadings.iter().flatten().any(|misreading| misreading == SWALLOWED)
+    pub fn has_misreading(&self, wanted: &str) -> bool {
+        self.misreadings.iter().flatten().any(|own| own.contains(wanted))
     }
 
-    /// Whether it is the documented saturation of integer kernels, which is one finding whatever reaches it.
-    pub fn is_saturation(&self) -> bool {
-        self.misreadings.iter().flatten().any(|misreading| misreading == SATURATED)
-    }
-
-    /// Whether the rule, the reading, the saturation or the swallowed error says all that the case must have.
-    pub fn is_its_own_trigger(&self) -> bool {
-        let about_validity = self.rule.is_some() || self.holds == Some(Holds::Nothing);
-        about_validity
-            || self.is_saturation()
-            || self.reading.is_some()
-            || self.unrepeatable
-            || self.late && self.is_swallowed_error()
-    }
-
-    /// Whether another bug is unlikely to look like this.
-    pub fn is_specific(&self) -> bool {
-        self.is_its_own_trigger() || self.is_explained() || self.text.is_some() || self.known_site().is_some()
-    }
-
-    pub fn shares_a_misreading(&self, other: &Self) -> bool {
-        self.misreadings.iter().flatten().any(|own| other.misreadings.iter().flatten().any(|one| one == own))
-    }
-
-    /// Whether `other` shows all of this evidence.
-    pub fn admits(&self, other: &Self) -> bool {
-        fn agree<T: PartialEq>(own: &Option<T>, other: &Option<T>) -> bool {
-            own.is_none() || own == other
-        }
-        // A crash that needs no broken rule is the same crash on a node that breaks one.
-        let same_rule = self.rule == other.rule || self.rule.is_none() && self.known_site().is_some();
-        let same_optimiser = self.needs_optimiser.zip(other.needs_optimiser).is_none_or(|(own, other)| own == other);
-        // A damaged heap kills the next model by one signal or another, depending on how it lies.
-        let same_signal = self.late || agree(&self.signal, &other.signal);
-        self.admits_verdict(other)
-            && same_rule
-            && (self.late, self.unrepeatable) == (other.late, other.unrepeatable)
-            && same_optimiser
-            && same_signal
-            && agree(&self.site, &other.site)
-            && self.text == other.text
-            && self.admits_output(other)
-    }
-
-    /// A bug is the same bug on a node that rests on a reading, where it is only called `ambiguous`.
-    /// An empty window is an exception, since there the question is whether to answer at all. So are those about rounding.
-    fn admits_verdict(&self, other: &Self) -> bool {
-        let excused = matches!(self.verdict, Verdict::Wrong | Verdict::RefusesValid)
-            && other
-                .reading
-                .is_some_and(|reading| ![Reading::EmptyWindow, Reading::Tie, Reading::NarrowSum].contains(&reading));
-        (self.verdict, self.reading) == (other.verdict, other.reading) || excused
-    }
-
-    fn admits_output(&self, other: &Self) -> bool {
-        // Any answer to an invalid node is one finding, and so is any that departs from one reading.
-        if self.rule.is_some() || self.reading.is_some() || self.holds == Some(Holds::Nothing) {
-            return true;
-        }
-        if self.is_saturation() || other.is_saturation() {
-            return self.is_saturation() == other.is_saturation();
-        }
-        // One misreading can give a wrong shape here and a wrong value there.
-        if self.is_explained() {
-            // A kernel's vector loop may misread where its scalar tail does not, and then no misreading gives it all.
-            let in_part = !other.is_explained() && other.names_output() && self.holds == other.holds;
-            return self.shares_a_misreading(other) || in_part;
-        }
-        // A wrong maximum has a wrong index too, and where values tie only the index shows.
-        let same_kind = self.kind.zip(other.kind).is_none_or(|(a, b)| (a == Kind::Shape) == (b == Kind::Shape));
-        same_kind && (matches!(self.holds, None | Some(Holds::Other)) || self.holds == other.holds)
-    }
-
-    /// Whether it names a misreading, or what the bad elements hold.
-    pub fn names_output(&self) -> bool {
-        self.is_explained() || self.holds.is_some_and(|holds| holds != Holds::Other)
-    }
-
-    /// Whether it names the output, where `vague` was found to have nothing that could be named.
-    pub fn says_more_than(&self, vague: &Self) -> bool {
-        !vague.is_its_own_trigger() && vague.holds.is_some() && !vague.names_output() && self.names_output()
-    }
-
-    /// Whether `other` shows this evidence, and no more.
-    pub fn accounts_for(&self, other: &Self) -> bool {
-        self.admits(other) && !other.says_more_than(self)
-    }
-
-    /// What the bad elements of one case hold depends on its data. This leaves it out.
-    pub fn without_elements(&self) -> Cow<'_, Self> {
-        match self.holds {
-            None | Some(Holds::Nothing) => Cow::Borrowed(self),
-            Some(_) if self.is_explained() => Cow::Borrowed(self),
-            Some(_) => Cow::Owned(Self { holds: Some(Holds::Other), ..self.clone() }),
-        }
-    }
-
-    /// Keeps the misreadings and the elements that `percent` of `others`, failures of the same bug, have too.
-    /// In a tiny case, a misreading often gives the output by chance.
-    pub fn keep_what_recurs(&mut self, others: &[&Self], percent: usize) {
-        let recurs = |has: &dyn Fn(&Self) -> bool| {
-            others.iter().filter(|other| has(other)).count() * 100 >= others.len() * percent
-        };
-        let Some(own) = &mut self.misreadings else { return };
-        own.retain(|one| recurs(&|other| other.misreadings.iter().flatten().any(|theirs| theirs == one)));
-        let holds = self.holds.filter(|&holds| recurs(&|other| other.holds == Some(holds)));
-        self.holds = self.holds.map(|_| holds.unwrap_or(Holds::Other));
-    }
-
-    /// Leaves out the misreadings that `other`, a failure of the same bug, does not have.
-    pub fn narrow_to(&mut self, other: &Self) {
-        if let (true, Some(own), Some(others)) =
-            (self.shares_a_misreading(other), &mut self.misreadings, &other.misreadings)
-        {
-            own.retain(|misreading| others.contains(misreading));
-        }
-    }
-
-    /// The words that name a failure which is not named by its features.
-    pub fn heading(&self) -> Option<Vec<String>> {
+    /// The words that name it, if a rule, a reading or chance says all that its case must have.
+    fn heading(&self) -> Option<Vec<String>> {
         let refused = self.text.as_ref().map(|_| "refused".to_owned());
         Some(match self {
-            Self { unrepeatable: true, .. } => vec!["does not repeat".into()],
-            Self { late: true, signal, verdict, .. } => {
-                vec![format!("{} in the next model", signal.as_deref().unwrap_or(verdict.name()))]
-            }
-            Self { rule: Some(rule), signal, .. } => [rule.to_string()].into_iter().chain(signal.clone()).collect(),
+            Self { rule: Some(rule), .. } => vec![rule.to_string()],
+            Self { unrepeatable: true, .. } => vec![Self::UNREPEATABLE.into()],
             Self { reading: Some(reading), .. } => [reading.to_string()].into_iter().chain(refused).collect(),
-            _ if self.is_saturation() => vec![SATURATED.into()],
-            Self { holds: Some(Holds::Nothing), .. } => vec!["an empty tensor in place of an error".into()],
-            Self { text, .. } => vec![text.as_ref()?.shown.clone()],
+            Self { holds: Some(Holds::Nothing), .. } => vec![Self::SILENCE.into()],
+            _ => return None,
         })
     }
+
+    pub fn is_its_own_trigger(&self) -> bool {
+        self.heading().is_some()
+    }
+
+    /// What tells it from other bugs, whatever its operator and trigger are.
+    pub fn evidence(&self) -> Option<String> {
+        let site = || self.site.clone().filter(|site| site != UNKNOWN_SITE);
+        let text = || self.text.as_ref().map(|text| text.essence.clone());
+        self.heading().map(|words| words.join("\n")).or_else(text).or_else(site).or(self.shared.then(String::new))
+    }
+
+    /// As a finding states its trigger: what it is about, and then the words of `trigger`.
+    pub fn words(&self, trigger: &Trigger) -> Vec<String> {
+        let mut words = self.heading().unwrap_or_else(|| Vec::from_iter(self.text.clone().map(String::from)));
+        words.extend(self.late.then(|| format!("{} in the next model", self.verdict)));
+        words.extend(self.shared.then(|| Self::SHARED.into()));
+        words.extend(trigger.names());
+        if words.is_empty() { vec!["any node".into()] } else { words }
+    }
+
+    /// Whether `other` has its verdict and its hard evidence. What the outputs hold plays no part.
+    pub fn is_like(&self, other: &Self) -> bool {
+        if self.rule.is_some() || other.rule.is_some() {
+            // Whether an invalid node crashes or hangs, and where, depends on the heap.
+            let is_accepted = |one: &Self| one.verdict == Verdict::AcceptsInvalid;
+            return self.rule == other.rule && is_accepted(self) == is_accepted(other);
+        }
+        let company = |one: &Self| (one.verdict, one.late, one.shared, one.heading());
+        let is_shape = |one: &Self| one.kind.map(|kind| kind == Kind::Shape);
+        let evidence = self.text == other.text
+            && agree(&self.signal, &other.signal)
+            && agree(&self.site, &other.site)
+            && agree(&is_shape(self), &is_shape(other));
+        company(self) == company(other) && (evidence || self.is_its_own_trigger())
+    }
+
+    /// Whether `other` shows all that this says, of the outputs too.
+    pub fn admits(&self, other: &Self) -> bool {
+        let same_output = match &self.misreadings {
+            Some(own) if !own.is_empty() => own.iter().any(|misreading| other.has_misreading(misreading)),
+            _ => self.holds.is_none() || self.holds == other.holds,
+        };
+        self.is_like(other)
+            && agree(&self.needs_optimiser, &other.needs_optimiser)
+            && (same_output || self.is_its_own_trigger())
+    }
+
+    /// Leaves out what differs in `other`, another run of the same case. Stray memory looks different each time.
+    pub fn keep_what_recurs(&mut self, other: &Self) {
+        self.site.take_if(|site| other.site.as_ref() != Some(site));
+        self.signal.take_if(|signal| other.signal.as_ref() != Some(signal));
+        self.holds.take_if(|holds| other.holds != Some(*holds));
+        self.misreadings.iter_mut().for_each(|own| own.retain(|misreading| other.has_misreading(misreading)));
+    }
+}
+
+/// Evidence that is missing contradicts nothing.
+fn agree<T: PartialEq>(own: &Option<T>, other: &Option<T>) -> bool {
+    own.is_none() || other.is_none() || own == other
 }
 
 fn holds(observed: &Observed, answer: &Answer) -> Holds {

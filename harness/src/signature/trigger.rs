@@ -1,9 +1,11 @@
 //! What a case must have for a bug to show.
 
 use crate::edit::Edit;
-use crate::features::{Feature, Features};
+use crate::features::{Feature, Features, of_isa, of_padded_axes};
 use crate::judge::Subject;
+use crate::run::{Repro, Target};
 use convict_core::{Attr, DType, Dynamic, Isa, Neighbour};
+use std::sync::Arc;
 
 convict_core::named_enum! {
     /// The words of a trigger besides its features: mostly what the case must lack, and remainders.
@@ -64,11 +66,6 @@ impl Qualifier {
         }
     }
 
-    /// Whether it names something that the case has, as a feature does.
-    pub fn is_presence(self) -> bool {
-        self < Self::ChannelMultiple
-    }
-
     fn bit(self) -> u32 {
         1 << self as u32
     }
@@ -99,8 +96,6 @@ pub struct Trigger {
     /// The features that another case must have.
     required: Features,
     qualifiers: u32,
-    /// Whether nearly every case that has it fails, once that has been tried.
-    pub reliable: Option<bool>,
 }
 
 impl Trigger {
@@ -108,7 +103,19 @@ impl Trigger {
     pub fn of(subject: &Subject) -> Self {
         let (features, qualifiers) = (subject.profile.all, Qualifier::ALL.iter().filter(|one| one.holds_for(subject)));
         let qualifiers = qualifiers.fold(0, |bits, qualifier| bits | qualifier.bit());
-        Self { features, required: features, qualifiers, reliable: None }
+        Self { features, required: features, qualifiers }
+    }
+
+    /// Every word that holds for the cases of `repro` as `target` meets them. A Pad before a node counts as its padding
+    /// too, and the instruction set is the one that really runs.
+    pub fn resolved(repro: &Repro, target: &Target) -> Self {
+        let (own, features) = (Self::of(&repro.subject), |one: &Arc<Subject>| {
+            one.profile.all
+                | one.oracle.as_ref().map_or(Features::default(), |own| of_padded_axes(&one.case, &own.plan))
+        });
+        let all = repro.members().map(features).fold(Features::default(), |all, own| all | own);
+        let features = (all - of_isa(Isa::Sse41, true)) | target.isa_features(repro.case());
+        Self { features, required: features, ..own }
     }
 
     /// Some features of a case that has `all`.
@@ -117,18 +124,14 @@ impl Trigger {
         Self { features: required | required.widened() & all, required, ..Self::default() }
     }
 
-    /// The trigger that `names` state for a case that has the features `all`. Other names are passed over.
-    pub fn named(names: &[String], all: Features) -> Self {
-        let qualifiers = names.iter().filter_map(|name| name.parse().ok());
-        qualifiers.fold(Self::of_features(Features::named(names), all), Self::with)
+    /// The trigger that `names` state. Other names are passed over.
+    pub fn named(names: &[String]) -> Self {
+        let qualifiers = names.iter().filter_map(|name| Qualifier::named(name));
+        qualifiers.fold(Self::of_features(Features::named(names), Features::default()), Self::with)
     }
 
     pub fn with(self, qualifier: Qualifier) -> Self {
         Self { qualifiers: self.qualifiers | qualifier.bit(), ..self }
-    }
-
-    pub fn rated(self, reliable: bool) -> Self {
-        Self { reliable: Some(reliable), ..self }
     }
 
     pub fn has(&self, word: Word) -> bool {
@@ -146,25 +149,6 @@ impl Trigger {
     pub fn in_common(&self, other: &Self) -> Self {
         let features = self.features & other.features;
         Self { qualifiers: self.qualifiers & other.qualifiers, ..Self::of_features(features, features) }
-    }
-
-    /// Whether over half of the features of the shorter one are the other's too.
-    pub fn mostly_shares(&self, other: &Self) -> bool {
-        let [short, long] = if self.required.len() <= other.required.len() { [self, other] } else { [other, self] };
-        (short.required & long.features).len() * 2 > short.required.len()
-    }
-
-    /// Without the words for what a case lacks.
-    pub fn presences(&self) -> Self {
-        self.qualifiers().filter(|one| one.is_presence()).fold(Self { qualifiers: 0, ..*self }, Self::with)
-    }
-
-    pub fn len(&self) -> usize {
-        self.required.len() + self.qualifiers.count_ones() as usize
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     pub fn qualifiers(&self) -> impl Iterator<Item = Qualifier> + use<> {

@@ -1,110 +1,79 @@
-//! Adds findings to a known list, keeping what people wrote there.
+//! Adds findings to a user's list, keeping what people wrote there.
 
 use super::known::FORMAT;
-use super::{Finding, Known, Variant, file, read_text, write_atomically};
-use anyhow::{Context, Result, bail};
+use super::{Known, file, migrate, read_text, write_atomically};
+use crate::finding::{Entry, Finding, Status};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use std::path::Path;
-use toml_edit::ser::ValueSerializer;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+use toml_edit::ser::{ValueSerializer, to_document};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 
 const HEADER: &str =
-    "# Findings that convict reports as known, not as new. Edit `note` and `link` freely.\nformat = 2\n";
+    "# Findings that convict reports as known, not as new. Edit `note` and `link` freely.\nformat = 3\n";
 
 /// Adds `findings` to the list at `path`. Returns how many were not in it.
 pub fn accept(path: &Path, findings: &[&Finding], note: Option<&str>) -> Result<usize> {
-    if let Some(finding) = findings.iter().find(|finding| !finding.verdict.is_failure()) {
-        bail!("{} is about a case that is not run, which only --baseline reports and no list can hold", finding.id);
-    }
     let _lock = file::lock_folder(path.parent().unwrap_or(Path::new(".")))?;
     let (known, text) =
         if path.exists() { (Known::read(path)?, read_text(path)?) } else { (Known::default(), HEADER.into()) };
-    let mut document: DocumentMut = text.parse()?;
+    let (mut document, catalogue) = (text.parse::<DocumentMut>()?, Known::catalogue()?);
+    migrate::lift_variants(&mut document);
     set(document.as_table_mut(), "format", &FORMAT)?;
     let tables = document.entry("finding").or_insert(Item::ArrayOfTables(ArrayOfTables::new()));
     let tables = tables.as_array_of_tables_mut().context("`finding` is not written as [[finding]] tables")?;
-    let mut added = 0;
+    // The list's entries start with these tables, in order.
+    let mut listed: Vec<Entry> = known.entries.iter().take(tables.len()).cloned().collect();
     for finding in findings {
-        let listed = known.entries.iter().position(|entry| entry.id == finding.id);
-        if listed.is_none() {
-            tables.push(heading(finding)?);
-            added += 1;
+        let named = catalogue.find(&finding.id).filter(|_| finding.status == Status::Known);
+        match (named, known.find(&finding.id)) {
+            (Some(_), Some(own)) if own.symptom.is_none() => {}
+            (Some(entry), None) => add(tables, &mut listed, entry.clone())?,
+            _ => entries(finding)?.into_iter().try_for_each(|entry| add(tables, &mut listed, entry))?,
         }
-        let Some(table) = tables.get_mut(listed.unwrap_or(tables.len() - 1)) else { continue };
-        if let Some(note) = note {
-            table["note"] = value(note);
-        }
-        finding
-            .pass
-            .iter()
-            .filter(|_| listed.is_none_or(|nth| known.entries[nth].case == finding.case))
-            .try_for_each(|pass| set(table, "pass", pass))?;
-        let mut forms = listed.map_or(vec![], |nth| known.entries[nth].forms());
-        finding.forms().into_iter().try_for_each(|form| add_form(table, &mut forms, form))?;
-        if listed.is_none() {
-            finding.control.iter().try_for_each(|control| set(table, "control", control))?;
-        }
+        let first = listed.iter().position(|own| own.id == finding.id).and_then(|place| tables.get_mut(place));
+        first.zip(note).into_iter().try_for_each(|(table, note)| set(table, "note", &note))?;
     }
     write_atomically(path, document.to_string().as_bytes())?;
-    Ok(added)
+    Ok(findings.iter().filter(|finding| known.find(&finding.id).is_none()).count())
 }
 
-fn heading(finding: &Finding) -> Result<Table> {
-    let mut table = Table::new();
-    table["id"] = value(&finding.id);
-    if !finding.aliases.is_empty() {
-        set(&mut table, "aliases", &finding.aliases)?;
-    }
-    let note = Some(&finding.note).filter(|note| !note.is_empty());
-    table["note"] = value(note.or(finding.misreadings.first()).unwrap_or(&finding.message));
-    table["link"] = value(&finding.link);
-    table["backend"] = value(crate::run::spec_of(finding.failing_setting())?.label());
-    table["verdict"] = value(finding.verdict.name());
-    Ok(table)
+fn entries(finding: &Finding) -> Result<Vec<Entry>> {
+    let backend = crate::run::spec_of(finding.failing_setting())?.label();
+    let listed = |entry: Entry| {
+        let verdict = entry.symptom.as_ref().map_or(finding.verdict, |symptom| symptom.verdict);
+        Entry { id: finding.id.clone(), backend: backend.clone(), verdict: Some(verdict), ..entry }
+    };
+    let mut entries: Vec<Entry> = finding.entries().into_iter().map(listed).collect();
+    let (first, note) = (&mut entries[0], Some(&finding.note).filter(|note| !note.is_empty()));
+    first.note = note.or(finding.misreadings.first()).unwrap_or(&finding.message).clone();
+    (first.aliases, first.link) = (finding.aliases.clone(), finding.link.clone());
+    (first.pass, first.control) = (finding.pass.clone(), finding.control.clone());
+    Ok(entries)
 }
 
-/// Writes `form` into the `table` of an entry that has these `forms`.
-fn add_form(table: &mut Table, forms: &mut Vec<Variant>, mut form: Variant) -> Result<()> {
-    // A form of format 1 is replaced by what its case has been seen to do.
-    let replaces = |own: &Variant| own.symptom.is_none() && own.case == form.case;
-    let place = forms.iter().position(|own| replaces(own) || own.covers(&form)).unwrap_or(forms.len());
-    match forms.get_mut(place) {
-        Some(own) if own.symptom.is_none() && form.symptom.is_some() => *own = form.clone(),
-        Some(own) => {
-            own.widen(&form);
-            form = own.clone();
+/// Appends `entry`, unless one of the `listed` ones has its case or its form. That one gains its operators and CPUs.
+fn add(tables: &mut ArrayOfTables, listed: &mut Vec<Entry>, entry: Entry) -> Result<()> {
+    let is_alike = |own: &Entry| own.id == entry.id && own.has_the_form_of(&entry);
+    let Some((own, table)) = listed.iter_mut().zip(tables.iter_mut()).find(|(own, _)| is_alike(own)) else {
+        let mut table = to_document(&entry)?.into_table();
+        if listed.iter().all(|own| own.id != entry.id) {
+            set(&mut table, "link", &entry.link)?;
         }
-        None => forms.push(form.clone()),
+        tables.push(table.into_iter().collect());
+        listed.push(entry);
+        return Ok(());
+    };
+    if own.operators.is_empty() {
+        return Ok(());
     }
-    if place == 0 {
-        return write_form(table, &form);
-    }
-    let variants = table.entry("variants").or_insert(value(Array::new()));
-    let variants = variants.as_array_mut().context("`variants` is not written as an array")?;
-    if place > variants.len() {
-        variants.push_formatted(Value::from(InlineTable::new()).decorated("\n    ", ""));
-        variants.set_trailing("\n");
-        variants.set_trailing_comma(true);
-    }
-    write_form(
-        variants.get_mut(place - 1).and_then(Value::as_inline_table_mut).context("a variant is not a table")?,
-        &form,
-    )
-}
-
-fn write_form(table: &mut dyn TableLike, form: &Variant) -> Result<()> {
-    set(table, "trigger", &form.trigger)?;
-    set(table, "case", &form.case)?;
-    form.then.iter().try_for_each(|then| set(table, "then", then))?;
-    let Some(symptom) = &form.symptom else { return Ok(()) };
-    set(table, "symptom", symptom)?;
-    set(table, "operators", &form.operators)?;
-    set(table, "cpus", &form.cpus)?;
-    form.version.iter().try_for_each(|version| set(table, "version", version))
+    own.widen(&entry);
+    set(table, "operators", &own.operators)?;
+    set(table, "cpus", &own.cpus)
 }
 
 /// Sets `key`, and keeps the comments around it.
-fn set(table: &mut dyn TableLike, key: &str, new: &impl Serialize) -> Result<()> {
+fn set(table: &mut Table, key: &str, new: &impl Serialize) -> Result<()> {
     let mut new = new.serialize(ValueSerializer::new())?;
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {

@@ -1,168 +1,114 @@
-//! The known list: a TOML file that people edit (docs/findings.md).
+//! The catalogue and users' lists: TOML files that people edit (docs/catalogue.md).
 
-use super::{Finding, Status, Variant, check_format, read_text};
+use super::{check_format, migrate, read_text};
+use crate::finding::{Entry, Finding};
 use crate::judge::Verdict;
-use crate::run::{Cpu, Repro, Target};
-use crate::signature::Symptom;
-use crate::triage::{Listed, ListedForm};
+use crate::run::Target;
 use anyhow::{Context, Result, ensure};
 use convict_backends::Spec;
-use convict_core::{Case, Op};
+use convict_core::oracle::{Reading, Rule};
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::path::Path;
 use toml_edit::{DocumentMut, Item};
 
-/// Format 1 had no aliases, symptoms, operators, CPUs or versions. It is read as it is.
-pub(super) const FORMAT: u32 = 2;
-/// The findings of the pinned runtimes.
-const BUILT_IN: &str = include_str!("../../../corpus/known.toml");
+pub(super) const FORMAT: u32 = 3;
+/// The bugs of the pinned releases.
+const CATALOGUE: &str = include_str!("../../../corpus/known.toml");
 
 #[derive(Default)]
 pub struct Known {
+    /// Several may have one id. A failure belongs to the first that owns it.
     pub entries: Vec<Entry>,
+    /// The user chose it or keeps it, and so wants to hear of what it lacks.
+    pub is_the_user_s: bool,
 }
 
-#[derive(Clone, Deserialize)]
+/// By backend, and then by rule or reading.
+type Table<Key> = BTreeMap<String, BTreeMap<Key, Entry>>;
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
-    pub id: String,
-    /// Other ids that name it.
+struct File {
+    #[serde(rename = "format")]
+    _format: Option<i64>,
     #[serde(default)]
-    pub aliases: Vec<String>,
+    finding: Vec<Entry>,
     #[serde(default)]
-    pub note: String,
-    /// The upstream report.
+    accepts: Table<Rule>,
     #[serde(default)]
-    pub link: String,
-    /// These two are as in a [`Finding`].
-    pub introduced: Option<String>,
-    pub pass: Option<String>,
-    pub backend: String,
-    #[serde(deserialize_with = "any_letter_case")]
-    pub verdict: Verdict,
-    pub trigger: Vec<String>,
-    pub case: Case,
-    pub then: Option<Case>,
-    pub control: Option<Case>,
-    /// These four are as in a [`Variant`].
-    pub symptom: Option<Symptom>,
-    #[serde(default)]
-    pub operators: Vec<Op>,
-    #[serde(default)]
-    pub cpus: Vec<Cpu>,
-    pub version: Option<String>,
-    #[serde(default)]
-    pub variants: Vec<Variant>,
+    readings: Table<Reading>,
 }
 
-fn any_letter_case<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Verdict, D::Error> {
-    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+/// An entry for each row. `term` is what a predicate calls the table's keys.
+fn rows<Key: ToString>(table: Table<Key>, verdict: Verdict, term: &str) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (backend, rows) in table {
+        for (key, row) in rows.into_iter().map(|(key, row)| (key.to_string(), row)) {
+            let when = vec![verdict.to_string().try_into()?, format!("{term}: {key}").try_into()?];
+            entries.push(Entry { backend: backend.clone(), verdict: Some(verdict), trigger: vec![key], when, ..row });
+        }
+    }
+    Ok(entries)
 }
 
-impl Entry {
-    pub fn is_named(&self, id: &str) -> bool {
-        [&self.id].into_iter().chain(&self.aliases).any(|own| own.eq_ignore_ascii_case(id))
+fn checked(mut entry: Entry) -> Result<Entry> {
+    for id in [&mut entry.id].into_iter().chain(&mut entry.aliases) {
+        *id = id.trim().to_ascii_lowercase();
+        ensure!(Finding::is_id(id), "the id `{id}` is not letters, digits and dashes");
     }
-
-    /// Its own form, and then its variants.
-    pub fn forms(&self) -> Vec<Variant> {
-        let Self { id, trigger, case, then, symptom, operators, cpus, version, variants, .. } = self.clone();
-        [Variant { id, trigger, case, then, symptom, operators, cpus, version }].into_iter().chain(variants).collect()
+    let id = entry.id.clone();
+    let verdict = entry.verdict.with_context(|| format!("{id} has no verdict"))?;
+    ensure!(
+        verdict.is_failure() || verdict == Verdict::Unsupported,
+        "{id}: `{verdict}` is not the verdict of a finding"
+    );
+    let agrees = entry.symptom.as_ref().is_none_or(|symptom| symptom.verdict == verdict);
+    ensure!(agrees, "{id}: its symptom has another verdict than `{verdict}`");
+    ensure!(entry.case.is_some() || entry.symptom.is_none() && !entry.when.is_empty(), "{id} has no case");
+    for backend in [&mut entry.backend].into_iter().chain(&mut entry.also) {
+        *backend = backend.parse::<Spec>().with_context(|| format!("in {id}"))?.label();
     }
-
-    /// What the list says of it, with no run.
-    pub fn finding(&self) -> Finding {
-        let Self { id, aliases, note, link, introduced, pass, backend, verdict, trigger, case, then, control, .. } =
-            self.clone();
-        let Self { symptom, operators, cpus, version, variants, .. } = self.clone();
-        let (kind, misreadings) = symptom.clone().map_or((None, None), |own| (own.kind, own.misreadings));
-        let needs_optimiser = symptom.as_ref().is_some_and(|own| own.needs_optimiser == Some(true));
-        let bare = Finding::bare(id, backend, version.unwrap_or_default(), verdict, trigger, case);
-        let (misreadings, status) = (misreadings.unwrap_or_default(), Status::Known);
-        Finding {
-            aliases,
-            note,
-            link,
-            introduced,
-            pass,
-            then,
-            control,
-            symptom,
-            operators,
-            cpus,
-            variants,
-            kind,
-            misreadings,
-            needs_optimiser,
-            status,
-            ..bare
-        }
-    }
-
-    /// The variant that once was the finding `id`, or else its own form.
-    pub fn form_named(&self, id: &str) -> Variant {
-        let mut forms = self.forms();
-        forms.swap_remove(forms.iter().position(|form| form.id.eq_ignore_ascii_case(id)).unwrap_or(0))
-    }
-
-    fn listed_form(&self, form: Variant, accused: &str, control: Option<Case>) -> ListedForm {
-        let mut signature = form.signature(accused, self.verdict);
-        if !form.operators.is_empty() {
-            signature.operators = form.operators;
-        } else if form.symptom.is_none() && self.verdict != Verdict::Wrong {
-            signature.operators = Op::ALL.into();
-        }
-        let (repro, without_symptom) =
-            (Repro::new(form.case, form.then), form.symptom.is_none().then_some(form.trigger));
-        ListedForm { signature, repro, control, without_symptom, version: form.version, cpus: form.cpus }
-    }
-
-    fn check(&mut self) -> Result<()> {
-        for id in [&mut self.id].into_iter().chain(&mut self.aliases) {
-            *id = id.trim().to_ascii_lowercase();
-            ensure!(Finding::is_id(id), "the id `{id}` is not letters, digits and dashes");
-        }
-        ensure!(self.verdict != Verdict::Agrees, "{}: `{}` is not the verdict of a finding", self.id, self.verdict);
-        let agrees = self.symptom.as_ref().is_none_or(|symptom| symptom.verdict == self.verdict);
-        ensure!(agrees, "{}: its symptom has another verdict than `{}`", self.id, self.verdict);
-        self.backend = self.backend.parse::<Spec>().with_context(|| format!("in {}", self.id))?.label();
-        Ok(())
-    }
+    Ok(entry)
 }
 
 impl Known {
-    /// Where `convict accept` writes by default. It is read on top of the built-in list.
+    /// Where `convict accept` writes by default. It is read on top of the catalogue.
     pub const LOCAL: &str = "convict-known.toml";
 
     pub fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct File {
-            #[serde(rename = "format")]
-            _format: Option<i64>,
-            #[serde(default)]
-            finding: Vec<Entry>,
-        }
-        let document: DocumentMut = text.parse()?;
+        let mut document: DocumentMut = text.parse()?;
         check_format(document.get("format").and_then(Item::as_integer).unwrap_or(1), FORMAT)?;
-        let mut entries = toml_edit::de::from_str::<File>(text)?.finding;
-        entries.iter_mut().try_for_each(Entry::check)?;
-        Ok(Self { entries })
+        // An error names its line only if it comes from the text.
+        let file: File = match migrate::lift_variants(&mut document) {
+            true => toml_edit::de::from_document(document)?,
+            false => toml_edit::de::from_str(text)?,
+        };
+        let mut entries = file.finding;
+        entries.extend(rows(file.accepts, Verdict::AcceptsInvalid, "rule")?);
+        entries.extend(rows(file.readings, Verdict::Ambiguous, "reading")?);
+        let entries =
+            entries.into_iter().map(|entry| checked(entry).and_then(migrate::entry)).collect::<Result<_>>()?;
+        Ok(Self { entries, is_the_user_s: true })
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
         Self::parse(&read_text(path)?).with_context(|| format!("{} is not a known list", path.display()))
     }
 
-    /// `none` is the empty list, and a file stands alone. The default is [`Self::LOCAL`] and the built-in list.
+    pub fn catalogue() -> Result<Self> {
+        Ok(Self { is_the_user_s: false, ..Self::parse(CATALOGUE).context("the catalogue is damaged")? })
+    }
+
+    /// `none` is the empty list, and a file stands alone. The default is [`Self::LOCAL`] and the catalogue.
     pub fn load(choice: Option<&Path>) -> Result<Self> {
         match choice {
-            Some(path) if path.as_os_str().eq_ignore_ascii_case("none") => Ok(Self::default()),
+            Some(path) if path.as_os_str().eq_ignore_ascii_case("none") => Self::parse(""),
             Some(path) => Self::read(path),
             None => {
                 let local = Path::new(Self::LOCAL);
                 let mut known = if local.exists() { Self::read(local)? } else { Self::default() };
-                known.entries.extend(Self::parse(BUILT_IN).context("the built-in known list is damaged")?.entries);
+                known.entries.extend(Self::catalogue()?.entries);
                 Ok(known)
             }
         }
@@ -173,36 +119,20 @@ impl Known {
         Self::load(std::env::var_os("CONVICT_KNOWN").as_deref().map(Path::new))
     }
 
-    /// The entries that accuse `target`. One that is `unsupported` only keeps an id alive, and accuses nobody. Those that share an id are one, with the words of the first.
-    pub fn listed_for(&self, target: &Target) -> Vec<Listed> {
-        let accuses = |entry: &&Entry| entry.backend.parse::<Spec>().is_ok_and(|own| own.accused() == target.accused);
-        let mut all: Vec<Listed> = Vec::new();
-        for entry in self.entries.iter().filter(accuses).filter(|entry| entry.verdict.is_failure()) {
-            let controls = [entry.control.clone()].into_iter().chain(std::iter::repeat(None));
-            let forms = entry.forms().into_iter().zip(controls);
-            let forms = forms.map(|(form, control)| entry.listed_form(form, &target.accused, control)).collect();
-            let Entry { id, aliases, backend, .. } = entry.clone();
-            match all.iter_mut().find(|listed| listed.id == id) {
-                Some(first) => first.forms.extend(forms),
-                None => all.push(Listed { id, aliases, backend, forms, fixed: false }),
-            }
-        }
-        all
+    /// The entry whose id that is, or else the one that has it as an alias.
+    pub fn find(&self, id: &str) -> Option<&Entry> {
+        let own = self.entries.iter().find(|entry| entry.id.eq_ignore_ascii_case(id));
+        own.or_else(|| self.entries.iter().find(|entry| entry.is_named(id)))
     }
 
-    /// Gives `finding` the names and the words of the entries called `id`.
-    pub fn annotate(&self, id: &str, finding: &mut Finding, status: Status) {
-        finding.status = status;
-        for entry in self.entries.iter().rev().filter(|entry| entry.id == id) {
-            (finding.note, finding.link) = (entry.note.clone(), entry.link.clone());
-            (finding.introduced, finding.pass) = (entry.introduced.clone(), entry.pass.clone().or(finding.pass.take()));
-            finding.aliases.extend(entry.aliases.iter().cloned());
-        }
+    /// The first entry of each id.
+    pub fn causes(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| self.find(&entry.id).is_some_and(|first| std::ptr::eq(first, *entry)))
     }
 
-    /// Whether it has entries for `target`, and names some kinds of CPU but never that one's.
-    pub fn has_never_seen(&self, target: &Target) -> bool {
-        let cpus: Vec<Cpu> = self.entries.iter().flat_map(Entry::forms).flat_map(|form| form.cpus).collect();
-        !cpus.is_empty() && !cpus.contains(&target.cpu) && !self.listed_for(target).is_empty()
+    /// The entries that accuse `target`.
+    pub fn entries_for(&self, target: &Target) -> Vec<Entry> {
+        let accuses = |backend: &String| backend.parse::<Spec>().is_ok_and(|own| own.accused() == target.accused);
+        self.entries.iter().filter(|entry| accuses(&entry.backend) || entry.also.iter().any(accuses)).cloned().collect()
     }
 }

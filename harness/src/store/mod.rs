@@ -2,23 +2,22 @@
 
 mod accept;
 mod file;
-mod finding;
 mod history;
 mod join;
 mod known;
+mod migrate;
 mod pairs;
 mod run;
-mod variant;
+pub mod shards;
 
 pub use accept::accept;
 pub use file::{read_text, write_atomically};
-pub use finding::{Behaviour, Finding, KEPT_OUTPUTS, Sighting, Status};
 pub use history::{DETAILED_RUNS, copy_history};
-pub use known::{Entry, Known};
+pub use known::Known;
 pub use pairs::Pairs;
 pub use run::{ALL_CASES, Counts, Run, Shard, Tally, distinct};
-pub use variant::Variant;
 
+use crate::finding::{Finding, Sighting, Status};
 use crate::judge::Verdict;
 use anyhow::{Context, Result, bail, ensure};
 use convict_backends::Spec;
@@ -37,6 +36,9 @@ pub const DEFAULT_REPORTS: &str = "reports/latest";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Store {
     pub format: u32,
+    /// Why the last run or merge into it is no all-clear.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_whole: Vec<String>,
     pub backends: Vec<Tally>,
     pub findings: Vec<Finding>,
     #[serde(default)]
@@ -45,7 +47,7 @@ pub struct Store {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { format: FORMAT, backends: vec![], findings: vec![], runs: vec![] }
+        Self { format: FORMAT, not_whole: vec![], backends: vec![], findings: vec![], runs: vec![] }
     }
 }
 
@@ -98,7 +100,7 @@ impl Store {
 
     /// One run by itself.
     pub fn of_run(run: Run, findings: Vec<Finding>) -> Self {
-        let mut store = Self { runs: vec![run], findings, ..Self::default() };
+        let mut store = Self { not_whole: run.gaps(), runs: vec![run], findings, ..Self::default() };
         store.derive();
         store
     }
@@ -124,7 +126,8 @@ impl Store {
             Some(finding).filter(|finding| !finding.sightings.is_empty())
         };
         let runs = self.runs.iter().filter(|run| run.id == id).cloned().collect();
-        let mut store = Self { runs, findings: self.findings.iter().filter_map(narrow).collect(), ..Self::default() };
+        let (findings, not_whole) = (self.findings.iter().filter_map(narrow).collect(), self.not_whole.clone());
+        let mut store = Self { not_whole, runs, findings, ..Self::default() };
         store.derive();
         store
     }
@@ -165,9 +168,14 @@ impl Store {
         self.backends.iter().any(|tally| crate::run::is_baseline(&tally.backend))
     }
 
-    /// The backends on which no case was judged.
-    pub fn idle(&self) -> String {
-        convict_core::join(self.backends.iter().filter(|tally| tally.judged() == 0).map(|tally| &tally.backend), ", ")
+    /// How many findings make the exit status 1.
+    pub fn count_failing(&self) -> usize {
+        self.findings.iter().filter(|finding| finding.fails_the_run()).count()
+    }
+
+    /// Makes every new finding fail its run, as in a hunt.
+    pub fn tolerate_nothing(&mut self) {
+        self.findings.iter_mut().flat_map(|finding| &mut finding.sightings).for_each(|own| own.tolerated = false);
     }
 
     pub fn count(&self, status: Status) -> usize {
@@ -207,7 +215,6 @@ impl Store {
                 f.id.clone(),
             )
         });
-        join::name_causes(&mut self.findings);
         if !self.runs.is_empty() {
             self.backends = run::totals(&self.runs);
         }
@@ -219,6 +226,8 @@ fn summarise(finding: &mut Finding, runs: &[Run]) {
     let Some(latest) = finding.sightings.iter().map(|sighting| &sighting.run).max() else { return };
     let current = || finding.sightings.iter().filter(|sighting| sighting.run == *latest);
     finding.status = current().map(|own| own.status).min().unwrap_or(Status::New);
+    finding.tolerated =
+        finding.status == Status::New && current().all(|own| own.tolerated || own.status != Status::New);
 
     // Reruns of one stream count once, and so do the settings of a runtime, which all saw the same cases.
     let mut by_run: BTreeMap<_, u64> = BTreeMap::new();

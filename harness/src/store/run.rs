@@ -26,8 +26,14 @@ pub struct Run {
     pub seconds: f64,
     /// It came to its end, and was neither interrupted nor killed.
     pub finished: bool,
+    /// Why else it is not whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_whole: Vec<String>,
+    /// What its shards must have in common, besides their seed, tier and operators.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub options: String,
     pub cpu: String,
-    /// The kind of this CPU, if the known list has been seen only on others.
+    /// Stored by release 0.1.0: the kind of this CPU, if its list had been seen only on others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unlisted_cpu: Option<crate::run::Cpu>,
     pub os: String,
@@ -72,10 +78,15 @@ pub struct Tally {
     /// How many shrinks took each number of runs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shrink_runs: BTreeMap<usize, u64>,
-    /// Some of the cases that failed only once, and any whose shrink was interrupted.
+    /// The version of the build that it was compared with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    /// It was not asked for by name, and has none of the cases that the run was narrowed to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_scope: bool,
+    /// Stored by release 0.1.0: some cases that failed only once, and how many of each verdict did. They are findings now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<convict_core::Case>,
-    /// How many failures of each verdict did not happen again.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unrepeated: Counts,
     /// Thread time spent running generated cases, and spent shrinking and confirming.
@@ -94,6 +105,16 @@ impl Tally {
 }
 
 impl Run {
+    /// Why it is no all-clear, whatever it found.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut gaps = self.not_whole.clone();
+        gaps.extend((!self.finished && gaps.is_empty()).then(|| "it was stopped before its end".into()));
+        let idle = self.backends.iter().filter(|tally| tally.judged() == 0 && !tally.out_of_scope);
+        let idle = convict_core::join(idle.map(|tally| &tally.backend), ", ");
+        gaps.extend((!idle.is_empty()).then(|| format!("no case was judged on {idle}")));
+        gaps
+    }
+
     pub(super) fn progress(&self) -> (u64, bool, bool) {
         (self.backends.iter().map(Tally::cases).sum(), self.finished, self.has_details())
     }
@@ -124,7 +145,9 @@ pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
     let mut totals: Vec<Tally> = Vec::new();
-    for Tally { backend, version, device, verdicts, run_seconds, triage_seconds, .. } in distinct(runs) {
+    for Tally { backend, version, device, baseline, out_of_scope, verdicts, run_seconds, triage_seconds, .. } in
+        distinct(runs)
+    {
         let nth = totals
             .iter()
             .position(|total| (&total.backend, &total.version) == (backend, version))
@@ -136,7 +159,8 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
             });
         let total = &mut totals[nth];
         verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
-        total.device.clone_from(device);
+        (total.device, total.baseline) = (device.clone(), baseline.clone());
+        total.out_of_scope = *out_of_scope && total.judged() == 0;
         total.run_seconds += run_seconds;
         total.triage_seconds += triage_seconds;
     }

@@ -1,16 +1,19 @@
-//! Shrinks a failure without changing its symptom.
+//! Shrinks a failure. Each step keeps its verdict, its operator, its hard evidence and its standing.
 
-use super::Cache;
-use super::trials::{Failure, Trial, Trials};
-use crate::edit::Edit;
-use crate::judge::Judgement;
-use crate::judge::{Kind, Verdict};
-use crate::run::Worker;
-use crate::run::{Executor, Observed, Repro, RunSettings};
+use super::confirm::bystander;
+use super::trial;
+use crate::judge::Verdict;
+use crate::run::{Backend, Executor, Repro, RunSettings, TimeLimit};
 use crate::shrink::{Freedom, Shrinker, Step};
-use crate::signature::Symptom;
+use crate::signature::Failure;
 use anyhow::Result;
 use convict_core::Case;
+use std::cell::OnceCell;
+
+/// How many of the other failures that a shrink met are kept.
+const OTHERS: usize = 4;
+/// In a larger company than this, only the case that the failure is about is shrunk.
+const SHRUNK_COMPANY: usize = 8;
 
 pub struct Minimal {
     pub failure: Failure,
@@ -18,103 +21,119 @@ pub struct Minimal {
     pub control: Option<Case>,
     /// The last candidate that failed in each other way.
     pub others: Vec<Failure>,
-    /// What an `ambiguous` minimal case fails as with one thing less, if it is the same difference. A reading covers
-    /// whatever else is wrong in those outputs, so the failure is then that other one.
-    pub instead: Option<Failure>,
-    /// How many candidates were really run.
     pub runs: usize,
 }
 
-/// Shrinks `failure`, by steps that keep its symptom and are `allowed`.
+/// Each step must be `allowed`, and be right on `cure` if there is one.
 pub fn minimise(
-    trials: &mut Trials,
+    executor: &mut Executor,
     failure: &Failure,
-    worker: Worker,
+    cure: Option<&Backend>,
     allowed: &dyn Fn(&Failure) -> bool,
 ) -> Result<Minimal> {
-    let (mut best, mut others, before) = (failure.clone(), Vec::<Failure>::new(), trials.runs);
-    let (mut sought, mut instead) = (failure.symptom().clone(), None);
-    let mut run = |candidate: &Case| {
-        let found =
-            match trials.run_in(&failure.repro.with_case(candidate.clone()), worker, failure.symptom().verdict)? {
-                Trial::Agrees => return Ok(Step::Agrees),
-                Trial::Unsupported => return Ok(Step::Unsupported),
-                Trial::Shared => return Ok(Step::Other),
-                Trial::Fails(found) => *found,
-            };
-        if !keeps(&sought, found.symptom()) {
-            instead = is_behind(best.symptom(), found.symptom()).then(|| found.clone()).or(instead.take());
-            others.retain(|other| !keeps(other.symptom(), found.symptom()));
-            others.push(found);
-            return Ok(Step::Other);
-        }
-        if !allowed(&found) {
-            return Ok(Step::Other);
-        }
-        instead = None;
-        let earlier = std::mem::replace(&mut sought, found.symptom().clone());
-        sought.narrow_to(&earlier);
-        best = found;
-        Ok(Step::FailsTheSameWay)
+    let mut minimal = Minimal { failure: failure.clone(), control: None, others: vec![], runs: 0 };
+    if failure.symptom.unrepeatable {
+        return Ok(minimal);
+    }
+    let mut attempt = |minimal: &mut Minimal, repro: Repro| {
+        let (verdict, found) = trial(executor, &repro, failure.symptom.verdict)?;
+        minimal.runs += 1;
+        Ok(match found {
+            Some(found)
+                if failure.is_like(&found) && allowed(&found) && cure.is_none_or(|cure| agrees(cure, &repro)) =>
+            {
+                minimal.failure = Failure { pass: failure.pass, ..found };
+                Step::FailsTheSameWay
+            }
+            Some(found) if !failure.is_like(&found) => {
+                minimal.others.retain(|other| !other.is_like(&found));
+                minimal.others.push(found);
+                Step::Other
+            }
+            _ if verdict == Verdict::Agrees => Step::Agrees,
+            _ if verdict == Verdict::Unsupported => Step::Unsupported,
+            _ => Step::Other,
+        })
     };
-    let mut shrinker = Shrinker::new(failure.repro.case().clone(), freedom(failure.symptom()), &mut run);
-    shrinker.shrink()?;
-    let control = shrinker.control();
-    Ok(Minimal { failure: best, control, others, instead, runs: trials.runs - before })
-}
-
-fn freedom(symptom: &Symptom) -> Freedom {
-    match () {
-        () if symptom.rule.is_some() && symptom.verdict != Verdict::AcceptsInvalid => Freedom::MayBecomeValid,
-        () if symptom.is_its_own_trigger() || symptom.text.is_some() => Freedom::EvenPads,
-        () if symptom.is_specific() => Freedom::AnyFeatures,
-        () => Freedom::None,
+    thin_out(&mut minimal, &mut attempt)?;
+    let freedom = match &failure.symptom {
+        own if own.is_its_own_trigger() || own.text.is_some() => Freedom::EvenPads,
+        own if own.evidence().is_some() => Freedom::AnyFeatures,
+        _ => Freedom::None,
+    };
+    let company = Some(minimal.failure.repro().company.len()).filter(|&count| count <= SHRUNK_COMPANY).unwrap_or(0);
+    for member in (0..company).map(Some).chain([None]) {
+        let start = minimal.failure.repro().clone();
+        let mut run = |case: &Case| {
+            with_member(&start, member, case).map_or(Ok(Step::Other), |repro| attempt(&mut minimal, repro))
+        };
+        let case = member.map_or(start.case(), |nth| &start.company[nth].case).clone();
+        if member.is_some() && run(&bystander())? == Step::FailsTheSameWay {
+            continue;
+        }
+        let mut shrinker = Shrinker::new(case, freedom, &mut run);
+        shrinker.shrink()?;
+        minimal.control = shrinker.control().filter(|_| start.company.is_empty());
     }
+    minimal.others.drain(..minimal.others.len().saturating_sub(OTHERS));
+    Ok(minimal)
 }
 
-/// Whether a candidate that shows `found` is a step in the shrink of `symptom`.
-fn keeps(symptom: &Symptom, found: &Symptom) -> bool {
-    // A runtime that accepts an invalid node goes on to meet the bugs of valid ones.
-    let same_crash = found.rule.is_none() && symptom.known_site().is_some() && symptom.site == found.site;
-    let same_history = !symptom.late || symptom.is_explained() == found.is_explained();
-    symptom.verdict == found.verdict && same_history && (symptom.without_elements().admits(found) || same_crash)
-}
-
-/// Whether `found` differs from the oracle as the `unclear` result does, for another reason.
-fn is_behind(unclear: &Symptom, found: &Symptom) -> bool {
-    let same_output = unclear.shares_a_misreading(found) || unclear.holds.is_some() && unclear.holds == found.holds;
-    unclear.reading.is_some() && unclear.kind == found.kind && same_output
-}
-
-/// The failure of a chain's node without its neighbours, if that accounts for the chain's.
-///
-/// A neighbour hides what the node computed. Given another shape, it refuses that or computes with it, in as many ways
-/// as there are neighbours.
-pub fn node_alone(trials: &mut Trials, chain: &Failure) -> Result<Option<Failure>> {
-    let (case, verdict) = (chain.repro.case(), chain.symptom().verdict);
-    if !case.has_neighbours() || chain.symptom().late || matches!(verdict, Verdict::Crashes | Verdict::Hangs) {
-        return Ok(None);
+/// Drops ever smaller parts of the company, for as long as the failure stays.
+fn thin_out(minimal: &mut Minimal, attempt: &mut dyn FnMut(&mut Minimal, Repro) -> Result<Step>) -> Result<()> {
+    let mut part = minimal.failure.repro().company.len();
+    while part > 0 {
+        let mut start = 0;
+        while let Some(mut fewer) = Some(minimal.failure.repro().clone()).filter(|own| start < own.company.len()) {
+            let end = (start + part).min(fewer.company.len());
+            fewer.company.drain(start..end);
+            fewer.place -= fewer.place.clamp(start, end) - start;
+            start += if attempt(minimal, fewer)? == Step::FailsTheSameWay { 0 } else { part };
+        }
+        part = if part == 1 { 0 } else { part.div_ceil(2) };
     }
-    let node = case.with(|case| {
-        (case.before, case.after) = (vec![], vec![]);
-        case.forget_literal();
-    });
-    let Trial::Fails(node) = trials.run(&node.into(), verdict)? else { return Ok(None) };
-    let answered_alike = node.symptom().verdict == verdict && chain.symptom().text.is_none();
-    Ok((node.symptom().kind == Some(Kind::Shape) || answered_alike).then_some(*node))
+    Ok(())
 }
 
-/// Runs `repro` by itself. A chain is no more than `ambiguous` where its node alone has a shape that the text allows.
-pub fn judge_alone(executor: &mut Executor, repro: &Repro) -> Result<Observed> {
-    let mut observed = executor.run_one(repro, RunSettings::ALONE)?;
-    if let Some(chain) = Failure::of(&observed, executor.target())
-        && let Some(node) = node_alone(&mut Trials::new(executor, &mut Cache::default()), &chain)?
-        && node.symptom().verdict == Verdict::Ambiguous
-        && node.symptom().kind == Some(Kind::Shape)
-    {
-        let own = executor.run_one(&node.repro, RunSettings::ALONE)?.judgement;
-        let message = format!("the node alone has {}; the chain: {}", own.message, observed.judgement.message);
-        observed.judgement = Judgement { message, ..own };
+/// `repro` with `case` in the place of one of its company, or else of its own. `None` if the others cannot go with it.
+fn with_member(repro: &Repro, member: Option<usize>, case: &Case) -> Option<Repro> {
+    let (mut own, mut company) = (repro.case().clone(), repro.company_cases());
+    *member.map_or(&mut own, |nth| &mut company[nth]) = case.clone();
+    let fits = |other: &Case| {
+        let moved = Case { opset: own.opset, ..other.clone() };
+        moved.check_limits().is_ok() && !moved.is_large() && moved.plan().err() == other.plan().err()
+    };
+    company
+        .iter()
+        .all(fits)
+        .then(|| Repro::in_company(own.clone(), company.clone(), repro.place, repro.then_case().cloned()))
+}
+
+fn agrees(backend: &Backend, repro: &Repro) -> bool {
+    // A case that hangs there does not agree, so it need not be waited for.
+    let observed = backend.executor().run_one(repro, RunSettings { time: TimeLimit::Short, ..RunSettings::HURRIED });
+    observed.is_ok_and(|observed| observed.judgement.verdict == Verdict::Agrees)
+}
+
+/// The backend with none of its optimiser's passes, which is started when it is first needed.
+#[derive(Default)]
+pub struct Passes(OnceCell<Option<Backend>>);
+
+impl Passes {
+    /// Names the one pass without which the case of `failure` is right, by halving. Returns the backend without it.
+    pub fn cure(&self, backend: &Backend, failure: &mut Failure) -> Option<Backend> {
+        let (target, repro, mut passes) = (&backend.target, &failure.repro().clone(), backend.target.spec.passes());
+        let start = |passes: &[&str]| backend.start_other(&target.spec.without_passes(passes)?);
+        // An emulated runtime takes many seconds to start, and a flaky case may pass by chance.
+        let is_quick_and_sure = target.description.slowness.is_none() && !repro.subject.is_large() && !failure.flaky;
+        if passes.is_empty() || !is_quick_and_sure || !agrees(self.0.get_or_init(|| start(passes)).as_ref()?, repro) {
+            return None;
+        }
+        while passes.len() > 1 {
+            let (first, rest) = passes.split_at(passes.len() / 2);
+            passes = if agrees(&start(first)?, repro) { first } else { rest };
+        }
+        // It may have taken several together.
+        start(passes).filter(|cure| agrees(cure, repro)).inspect(|_| failure.pass = Some(passes[0]))
     }
-    Ok(observed)
 }

@@ -1,240 +1,294 @@
 //! From one backend's failures to findings (docs/findings.md).
 //!
-//! [`Triage::investigate`] is the whole way: explain, repeat, shrink, test the trigger, confirm, relate, file.
+//! Each failure takes one way: look it up, confirm it, shrink it once, look it up again, test its trigger, and file it.
+//! Any other failure that is met on that way goes to the back of the queue.
 
-pub mod compare;
-mod explain;
-mod filing;
-mod form;
-mod history;
+mod confirm;
 mod isolate;
-mod known;
+mod list;
 mod minimise;
-mod trials;
 
-pub use filing::Bug;
-pub use form::Form;
-pub use known::{Listed, ListedForm, Scope};
-pub use minimise::{Minimal, judge_alone, minimise, node_alone};
-pub use trials::{Cache, Failure, Trials};
+pub use minimise::{Minimal, minimise};
 
-use crate::judge::Verdict;
-use crate::run::{Executor, Observed, Worker};
-use crate::signature::{Relation, relate};
+use crate::finding::{Entry, Finding};
+use crate::judge::{Kind, Verdict};
+use crate::run::{Backend, Executor, Observed, Repro, RunSettings, TimeLimit};
+use crate::signature::{Failure, Holds, Standing, Symptom, Trigger};
 use anyhow::Result;
 use convict_core::Case;
-use std::collections::BTreeMap;
-use trials::Trial;
+use list::List;
+use std::collections::{BTreeMap, VecDeque};
 
-/// How many failures may lead one to the next. The bound is for a runtime that fails in a new way every time.
-const DEEPEST: usize = 5;
+/// A failure that triage met may lead to others, and those to none. The bound is for a runtime that fails in a new way
+/// every time.
+const DEEPEST: usize = 2;
+/// One hit in this many of a stock bug is run again without its trigger. Of any other bug, every hit is.
+const SAMPLE: u32 = 16;
 
-/// How many of the other failures that a shrink met are looked into. It is the same bound, for the breadth.
-const FOLLOWED: usize = 4;
-
-#[derive(Default)]
-pub struct Triage {
-    /// The entries of the known list for this backend.
-    listed: Vec<Listed>,
-    forms: Vec<Form>,
-    cache: Cache,
-    /// Failures that did not happen again, and are in no finding yet.
-    unrepeated: Vec<Observed>,
-    /// How many failures are being looked into, each on behalf of the one before.
+/// A failure that waits in the queue.
+#[derive(Clone)]
+struct Lead {
+    failure: Failure,
+    /// 0 for a generated case, and otherwise one more than that of the failure which led to it.
     depth: usize,
+    is_confirmed: bool,
+}
+
+pub struct Triage {
+    list: List,
+    /// The variants of a new one are all of its entries, its own included.
+    findings: Vec<(Finding, Standing)>,
+    queue: VecDeque<Lead>,
+    /// Which failures are filed.
+    is_wanted: fn(Standing) -> bool,
+    passes: minimise::Passes,
     /// Goes up whenever the findings change in more than their hits.
     pub revision: u64,
     /// How many shrinks took each number of runs.
     pub shrink_runs: BTreeMap<usize, u64>,
-    /// Cases that failed only once, or whose shrink was interrupted.
-    pub unconfirmed: Vec<Case>,
-    /// How many failures of each verdict did not happen again.
-    pub unrepeated_counts: BTreeMap<Verdict, u64>,
 }
 
-/// What became of a case.
-pub struct Filed {
-    /// The verdict that stands, which is the one that the case gets by itself.
-    pub verdict: Verdict,
-    /// The id of the known entry that explains it.
-    pub known: Option<String>,
+/// Runs a case of triage's own. A hang that is `sought` is not waited for.
+fn trial(executor: &mut Executor, repro: &Repro, sought: Verdict) -> Result<(Verdict, Option<Failure>)> {
+    let time = if sought == Verdict::Hangs { TimeLimit::Short } else { TimeLimit::Full };
+    let recheck = sought != Verdict::Crashes && sought != Verdict::Hangs;
+    let observed = executor.run_one(repro, RunSettings { time, recheck, ..RunSettings::HURRIED })?;
+    Ok((observed.judgement.verdict, Failure::of(&observed, executor.target())))
 }
 
 impl Triage {
-    /// Files case `nth` of a batch. The cases before it matter only if it fails because of one of them.
-    pub fn file(&mut self, executor: &mut Executor, batch: &[Observed], nth: usize) -> Result<Filed> {
-        let mut cache = std::mem::take(&mut self.cache);
-        let filed = self.file_with(&mut Trials::new(executor, &mut cache), batch, &batch[nth]);
-        self.cache = cache;
-        // If the run ends here, the case is kept, but not as a finding: unshrunk, it cannot be told from a known one.
-        filed.inspect_err(|_| self.unconfirmed.push(batch[nth].repro.case().clone()))
+    pub fn new(entries: Vec<Entry>, is_wanted: fn(Standing) -> bool) -> Self {
+        let (findings, queue, passes, shrink_runs) = Default::default();
+        Self { list: List::new(entries), findings, queue, is_wanted, passes, revision: 0, shrink_runs }
     }
 
-    /// The id of the known entry that explains `observed` without a shrink.
-    pub fn recognise(&mut self, executor: &mut Executor, observed: &Observed) -> Result<Option<String>> {
-        let Some(failure) = Failure::of(observed, executor.target()) else { return Ok(None) };
-        let form = self.explain(&mut Trials::new(executor, &mut Cache::default()), &failure)?;
-        Ok(form.and_then(|form| self.known_id(form)))
-    }
-
-    fn file_with(&mut self, trials: &mut Trials, batch: &[Observed], observed: &Observed) -> Result<Filed> {
-        if let Some(earlier) = &observed.in_used_worker {
-            self.blame_history(trials, batch, earlier)?;
-        }
-        let verdict = observed.judgement.verdict;
-        let Some(failure) = Failure::of(observed, trials.target()) else { return Ok(Filed { verdict, known: None }) };
-        let Some(form) = self.explain_or_find(trials, &failure)? else {
-            self.blame_history(trials, batch, observed)?;
-            return self.file_as_it_is_alone(trials, observed);
+    /// The findings so far. The failure that is being shrunk is among them, as it is.
+    pub fn findings(&self, backend: &Backend) -> Vec<Finding> {
+        let finished = |(finding, _): &(Finding, Standing)| {
+            let mut finding = Finding { hits: finding.hits.max(1), ..finding.clone() };
+            finding.set_entries([finding.variants.clone(), finding.entries()].concat());
+            finding
         };
-        self.count_hit(form, &failure);
-        let own = &self.forms[form];
-        // The worker was replaced, so only this tells what a known swallowed error does to the next model.
-        if own.hits == 1 && own.listed.is_some() && own.signature.symptom.is_swallowed_error() {
-            self.try_next_model(trials, form)?;
-        }
-        // A chain is no more than `ambiguous` where its node alone is.
-        let unclear = |node: Failure| node.symptom().verdict == Verdict::Ambiguous;
-        let admitted = self.forms[form].signature.symptom.admits(failure.symptom());
-        let excused = !admitted && node_alone(trials, &failure)?.is_some_and(unclear);
-        Ok(Filed { verdict: if excused { Verdict::Ambiguous } else { verdict }, known: self.known_id(form) })
+        let waiting = self.queue.front().filter(|lead| lead.is_confirmed && self.look_up(&lead.failure).is_none());
+        let waiting = waiting.map(|lead| Finding { hits: 1, ..self.new_finding(&lead.failure, None, None, backend) });
+        self.findings.iter().map(finished).chain(waiting).chain(self.list.fixed(&backend.target)).collect()
     }
 
-    fn explain_or_find(&mut self, trials: &mut Trials, failure: &Failure) -> Result<Option<usize>> {
-        match self.explain(trials, failure)? {
-            None => self.find(trials, failure),
-            explained => Ok(explained),
-        }
+    /// Queues `observed`, if it is a failure.
+    pub fn add(&mut self, observed: &Observed, backend: &Backend) {
+        self.enqueue(Failure::of(observed, &backend.target), 0);
     }
 
-    /// For a case whose failure was not its own.
-    fn file_as_it_is_alone(&mut self, trials: &mut Trials, observed: &Observed) -> Result<Filed> {
-        let alone = trials.observe(&observed.repro, Worker::Fresh, observed.judgement.verdict)?;
-        let form = Failure::of(&alone, trials.target()).map(|failure| self.follow_up(trials, &failure)).transpose()?;
-        Ok(Filed { verdict: alone.judgement.verdict, known: form.flatten().and_then(|form| self.known_id(form)) })
+    /// Whether `observed` needs no further look: it is not wanted, or an entry owns it.
+    pub fn knows(&self, observed: &Observed, backend: &Backend) -> bool {
+        let failure = Failure::of(observed, &backend.target);
+        failure.is_none_or(|failure| !(self.is_wanted)(failure.standing) || self.look_up(&failure).is_some())
     }
 
-    /// The form of a finding that `failure` belongs to, which is filed if it is new. `None` if it will not repeat.
-    fn find(&mut self, trials: &mut Trials, failure: &Failure) -> Result<Option<usize>> {
-        if self.depth == DEEPEST {
-            return Ok(None);
-        }
-        self.depth += 1;
-        let found = self.investigate(trials, failure);
-        self.depth -= 1;
-        found
+    /// Runs the cases of the user's entries that nothing has hit, to learn which are fixed or fail in another way.
+    pub fn check_entries(&mut self, executor: &mut Executor, in_scope: impl Fn(&Case) -> bool) -> Result<()> {
+        let changed = self.list.replay_the_rest(executor, in_scope)?;
+        self.enqueue(changed, 1);
+        self.revision += 1;
+        Ok(())
     }
 
-    fn investigate(&mut self, trials: &mut Trials, failure: &Failure) -> Result<Option<usize>> {
-        // A shared model or a used worker can change how a case fails, so its symptom is the one that it has alone.
-        let Trial::Fails(failure) = trials.run(&failure.repro, failure.symptom().verdict)? else { return Ok(None) };
-        if let Some(form) = self.explain(trials, &failure)? {
-            return Ok(Some(form));
+    /// Takes the first failure of the queue one step on. False if there is none. After an error it is still queued.
+    pub fn step(&mut self, executor: &mut Executor) -> Result<bool> {
+        let Some(lead) = self.queue.front().cloned() else { return Ok(false) };
+        if lead.is_confirmed {
+            self.shrink_and_file(executor, &lead)?;
+        } else if let Some(failure) = self.examine(executor, &lead)? {
+            self.queue[0] = Lead { failure, is_confirmed: true, ..lead };
+            self.revision += 1;
+            return Ok(true);
         }
-        if let Some(node) = node_alone(trials, &failure)? {
-            return self.explain_or_find(trials, &node);
-        }
-        if let Some(form) = self.separate(trials, &failure)? {
-            return Ok(Some(form));
-        }
-        let mut form = self.shrink_and_file(trials, &failure, Worker::Any, None)?;
-        if form.is_none() && trials.fails_in_fresh_worker(&failure)? {
-            // What earlier candidates did to the worker led the shrink astray.
-            form = self.shrink_and_file(trials, &failure, Worker::Fresh, None)?;
-        }
-        let Some(form) = form else { return Ok(None) };
-        Ok(self.hold_to(trials, form, &failure)?.or(Some(form)))
+        Ok(self.queue.pop_front().is_some())
     }
 
-    /// A finding has to explain the case that was shrunk to it. If it does not, this returns the one that does.
-    fn hold_to(&mut self, trials: &mut Trials, form: usize, failure: &Failure) -> Result<Option<usize>> {
-        let signature = &self.forms[form].signature;
-        if !failure.has_words() || signature.symptom.verdict != failure.symptom().verdict {
-            return Ok(None);
+    /// Files what is queued as it is, with no run. True if any of it needed one.
+    pub fn give_up(&mut self, backend: &Backend) -> bool {
+        let queue = std::mem::take(&mut self.queue);
+        for lead in &queue {
+            let place = self.file(&lead.failure, None, None, backend);
+            self.findings[place].0.hits += u64::from(lead.depth == 0);
         }
-        if !signature.reaches(&failure.signature) {
-            return self.find(trials, failure);
-        }
-        if signature.symptom.accounts_for(failure.symptom()) {
-            return self.check(trials, form, failure).map(Some);
-        }
-        match self.separate(trials, failure)? {
-            // It needs the trigger, and its output is not what the finding says.
-            None if failure.symptom().verdict == Verdict::Wrong => {
-                self.shrink_and_file(trials, failure, Worker::Any, Some(form))
+        let is_open = |own: &Failure| own.standing != Standing::Stock || self.look_up(own).is_none();
+        queue.iter().any(|lead| !lead.is_confirmed && is_open(&lead.failure))
+    }
+
+    fn enqueue(&mut self, failures: impl IntoIterator<Item = Failure>, depth: usize) {
+        let wanted = failures.into_iter().filter(|failure| (self.is_wanted)(failure.standing) && depth <= DEEPEST);
+        self.queue.extend(wanted.map(|failure| Lead { failure, depth, is_confirmed: false }));
+    }
+
+    /// The entries that own `failure`: those of the list, and then those of this run's findings.
+    fn owners<'a>(&'a self, failure: &Failure) -> impl Iterator<Item = &'a Entry> {
+        let found = self.findings.iter().filter(|(_, standing)| *standing == failure.standing);
+        let found = found.flat_map(|(finding, _)| &finding.variants).filter(|entry| entry.owns(failure));
+        self.list.owners(failure).chain(found)
+    }
+
+    fn look_up(&self, failure: &Failure) -> Option<&Entry> {
+        self.owners(failure).next()
+    }
+
+    fn place_of(&self, id: &str) -> Option<usize> {
+        self.findings.iter().position(|(finding, _)| finding.id == id)
+    }
+
+    /// The failure to shrink, unless a finding owns it. Confirming is dear, so it is looked up before and after.
+    fn examine(&mut self, executor: &mut Executor, lead: &Lead) -> Result<Option<Failure>> {
+        let mut failure = lead.failure.clone();
+        for stage in 0..3 {
+            let next = match stage {
+                0 => Some(failure),
+                1 => Some(confirm::alone(executor, failure)?),
+                _ => confirm::with_company(executor, &failure)?,
+            };
+            let Some(next) = next.filter(|next| (self.is_wanted)(next.standing)) else { return Ok(None) };
+            failure = next;
+            if let Some(place) = self.recognise(executor, &failure)? {
+                return self.count_hit(executor, place, &failure, lead.depth).map(|()| None);
             }
-            other => Ok(other),
+            if self.look_up(&failure).is_some() {
+                break;
+            }
         }
-    }
-
-    /// `None` if the minimal case does not fail in a fresh worker. With `unlike`, the failure is kept from looking like
-    /// that form, and it is filed only if its trigger makes it look different reliably.
-    fn shrink_and_file(
-        &mut self,
-        trials: &mut Trials,
-        failure: &Failure,
-        worker: Worker,
-        unlike: Option<usize>,
-    ) -> Result<Option<usize>> {
-        let rival = unlike.map(|form| self.forms[form].signature.symptom.clone());
-        // A shrink may not walk into the trigger of a finding that the case does not have.
-        let mut foreign =
-            self.forms.iter().filter(|form| form.may_explain()).map(|form| &form.signature).collect::<Vec<_>>();
-        foreign.retain(|signature| failure.has_words() && !signature.reaches(&failure.signature));
-        let allowed = |step: &Failure| {
-            let like_rival = rival.as_ref().is_some_and(|rival| rival.accounts_for(step.symptom()));
-            !like_rival && foreign.iter().all(|own| relate(own, &step.signature) != Relation::Same)
+        // It may differ from a finding in nothing but what its outputs hold, or in its operator.
+        let covers = |entry: &Entry| {
+            let is_like = |own: &Symptom| {
+                own.is_like(&failure.symptom) && (own.evidence().is_some() || entry.has_operator_of(&failure))
+            };
+            entry.symptom.as_ref().is_some_and(is_like) && entry.needs().is_in(&failure.words)
         };
-        let minimal = minimise(trials, failure, worker, &allowed)?;
-        *self.shrink_runs.entry(minimal.runs).or_default() += 1;
-        for other in minimal.others.iter().rev().take(FOLLOWED) {
-            self.follow_up(trials, other)?;
-        }
-        if let Some(form) = minimal.instead.as_ref().map(|other| self.follow_up(trials, other)).transpose()?.flatten() {
-            return Ok(Some(form));
-        }
-        if let Some(form) = self.explain(trials, &minimal.failure)?.or_else(|| self.twin_of(&minimal.failure)) {
-            return Ok(Some(form));
-        }
-        let mut form = Form::new(minimal.failure.signature, minimal.failure.repro, minimal.control);
-        // Special values change what any bug's output holds, and one that cannot be named contradicts nothing.
-        let contradicts = form.signature.symptom.names_output() && !form.repro.subject.profile.all.has_special_values();
-        let is_parent = |rival: &Form| rival.is_new() && rival.signature.reaches(&form.signature) && !contradicts;
-        let parent = unlike.filter(|&rival| is_parent(&self.forms[rival]));
-        let others = self.forms.iter().enumerate().filter(|&(nth, form)| form.is_trusted() && Some(nth) != parent);
-        let others: Vec<_> = others.map(|(_, form)| &form.signature).collect();
-        form.signature = isolate::signature(trials, &form, failure, &others, rival.as_ref())?;
-        if unlike.is_some() && form.signature.trigger.reliable != Some(true) {
-            return Ok(None);
-        }
-        self.share_trigger(&mut form);
-        if let Some(better) = self.better_form(&form) {
-            return Ok(Some(better));
-        }
-        let Some(form) = form.confirm(trials)? else { return Ok(None) };
-        // Its tested words may turn out to be another bug's.
-        let parent =
-            parent.filter(|&rival| self.forms[rival].signature.trigger.presences().is_in(&form.signature.trigger));
-        let nth = self.add(trials, form, parent)?;
-        self.try_next_model(trials, nth)?;
-        Ok(Some(nth))
+        let alike = |(place, (finding, standing)): (usize, &(Finding, Standing))| {
+            let entry = finding.variants.iter().find(|entry| covers(entry))?;
+            (*standing == failure.standing).then(|| (place, entry.needs()))
+        };
+        let Some((place, trigger)) = self.findings.iter().enumerate().find_map(alike) else { return Ok(Some(failure)) };
+        self.add_variant(place, &failure, &trigger, executor.backend);
+        self.count_hit(executor, place, &failure, lead.depth).map(|()| None)
     }
 
-    /// Files a failure that triage itself came upon. It is no hit, unless it is the first of its finding.
-    fn follow_up(&mut self, trials: &mut Trials, failure: &Failure) -> Result<Option<usize>> {
-        match self.forms.iter().position(|form| form.may_explain() && form.covers(failure)) {
-            Some(form) => Ok(Some(form)),
-            None => self.find(trials, failure),
+    /// The finding that owns `failure`. A listed one starts from the case of its entry, if that fails here.
+    fn recognise(&mut self, executor: &mut Executor, failure: &Failure) -> Result<Option<usize>> {
+        let changed = self.list.replay_for(executor, failure)?;
+        self.enqueue(changed, 1);
+        let Some(entry) = self.look_up(failure).cloned() else { return Ok(None) };
+        if let (None, Some(shown)) = (self.place_of(&entry.id), self.list.shown(&entry.id)) {
+            let finding = Finding::new(
+                String::new(),
+                shown,
+                &Trigger::named(&entry.trigger),
+                entry.control.clone(),
+                executor.backend,
+            );
+            self.findings.push((finding.known_as(&entry), failure.standing));
+            self.revision += 1;
         }
+        Ok(self.place_of(&entry.id))
     }
 
-    fn count_hit(&mut self, form: usize, failure: &Failure) {
-        let form = &mut self.forms[form];
-        self.revision += u64::from(form.hits == 0);
-        form.hits += 1;
-        // A case that has two bugs may be counted for one whose symptom it hides.
-        if form.signature.operators.contains(&failure.signature.op) {
-            form.seen_on.insert(failure.signature.op);
+    /// A hit may hide a second bug. Then it still fails in the same way without the trigger of any entry that owns it.
+    fn count_hit(&mut self, executor: &mut Executor, place: usize, hit: &Failure, depth: usize) -> Result<()> {
+        // The case decides, so that a run with the accepted list makes the same trials.
+        let roll = u32::from_str_radix(&crate::digest(&hit.repro().case().to_string()), 16)?;
+        let is_due = depth == 0 && (hit.standing.is_decisive() || roll.is_multiple_of(SAMPLE));
+        let rest = |entry| isolate::without_trigger(hit, entry, (roll / SAMPLE) as usize);
+        let rests: Option<Vec<Repro>> = if is_due { self.owners(hit).map(rest).collect() } else { None };
+        let mut hidden = Vec::new();
+        for rest in rests.unwrap_or_default() {
+            let found = trial(executor, &rest, hit.symptom.verdict)?.1;
+            let Some(found) = found.filter(|found| hit.is_like(found) && self.look_up(found).is_none()) else {
+                hidden.clear();
+                break;
+            };
+            hidden.push(found);
+        }
+        self.enqueue(hidden.into_iter().take(1), 1);
+        self.findings[place].0.hits += u64::from(depth == 0);
+        Ok(())
+    }
+
+    fn shrink_and_file(&mut self, executor: &mut Executor, lead: &Lead) -> Result<()> {
+        let (mut original, owner) = (lead.failure.clone(), self.look_up(&lead.failure));
+        let cure = if owner.is_none() { self.passes.cure(executor.backend, &mut original) } else { None };
+        // What fails the run must not shrink into something that is excused.
+        let allowed = |step: &Failure| match owner {
+            Some(owner) => owner.owns(step),
+            None => !step.standing.is_decisive() || self.list.owners(step).next().is_none(),
+        };
+        let Minimal { failure, control, others, runs } = minimise(executor, &original, cure.as_ref(), &allowed)?;
+        // The candidates shared a worker, so what they did to it may have led the shrink astray.
+        let is_sure = owner.is_some() || runs == 0;
+        let minimal = if is_sure { Some(failure) } else { confirm::settle(executor, &failure, failure.repro())? };
+        let (minimal, control) =
+            minimal.filter(|one| original.is_like(one)).map_or((original.clone(), None), |one| (one, control));
+        *self.shrink_runs.entry(runs).or_default() += 1;
+        let recognised = self.recognise(executor, &minimal)?.zip(self.look_up(&minimal).map(Entry::needs));
+        let (place, trigger) = match recognised {
+            Some((place, trigger)) => (place, trigger.in_common(&original.words)),
+            None => {
+                let trigger = isolate::trigger(executor, &minimal, control.as_ref())?.in_common(&original.words);
+                (self.file(&minimal, Some(&trigger), control, executor.backend), trigger)
+            }
+        };
+        self.add_variant(place, &original, &trigger, executor.backend);
+        self.count_hit(executor, place, &original, lead.depth)?;
+        // A worker is replaced after a misshapen answer, so whether that spoils the next model has to be asked.
+        let is_misshapen = minimal.symptom.verdict == Verdict::Wrong && minimal.symptom.kind == Some(Kind::Shape);
+        if is_misshapen || minimal.symptom.holds == Some(Holds::Nothing) {
+            let late = confirm::next_model(executor, minimal.repro())?;
+            self.enqueue(late, lead.depth.max(1));
+        }
+        self.enqueue(others, lead.depth + 1);
+        Ok(())
+    }
+
+    /// `trigger` is `None` for a failure that was not shrunk.
+    fn new_finding(
+        &self,
+        failure: &Failure,
+        trigger: Option<&Trigger>,
+        control: Option<Case>,
+        backend: &Backend,
+    ) -> Finding {
+        let id = failure.free_id(failure.id(&backend.target.accused, trigger), |id| self.list.has(id));
+        let all = Trigger::of_features(failure.words.features, failure.words.features);
+        let words =
+            trigger.copied().unwrap_or(if failure.symptom.is_its_own_trigger() { Trigger::default() } else { all });
+        Finding { unshrunk: trigger.is_none(), ..Finding::new(id, failure, &words, control, backend) }
+    }
+
+    /// Files `failure` under the listed entry that owns it, or else under its id. Returns the finding's place.
+    fn file(
+        &mut self,
+        failure: &Failure,
+        trigger: Option<&Trigger>,
+        control: Option<Case>,
+        backend: &Backend,
+    ) -> usize {
+        let mut finding = self.new_finding(failure, trigger, control, backend);
+        let (mut entries, owner) = (finding.entries(), self.look_up(failure));
+        if let Some(entry) = owner {
+            (finding, entries) = (finding.known_as(entry), vec![]);
+        }
+        let place = self.place_of(&finding.id).unwrap_or_else(|| {
+            self.findings.push((finding, failure.standing));
+            self.findings.len() - 1
+        });
+        self.findings[place].0.variants.extend(entries.into_iter().filter(|_| trigger.is_some()));
+        self.revision += 1;
+        place
+    }
+
+    /// Makes sure that the finding at `place` owns `failure`, so that accepting it leaves nothing of this run new.
+    fn add_variant(&mut self, place: usize, failure: &Failure, trigger: &Trigger, backend: &Backend) {
+        let (is_owned, finding) = (self.look_up(failure).is_some(), &mut self.findings[place].0);
+        if !is_owned && !finding.variants.is_empty() {
+            finding.variants.push(Entry::of(finding.id.clone(), failure, trigger, &backend.target));
+            self.revision += 1;
         }
     }
 }

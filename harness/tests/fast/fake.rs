@@ -2,17 +2,19 @@
 
 use crate::common::case;
 use anyhow::Result;
-use convict::campaign::{Campaign, Feeder, Schedule, Stream};
+use convict::campaign::{Campaign, Feeder, Goal, Schedule, Stream};
+use convict::finding::{Finding, Status};
 use convict::generate::{Generator, Strategy, Tier};
 use convict::judge::Subject;
-use convict::run::{Backend, Cpu, Repro, Target, TimeLimit, Workers};
+use convict::run::{Backend, Cpu, Repro, Selection, Target, TimeLimit, Workers};
 use convict::signature::Trigger;
-use convict::store::{self, Finding, Known, Shard, Status, Store};
+use convict::store::{self, Known, Shard, Store};
 use convict_backends::Spec;
 use convict_backends::protocol::{Description, Reply};
 use convict_core::oracle::Oracle;
 use convict_core::{Answer, Case, Op, Outcome};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 /// What a bug makes of a case.
 #[derive(Clone)]
@@ -37,17 +39,22 @@ pub enum Effect {
     Hang,
     /// It says that it has no kernel.
     Decline,
+    /// convict's own adapter fails.
+    Break,
     /// The answer is right, and the next model in the worker crashes here.
     Spoil(&'static str),
 }
 
 pub type Bug = Arc<dyn Fn(&Subject) -> Option<Effect> + Send + Sync>;
 
+/// A bug that strikes the last case of a model, given all of them.
+pub type ModelBug = Arc<dyn Fn(&[&Case]) -> Option<Effect> + Send + Sync>;
+
 /// Whether a valid case has all of these words, which have `;` between them.
 pub fn has(subject: &Subject, words: &str) -> bool {
     let names: Vec<String> = words.split("; ").map(String::from).collect();
-    let wanted = Trigger::named(&names, Default::default());
-    assert_eq!(wanted.len(), names.len(), "not all of `{words}` are words");
+    let wanted = Trigger::named(&names);
+    assert_eq!(wanted.words().count(), names.len(), "not all of `{words}` are words");
     subject.oracle.is_ok() && wanted.is_in(&Trigger::of(subject))
 }
 
@@ -84,12 +91,17 @@ pub struct Request {
 pub struct Fake {
     /// The first that applies to a case decides.
     bugs: Vec<Bug>,
+    model_bug: Option<ModelBug>,
+    /// Its run is cancelled once it has had this many requests.
+    pub patience: usize,
     pub spec: &'static str,
     pub version: &'static str,
     pub cpu: Cpu,
     pub is_selective: bool,
     pack: usize,
     pub requests: Arc<Mutex<Vec<Request>>>,
+    /// A pass of its optimiser, and the bugs that are left without that.
+    pub cured: Option<(&'static str, Vec<Bug>)>,
     /// The other settings that it can start.
     pub others: Vec<Self>,
     used: bool,
@@ -133,16 +145,36 @@ impl Fake {
         let bugs = bugs.into_iter().collect();
         Self {
             bugs,
+            model_bug: None,
+            patience: usize::MAX,
             spec: "ort",
             version: "2.0",
             cpu: Cpu::Avx2,
             is_selective: false,
             pack: 32,
             requests: Arc::default(),
+            cured: None,
             others: vec![],
             used: false,
             spoilt: None,
         }
+    }
+
+    /// A module of the user's, which has no baseline.
+    pub fn unheld(bugs: impl IntoIterator<Item = Bug>) -> Self {
+        Self::new(bugs).named("python:module=own", "local")
+    }
+
+    pub fn in_models(self, holds: impl Fn(&[&Case]) -> bool + Send + Sync + 'static, effect: Effect) -> Self {
+        Self { model_bug: Some(Arc::new(move |cases| holds(cases).then(|| effect.clone()))), ..self }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.requests.lock().unwrap().len() >= self.patience
+    }
+
+    pub fn cancelled_after(self, patience: usize) -> Self {
+        Self { patience, ..self }
     }
 
     pub fn on(self, cpu: Cpu) -> Self {
@@ -181,13 +213,13 @@ impl Fake {
         self.requests.lock().unwrap().iter().filter(|request| request.cases.len() == 1).count()
     }
 
-    fn outcome(&mut self, case: &Case) -> Outcome {
+    fn outcome(&mut self, case: &Case, of_model: Option<Effect>) -> Outcome {
         let subject = &Subject::new(case.clone());
         // Any answer to these is a finding, which no test is about.
         if subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined() || oracle.plan.is_large()) {
             return Outcome::Unsupported("the fake leaves it out".into());
         }
-        match self.bugs.iter().find_map(|bug| bug(subject)) {
+        match of_model.or_else(|| self.bugs.iter().find_map(|bug| bug(subject))) {
             None => answer(subject, |_| {}),
             Some(Effect::Off(by)) => answer(subject, |answer| answer.values.iter_mut().for_each(|value| *value += by)),
             Some(Effect::Fill(value)) => answer(subject, |answer| answer.values.fill(value)),
@@ -203,6 +235,7 @@ impl Fake {
             Some(Effect::Refuse(text)) => Outcome::Refused(text),
             Some(Effect::Crash(site)) => crash(site),
             Some(Effect::Decline) => Outcome::Unsupported("no kernel".into()),
+            Some(Effect::Break) => Outcome::Unchecked("the adapter failed".into()),
             Some(Effect::Hang) => Outcome::Hung { seconds: 10 },
             Some(Effect::Spoil(site)) => {
                 self.spoilt = Some(site);
@@ -214,6 +247,7 @@ impl Fake {
 
 impl Workers for Fake {
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
+        anyhow::ensure!(!self.is_cancelled(), "interrupted");
         self.requests.lock().unwrap().push(Request {
             cases: cases.iter().map(|&case| case.clone()).collect(),
             time,
@@ -222,7 +256,11 @@ impl Workers for Fake {
         self.used = true;
         let outcomes: Vec<Outcome> = match self.spoilt {
             Some(site) => vec![crash(site)],
-            None => cases.iter().map(|case| self.outcome(case)).collect(),
+            None => {
+                let effect = self.model_bug.as_ref().and_then(|bug| bug(cases));
+                let of_model = |nth: usize| effect.clone().filter(|_| nth + 1 == cases.len());
+                cases.iter().enumerate().map(|(nth, case)| self.outcome(case, of_model(nth))).collect()
+            }
         };
         let fatal = |outcome: &Outcome| !matches!(outcome, Outcome::Answered(_) | Outcome::Unsupported(_));
         let Some(nth) = outcomes.iter().position(fatal) else { return Ok(Reply::Each(outcomes)) };
@@ -255,6 +293,9 @@ impl Workers for Fake {
     }
 
     fn start_other(&self, spec: &Spec) -> Option<Backend> {
+        if let Some((pass, rest)) = self.cured.as_ref().filter(|_| spec.to_string().contains("disable_specified")) {
+            return Some(Self::new(if spec.to_string().contains(pass) { rest } else { &self.bugs }.clone()).backend());
+        }
         self.others.iter().find(|other| other.spec == spec.to_string()).map(Self::backend)
     }
 }
@@ -262,14 +303,17 @@ impl Workers for Fake {
 /// One run of `convict fuzz`, on fakes.
 pub struct Run {
     pub fakes: Vec<Fake>,
-    /// What the first fake is compared with.
+    /// What the first fake is compared with, as by `--baseline`.
     pub baseline: Option<Fake>,
+    /// The pinned release that the first fake is held to.
+    pub pinned: Option<Fake>,
+    pub is_hunt: bool,
+    pub reports: Option<std::path::PathBuf>,
     pub known: String,
     pub ops: Vec<Op>,
     pub jobs: usize,
     pub packing: bool,
     pub shard: Shard,
-    pub spares_same_release: bool,
 }
 
 impl Run {
@@ -283,8 +327,15 @@ impl Run {
             jobs: 1,
             packing: true,
             shard: Shard::WHOLE,
-            spares_same_release: false,
+            pinned: None,
+            is_hunt: false,
+            reports: None,
         }
+    }
+
+    /// A build by path, held to the `pinned` release.
+    pub fn of_build(build: Fake, pinned: Fake) -> Self {
+        Self { pinned: Some(pinned), ..Self::of(&build.named("ort@./build", "2.0")) }
     }
 
     pub fn known(self, list: &str) -> Self {
@@ -294,19 +345,25 @@ impl Run {
     fn with(&self, seed: u64, work: impl FnOnce(&mut Campaign)) -> Store {
         let (folder, known) = (tempfile::tempdir().unwrap(), Known::parse(&self.known).unwrap());
         let generator = Generator::new(&self.ops, Tier::Small);
-        let backends = match &self.baseline {
-            Some(baseline) => self.fakes[0].backend().against(baseline.backend()),
-            None => self.fakes.iter().map(Fake::backend).collect(),
+        let first = self.fakes[0].backend();
+        let findings = Goal::Findings { known, is_hunt: self.is_hunt };
+        let (backends, goal) = match (&self.baseline, &self.pinned) {
+            (Some(baseline), _) => (first.against(baseline.backend()), Goal::Changes),
+            (_, Some(pinned)) => (vec![first.held_to(pinned.backend())], findings),
+            _ => (self.fakes.iter().map(Fake::backend).collect(), findings),
         };
-        let stream = Stream { seed: Some(seed), shard: self.shard, repeatable: true };
-        let mut campaign = Campaign::new(backends, generator, known, folder.path().into(), stream).unwrap();
-        campaign.spares_same_release = self.spares_same_release;
+        let stream = Stream { seed: Some(seed), shard: self.shard, cases: None, repeatable: true };
+        let selection = Selection { backends, ..Selection::default() };
+        let mut campaign =
+            Campaign::new(selection, generator, goal, self.reports.clone().unwrap_or(folder.path().into()), stream)
+                .unwrap();
         work(&mut campaign);
+        campaign.check_entries().unwrap();
         campaign.save(true).unwrap()
     }
 
     pub fn repros(&self, repros: impl IntoIterator<Item = Repro>) -> Store {
-        self.with(0, |campaign| repros.into_iter().for_each(|repro| drop(campaign.feed(&repro).unwrap())))
+        self.with(0, |campaign| repros.into_iter().for_each(|repro| campaign.feed(&repro).unwrap()))
     }
 
     /// Judges and files these one-line cases, in order.
@@ -315,21 +372,29 @@ impl Run {
     }
 
     pub fn fuzz(&self, cases: u64, seed: u64) -> Store {
-        self.with(seed, |campaign| self.schedule(cases, seed).run(campaign).unwrap())
+        let cancelled = &|| self.fakes[0].is_cancelled();
+        self.with(seed, |campaign| Schedule { cancelled, ..self.schedule(cases, seed) }.run(campaign).unwrap())
     }
 
     /// A run whose cases `feed` brings, as libFuzzer does.
     pub fn fed(&self, feed: impl FnOnce(&mut Feeder) -> Result<()>) -> Store {
-        self.with(0, |campaign| {
-            campaign.defers_known_list = true;
-            self.schedule(0, 0).run_fed(campaign, feed).and_then(|()| campaign.replay_known()).unwrap();
-        })
+        self.with(0, |campaign| self.schedule(0, 0).run_fed(campaign, feed).unwrap())
     }
 
     fn schedule(&self, cases: u64, seed: u64) -> Schedule<'static> {
         let Self { jobs, packing, shard, .. } = *self;
         let (cases, strategy) = (Some(cases), Strategy::Aimed);
-        Schedule { seed, shard, cases, time: None, jobs, packing, strategy, thorough: true, cancelled: &|| false }
+        Schedule {
+            seed,
+            shard,
+            cases,
+            time: None,
+            jobs,
+            packing,
+            strategy,
+            overtime: Duration::ZERO,
+            cancelled: &|| false,
+        }
     }
 }
 
@@ -351,4 +416,14 @@ pub fn told(store: &Store) -> Vec<String> {
     let mut all: Vec<String> = store.findings.iter().map(tell).collect();
     all.sort();
     all
+}
+
+/// The text of each report, with the terminal's summary first.
+pub fn reports(store: &Store) -> [String; 4] {
+    let folder = tempfile::tempdir().unwrap();
+    convict::report::write(store, folder.path()).unwrap();
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let all =
+        [convict::report::summary(store, folder.path()), read("summary.md"), read("junit.xml"), read("report.html")];
+    all.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
 }

@@ -31,7 +31,7 @@ fn a_fast_backend_answers_each_case_at_once_and_a_slow_one_gets_them_all_in_pack
 #[test]
 fn a_fed_run_replays_the_known_list_only_at_its_end() {
     let list = accepted("", &Run::of(&Fake::new([bug("dilated axis", Off(1.0))])).feed(&[DILATED]));
-    let mended = Fake::new([]);
+    let mended = Fake::new([]).named("ort", "2.1");
     let store = Run::of(&mended).known(&list).fed(|feeder| feeder.feed(&case(PLAIN).into(), |_, _| {}));
     assert_eq!(mended.requests.lock().unwrap()[0].cases, [case(PLAIN)]);
     assert_eq!(told(&store), ["fixed wrong: dilated axis"]);

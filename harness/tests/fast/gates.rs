@@ -19,19 +19,38 @@ fn convict(sandbox: &Sandbox, words: &str) -> Output {
     run(&mut command(sandbox, words, &[]))
 }
 
-#[test]
-fn a_strict_run_that_skipped_a_default_backend_is_not_green() {
-    let sandbox = Sandbox::new();
-    let fuzz = |more: &[&str]| run(&mut command(&sandbox, "fuzz --cases 20 --ops MaxPool", more));
-    fuzz(&[]).expect(0);
-    fuzz(&["--strict"]).expect_error("torch did not start");
+/// `cause` must be in the summary for CI and in JUnit, as an error.
+#[track_caller]
+fn is_reported(sandbox: &Sandbox, folder: &str, cause: &str) {
+    let [summary, junit] = ["summary.md", "junit.xml"].map(|name| sandbox.read(&format!("{folder}/{name}")));
+    assert!(summary.contains("Not whole") && summary.contains(cause), "{summary}");
+    assert!(junit.contains("errors=\"1\"") && junit.contains(cause), "{junit}");
 }
 
 #[test]
-fn a_strict_run_that_a_signal_cut_off_is_not_green() {
+fn with_no_runtime_convict_s_own_kernels_clear_nothing_unless_they_are_named() {
     let sandbox = Sandbox::new();
-    let mut command = command(&sandbox, "fuzz --time 1h --ops MaxPool --jobs 1 -b cuda-host --strict", &[]);
-    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    sandbox.write("model.onnx", convict_core::onnx::model(&[&case(GOOD)]));
+    for words in ["fuzz --cases 20 --ops MaxPool", "run model.onnx", "scan model.onnx"] {
+        convict(&sandbox, &format!("{words} -b cuda-host")).expect(0);
+        convict(&sandbox, words).expect_error("no runtime is available");
+    }
+    is_reported(&sandbox, "reports/latest", "no runtime is available");
+}
+
+#[test]
+fn a_backend_that_judged_nothing_breaks_the_run_and_its_merge() {
+    let sandbox = Sandbox::new();
+    convict(&sandbox, "fuzz --cases 20 --ops GlobalMaxPool -b cuda-host").expect_error("judged on cuda-host");
+    convict(&sandbox, "merge reports/latest --reports all").expect_error("judged on cuda-host");
+    ["reports/latest", "all"].into_iter().for_each(|folder| is_reported(&sandbox, folder, "judged on cuda-host"));
+}
+
+#[test]
+fn a_run_that_a_signal_cut_off_is_not_green() {
+    let sandbox = Sandbox::new();
+    let mut command = command(&sandbox, "fuzz --cases 100000000 --ops MaxPool --jobs 1 -b cuda-host", &[]);
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let has_judged = |store: serde_json::Value| store["backends"][0]["verdicts"]["agrees"].as_u64() > Some(0);
     while !(sandbox.path("reports/latest/findings.json").exists() && has_judged(sandbox.store("reports/latest"))) {
         std::thread::sleep(std::time::Duration::from_millis(20));
@@ -39,20 +58,36 @@ fn a_strict_run_that_a_signal_cut_off_is_not_green() {
     Command::new("kill").arg(child.id().to_string()).status().unwrap();
     let ended = child.wait_with_output().unwrap();
     assert_eq!(ended.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&ended.stderr).contains("a signal cut the run off"));
+    assert!(String::from_utf8_lossy(&ended.stdout).contains("Not whole: a signal cut the run off"));
+    is_reported(&sandbox, "reports/latest", "a signal cut the run off");
+    convict(&sandbox, "accept --all").expect(0);
+    is_reported(&sandbox, "reports/latest", "a signal cut the run off");
+    convict(&sandbox, "merge reports/latest --reports all").expect_error("a signal cut the run off");
 }
 
 #[test]
-fn a_reused_folder_hides_no_missing_shard_and_keeps_no_stale_report() {
+fn no_stale_shard_stands_in_for_a_missing_one() {
     let sandbox = Sandbox::new();
-    for shard in [1, 2] {
-        convict(&sandbox, &format!("fuzz --cases 20 --ops MaxPool -b cuda-host --shard {shard}/2 --reports {shard}"))
-            .expect(0);
-    }
-    convict(&sandbox, "merge 1 2 --strict --reports all").expect(0);
-    convict(&sandbox, "merge 1 --strict --reports all").expect_error("missing shard 2/2");
-    convict(&sandbox, "fuzz -b ort@/absent/library.so --reports 1").expect(2);
-    assert!(sandbox.path("1/findings.json").exists() && !sandbox.path("1/junit.xml").exists());
+    let fuzz = |shard: u32, flags: &str| {
+        convict(&sandbox, &format!("fuzz --ops MaxPool --shard {shard}/2 --reports {shard} {flags}"))
+    };
+    let (usual, merge) = ("--cases 20 -b cuda-host", || convict(&sandbox, "merge 1 2 --reports all"));
+    [1, 2].into_iter().for_each(|shard| drop(fuzz(shard, usual).expect(0)));
+    merge().expect(0);
+    // One that the destination holds from an earlier merge.
+    convict(&sandbox, "merge 1 --reports all").expect_error("missing shard 2/2");
+    is_reported(&sandbox, "all", "missing shard 2/2");
+    // One from the round before.
+    fuzz(1, usual).expect(0);
+    merge().expect_error("2/2 (the one here is stale");
+    // One whose last run did not start.
+    fuzz(2, "--cases 20 -b ort@/absent/library.so").expect(2);
+    merge().expect_error("does not exist");
+    fuzz(2, usual).expect(0);
+    merge().expect(0);
+    // One of other cases.
+    fuzz(2, "--cases 10 -b cuda-host").expect(0);
+    merge().expect_error("other backends or options");
 }
 
 #[test]

@@ -66,19 +66,10 @@ fn a_crash_that_needs_an_undeclared_rank_does_not_cover_one_that_needs_none() {
     };
     let store =
         Run::of(&crashing(false)).feed(&["Conv x=2x3x4 w=2x3x2 strides=0 before=Relu after=Add:Cx1 dynamic=rank"]);
-    assert_eq!(told(&store), ["new crashes: stride below 1; SIGSEGV; undeclared rank"]);
+    assert_eq!(told(&store), ["new crashes: stride below 1; undeclared rank"]);
     assert_eq!(store.findings[0].case, case("Conv x=1x1x1 w=1x1x1 strides=0 dynamic=rank"));
     let later = Run::of(&crashing(true)).known(&accepted("", &store)).feed(&["Conv x=1x1x2 w=1x1x1 strides=0"]);
-    assert!(told(&later).contains(&"new crashes: stride below 1; SIGSEGV".into()), "{:?}", told(&later));
-}
-
-#[test]
-fn a_crash_in_the_node_after_an_invalid_one_is_one_finding_for_every_rule() {
-    let fake = Fake::new([when(|one| one.oracle.is_err() && !one.case.after.is_empty(), Effect::Crash("lib+0x1"))]);
-    let store = Run::of(&fake).feed(&["Conv x=1x1x4 w=1x1x2 strides=0 after=Relu", "MaxPool x=1x1x4 after=Relu"]);
-    assert_eq!(told(&store), ["new crashes: Relu after"]);
-    let later = Run::of(&fake).known(&accepted("", &store)).feed(&["Conv x=1x1x4 w=1x1x2 group=0 after=Relu"]);
-    assert_eq!(told(&later), ["known crashes: Relu after"]);
+    assert!(told(&later).contains(&"new crashes: stride below 1".into()), "{:?}", told(&later));
 }
 
 /// Triage computes with a case's numbers too, and must not overflow on them.

@@ -8,7 +8,7 @@ use std::path::Path;
 const CORE: &str = "random answer dtype dynamic schema recipe neighbour quantisation case geometry probes tensor data oracle limits line onnx";
 const BACKENDS: &str =
     "code coverage cost protocol process sanitizer adapter package spec setup runtimes registry worker supervisor";
-const HARNESS: &str = "edit features generate judge explain run signature shrink triage store report export model_file inputs scan \
+const HARNESS: &str = "edit features generate judge explain run signature shrink finding triage store report export model_file inputs scan \
                        parsers campaign libfuzzer cli";
 
 fn source(path: &Path) -> String {

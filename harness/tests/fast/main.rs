@@ -3,8 +3,10 @@
 mod bad_input;
 mod baseline;
 mod cases;
+mod catalogue;
 #[path = "../common/mod.rs"]
 mod common;
+mod company;
 mod costs;
 mod fake;
 mod feedback;
@@ -12,6 +14,7 @@ mod gates;
 mod generator;
 mod graphs;
 mod layers;
+mod lists;
 mod oracle;
 mod quantised;
 mod ranking;

@@ -12,8 +12,7 @@ fn a_silent_wrong_value_on_an_ordinary_node_comes_before_a_regression_a_crash_an
         bug("stride > 1", refuse("no strides")),
         bug("dilated axis", Off(1.0)),
     ];
-    let (new, old) =
-        (Fake::new(bugs.clone()), Fake::new([0, 1, 3].map(|nth| bugs[nth].clone())).named("ort@1.0", "1.0"));
+    let (new, old) = (Fake::new(bugs.clone()), Fake::new([0, 1, 3].map(|nth| bugs[nth].clone())).named("ort", "1.0"));
     let store = Run { fakes: vec![new.clone(), old], ..Run::of(&new) }.feed(&[
         "MaxPool x=1x1x1 kernel_shape=1 data=neg-inf",
         "MaxPool x=2x1x1 kernel_shape=1",

@@ -1,32 +1,55 @@
-//! What release 7e0e823 stored and named.
+//! What releases 7e0e823 and 8894093 stored and named.
 
-use crate::common::{Sandbox, fixture, text};
+use crate::common::{Sandbox, checkout, fixture, text};
 use convict::store::Known;
+use toml_edit::DocumentMut;
+
+const RELEASES: [&str; 2] = ["7e0e823", "8894093"];
 
 #[test]
-fn every_released_id_still_names_an_entry_that_has_its_case() {
-    let (released, built_in) = (Known::parse(&fixture("7e0e823/known.toml")).unwrap(), Known::load(None).unwrap());
-    assert_eq!(released.entries.len(), 127);
-    for entry in released.entries {
-        let named: Vec<_> = built_in.entries.iter().filter(|own| own.is_named(&entry.id)).collect();
-        assert_eq!(named.len(), 1, "{}", entry.id);
-        let is_kept = named[0].forms().iter().any(|form| (&form.case, &form.then) == (&entry.case, &entry.then));
-        // That case is past a documented limit. The entry's own gets the same error within the limit.
-        assert!(is_kept || entry.id == "torch-refuses-32d21c48", "{}", entry.id);
+fn a_released_list_opens_whole_and_each_of_its_ids_names_an_entry_of_the_catalogue() {
+    let catalogue = Known::catalogue().unwrap();
+    for (release, count) in RELEASES.into_iter().zip([127, 639]) {
+        let stored = fixture(&format!("{release}/known.toml"));
+        let (list, document) = (Known::parse(&stored).unwrap(), stored.parse::<DocumentMut>().unwrap());
+        let tables = document["finding"].as_array_of_tables().unwrap();
+        assert_eq!((list.causes().count(), tables.len()), (count, count));
+        assert_eq!(list.entries.len(), stored.matches("case = ").count());
+        for (table, entry) in tables.iter().zip(&list.entries) {
+            assert_eq!([table["note"].as_str(), table["link"].as_str()], [Some(&*entry.note), Some(&*entry.link)]);
+        }
+        for id in list.entries.iter().flat_map(|entry| entry.aliases.iter().chain([&entry.id])) {
+            assert!(catalogue.find(id).is_some(), "{id}");
+        }
+    }
+}
+
+#[test]
+fn accepting_into_a_released_list_loses_nothing() {
+    let cases = |list: &str| {
+        Vec::from_iter(Known::parse(list).unwrap().entries.into_iter().map(|own| (own.id, own.case, own.note)))
+    };
+    for stored in RELEASES.map(|release| fixture(&format!("{release}/known.toml"))) {
+        let list = crate::fake::accepted(&stored, &convict::store::Store::default());
+        assert!(list.contains("format = 3") && cases(&list) == cases(&stored));
     }
 }
 
 #[test]
 fn a_released_store_opens_whole() {
-    let sandbox = Sandbox::new();
-    sandbox.write("old/findings.json", fixture("7e0e823/findings.json"));
-    sandbox.convict("merge old --reports copy").expect(1);
-    assert_eq!(sandbox.store("copy"), sandbox.store("old"));
-    sandbox.convict("export --all --to out --reports copy").expect(0);
-    for finding in sandbox.findings("old") {
-        let id = text(&finding, "id");
-        assert!(sandbox.convict_with("show --reports copy", &[id]).expect(0).out.contains(text(&finding, "case")));
-        assert!(sandbox.path(&format!("out/{id}/repro.py")).is_file());
+    for release in RELEASES {
+        let (sandbox, folder) = (Sandbox::new(), checkout("harness/tests/fixtures").join(release));
+        sandbox.write("old/findings.json", fixture(&format!("{release}/findings.json")));
+        sandbox.convict_with("merge --reports copy", &[folder.to_str().unwrap()]).expect(1);
+        assert_eq!(sandbox.store("copy"), sandbox.store("old"));
+        let history = |folder: &std::path::Path| std::fs::read_dir(folder.join("history")).map_or(0, Iterator::count);
+        assert_eq!(history(&sandbox.path("copy")), history(&folder));
+        sandbox.convict("export --all --to out --reports copy").expect(0);
+        for finding in sandbox.findings("old") {
+            let id = text(&finding, "id");
+            assert!(sandbox.convict_with("show --reports copy", &[id]).expect(0).out.contains(text(&finding, "case")));
+            assert!(sandbox.path(&format!("out/{id}/repro.py")).is_file());
+        }
     }
 }
 

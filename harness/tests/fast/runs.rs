@@ -1,13 +1,12 @@
 //! Whole runs and their stores, on the fake.
 
 use crate::common::{Sandbox, case, fixture};
-use crate::fake::{Effect::*, Fake, Run, accepted, bug, has, misreading, refuse, told, when};
+use crate::fake::{Effect::*, Fake, Run, bug, has, misreading, refuse, when};
 use convict::campaign::Guide;
 use convict::generate::{Generator, Tier};
 use convict::judge::{Subject, Verdict};
 use convict::run::{Repro, RunSettings};
-use convict::signature::{Signature, suffixed};
-use convict::store::{Known, Shard, Status, Store};
+use convict::store::{Shard, Store};
 use convict_core::{Attr, Op};
 
 const DILATED: &str = "MaxPool x=1x1x9 kernel_shape=2 dilations=2";
@@ -74,40 +73,24 @@ fn a_guided_run_spends_less_on_what_is_sure_but_never_drops_it() {
 }
 
 #[test]
-fn where_two_runs_give_one_id_to_two_findings_the_later_gets_a_suffix() {
-    let found = |site| Run::of(&Fake::new([bug("dilated axis", Crash(site))])).feed(&[DILATED]);
-    let (first, mut second) = (found("lib+0x1"), found("lib+0x2"));
-    let id = first.findings[0].id.clone();
-    assert_eq!(second.findings[0].id, id);
-    let later = second.runs[0].id.clone();
-    second.merge(first);
-    let site = |id: &str| second.find(id).unwrap().symptom.clone().unwrap().site.unwrap();
-    let suffixed = second.only_run(&later).findings[0].id.clone();
-    assert!(suffixed.starts_with(&format!("{id}-")), "{suffixed}");
-    assert_eq!([site(&id), site(&suffixed)], ["lib+0x1", "lib+0x2"]);
-
-    second.merge(found("lib+0x2"));
-    assert_eq!(second.findings.len(), 2);
-}
-
-#[test]
-fn the_suffix_of_a_refusal_is_the_same_whichever_operator_met_it() {
-    let fake = Fake::new([bug("dilated axis", refuse("no dilation"))]);
-    let finding = Run::of(&fake).feed(&[DILATED]).findings.remove(0);
-    let signature = finding.forms()[0].signature("ort", finding.verdict);
-    let id = |op| suffixed(finding.id.clone(), &Signature { op, ..signature.clone() }, |id| id == finding.id);
-    assert!(id(Op::MaxPool) == id(Op::AveragePool) && id(Op::MaxPool) != finding.id);
-}
-
-#[test]
-fn an_id_that_the_released_formula_gave_is_the_id_or_an_alias() {
+fn the_id_of_the_first_founding_bug_is_the_one_that_users_stored() {
     let founding = Fake::new([bug("dilated axis; begin pad", Off(1.0))]).named("cuda-host", "0.1.0");
     let line = "MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,1";
     assert_eq!(Run::of(&founding).feed(&[line]).findings[0].id, "cuda-host-wrong-dd1dac06");
-    // The released trigger had the begin pad, which is an accident of the minimal case.
-    let any_pad = Fake::new([bug("dilated axis; padding", Off(1.0))]).named("cuda-host", "0.1.0");
-    let store = Run::of(&any_pad).feed(&["MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,0"]);
-    assert_eq!(store.find("cuda-host-wrong-dd1dac06").unwrap().trigger, ["dilated axis", "padding"]);
+}
+
+#[test]
+fn a_stored_finding_joins_the_entry_that_has_since_taken_it_in() {
+    let run = || Run::of(&Fake::new([bug("dilated axis", Off(1.0))]));
+    let mut store = run().feed(&[DILATED]);
+    let id = store.findings[0].id.clone();
+    let list =
+        format!("[[finding]]\nid = 'cause'\naliases = ['{id}']\nbackend = 'ort'\nverdict = 'wrong'\nwhen = ['wrong']");
+    store.merge(run().known(&list).feed(&[DILATED]));
+    assert_eq!(
+        (store.findings.len(), &*store.find(&id).unwrap().id, store.findings[0].sightings.len()),
+        (1, "cause", 2)
+    );
 }
 
 #[test]
@@ -118,66 +101,6 @@ fn a_released_store_takes_in_a_new_run_of_its_findings() {
     store.merge(Run::of(&fake).feed(&["MaxPool x=1x1x9 kernel_shape=2 data=negative"]));
     assert_eq!((store.findings.len(), store.find(id).unwrap().hits), (before.len(), before[0].hits + 1));
     assert!(store.find(id).unwrap().symptom.is_some());
-}
-
-const FORMAT_1: &str = "# Mine.
-format = 1
-
-[[finding]]
-id = 'old-refusal'
-note = 'Kept.' # and this
-backend = 'ort'
-verdict = 'refuses-valid'
-trigger = ['pad N is too wide']
-case = 'Conv x=1x1x1 w=1x1x1 pads=1,1'
-control = 'Conv x=1x1x1 w=1x1x2 pads=1,1'
-";
-
-#[test]
-fn an_entry_of_format_1_is_held_to_its_text_and_its_control() {
-    let found = |words, text| {
-        let run = Run::of(&Fake::new([bug(words, refuse(text))])).known(FORMAT_1);
-        let store = run.feed(&["Conv x=2x1x5 w=1x1x2 pads=3,0", "Conv x=1x1x5 w=1x1x3 pads=1,1"]);
-        [Status::Known, Status::New].map(|status| store.count(status))
-    };
-    assert_eq!(found("pad >= kernel", "pad 3 is too wide"), [1, 0]);
-    assert_eq!(found("pad >= kernel", "out of order"), [0, 1]);
-    assert_eq!(found("padding", "pad 3 is too wide")[1], 1);
-}
-
-#[test]
-fn accepting_again_moves_a_list_to_format_2_and_keeps_what_people_wrote() {
-    let run = |list: &str| {
-        Run::of(&Fake::new([bug("pad >= kernel", refuse("pad 3 is too wide"))]))
-            .known(list)
-            .feed(&["Conv x=2x1x5 w=1x1x2 pads=3,0"])
-    };
-    let list = accepted(FORMAT_1, &run(FORMAT_1));
-    assert!(
-        ["# Mine.\nformat = 2", "'Kept.' # and this", "cpus = [\"avx2\"]"].iter().all(|part| list.contains(part)),
-        "{list}"
-    );
-    let entries = Known::parse(&list).unwrap().entries;
-    assert!(entries.len() == 1 && entries[0].symptom.is_some() && entries[0].variants.is_empty(), "{list}");
-    assert_eq!(told(&run(&list)), ["known refuses-valid: pad N is too wide; pad >= kernel"]);
-    assert_eq!(accepted(&list, &run(&list)), list);
-}
-
-#[test]
-fn a_list_that_cannot_be_trusted_is_refused_by_name() {
-    let list = accepted("", &Run::of(&three_bugs()).feed(&["Conv x=1x1x3 w=1x1x1 b=1 strides=2"]));
-    let sandbox = Sandbox::new();
-    for (from, to, cause) in [
-        ("format = 2", "format = 3", "use a newer convict"),
-        ("signal =", "signals =", "unknown field `signals`"),
-        ("\"avx2\"", "\"avx3\"", "avx512"),
-        ("\nverdict = \"crashes\"", "\nverdict = \"wrong\"", "another verdict"),
-        ("strides=", "stride=", "line"),
-    ] {
-        assert!(list.contains(from), "{list}");
-        sandbox.write("k.toml", list.replace(from, to));
-        sandbox.convict("fuzz --known k.toml").expect_error(cause);
-    }
 }
 
 #[test]
@@ -227,7 +150,7 @@ fn a_refusal_past_a_documented_limit_is_unsupported_unless_a_reading_comes_first
 
 #[test]
 fn older_runs_keep_their_counts_by_feature_beside_the_store() {
-    let (sandbox, night) = (Sandbox::new(), Run::of(&three_bugs()).fuzz(300, 4));
+    let (sandbox, night) = (Sandbox::new(), Run { is_hunt: true, ..Run::of(&three_bugs()) }.fuzz(300, 4));
     let (text, id) = (serde_json::to_string(&night).unwrap(), &night.runs[0].id);
     for nth in 0..40 {
         let own = text.replace(id, &format!("2026-01-{nth:02}")).replace("seed 4", &format!("seed {nth}"));

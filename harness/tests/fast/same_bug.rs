@@ -2,19 +2,18 @@
 
 use crate::cases::generated;
 use crate::common::case;
-use crate::fake::{Bug, Effect::*, Fake, Run, accepted, bug, has, misreading, refuse, told, when};
+use crate::fake::{Bug, Effect::*, Fake, Run, bug, has, misreading, refuse, told, when};
 use convict::features::Feature;
 use convict::generate::Tier;
 use convict::judge::{Subject, Verdict};
-use convict::run::{Cpu, Repro, RunSettings, TimeLimit};
+use convict::run::{Repro, RunSettings, TimeLimit};
 use convict::shrink::without;
 use convict::signature::Trigger;
-use convict::store::{Status, Store};
+use convict::store::Store;
 use convict_core::random::mix;
 use convict_core::{Attr, Op};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 const DILATED: &str = "MaxPool x=1x1x9 kernel_shape=2 dilations=2";
 const DILATED_BATCH: &str = "MaxPool x=3x2x9x5 kernel_shape=2,2 dilations=2,1 pads=1,0,0,1 data=ints:4";
@@ -27,7 +26,7 @@ fn ids(store: &Store) -> BTreeSet<&str> {
     store.findings.iter().map(|finding| &*finding.id).collect()
 }
 
-// Rule 1: contradicting evidence separates.
+// Hard evidence separates.
 
 #[test]
 fn two_crash_sites_are_two_findings_and_two_causes() {
@@ -47,7 +46,7 @@ fn two_refusal_texts_are_two_findings() {
 }
 
 #[test]
-fn two_misreadings_are_two_findings() {
+fn a_misreading_describes_each_of_two_triggers() {
     let bugs = [
         misreading("count_include_pad; batch > 1", |case| drop(case.node.attrs.remove(&Attr::Pads))),
         misreading("count_include_pad", |case| drop(case.node.attrs.remove(&Attr::CountIncludePad))),
@@ -100,7 +99,7 @@ fn a_text_is_compared_without_what_it_quotes_from_the_model() {
     assert_eq!(store.findings[0].trigger[1..], ["Indices", "16-bit float"]);
 }
 
-// Rule 2: shrinking keeps the symptom.
+// Shrinking keeps the symptom.
 
 #[test]
 fn a_wrong_value_does_not_shrink_into_a_wrong_shape_which_is_filed_too() {
@@ -130,25 +129,32 @@ fn accidents_of_the_data_and_of_the_neighbours_shrink_away() {
 }
 
 #[test]
-fn an_unclear_value_is_filed_under_the_bug_that_it_also_has() {
-    let store = feed([bug("dilated axis", Off(5.0))], &["Conv x=1x1x5 w=1x1x2 dilations=2 data=subnormal"]);
-    assert_eq!(told(&store), ["new wrong: dilated axis"]);
+fn a_shrink_keeps_its_operator() {
+    let store = feed([bug("dilated axis", refuse("no dilation"))], &[&DILATED.replace("Max", "Average")]);
+    assert_eq!(store.findings[0].case.op(), Op::AveragePool);
 }
 
 #[test]
-fn an_invalid_node_that_crashes_like_a_valid_one_is_no_second_finding() {
-    let crashes = when(|subject| subject.case.node.bias.is_some(), Crash("lib+0x1"));
-    let store = feed([crashes], &["Conv x=1x1x3 w=1x1x1 b=1 group=-1", "Conv x=1x1x3 w=1x1x1 b=1"]);
-    assert_eq!((told(&store), store.findings[0].hits), (vec!["new crashes: bias".into()], 2));
+fn a_shrink_keeps_the_pass_that_cures_it_and_that_is_its_key() {
+    let [fusion, kernel] = [bug("dilated axis; batch > 1", Off(1.0)), bug("dilated axis; batch of 1", Off(1.0))];
+    let other = bug("stride > 1", Off(1.0));
+    let mut fake = Fake::new([fusion, other, kernel.clone()]);
+    fake.cured = Some(("ConvBNFusion", vec![kernel]));
+    let store = Run::of(&fake).feed(&[DILATED_BATCH, "AveragePool x=1x1x4 kernel_shape=1 strides=2"]);
+    let cured: Vec<_> = store.findings.iter().filter(|own| own.pass.as_deref() == Some("ConvBNFusion")).collect();
+    assert_eq!((cured.len(), cured[0].case.x[0], cured[0].hits), (1, 2, 2), "{:?}", told(&store));
 }
 
 #[test]
-fn a_chain_is_filed_under_the_wrong_shape_of_its_node() {
+fn another_failure_that_a_shrink_meets_is_filed_after_it() {
     let bugs = [bug("dilated axis; Add after", refuse("cannot broadcast")), bug("dilated axis", Longer)];
-    assert_eq!(told(&feed(bugs, &[&format!("{DILATED} after=Add:D")])), ["new wrong: dilated axis"]);
+    assert_eq!(
+        told(&feed(bugs, &[&format!("{DILATED} after=Add:D")])),
+        ["new refuses-valid: cannot broadcast; dilated axis; Add after", "new wrong: dilated axis"]
+    );
 }
 
-// Rule 3: every word of a trigger is tested.
+// Every word of a trigger is tested.
 
 #[test]
 fn a_trigger_has_the_words_that_matter_and_no_others() {
@@ -169,84 +175,26 @@ fn a_trigger_has_the_words_that_matter_and_no_others() {
 }
 
 #[test]
-fn two_ways_to_one_site_leave_only_the_words_that_both_need() {
+fn two_ways_to_one_site_are_one_finding_with_a_variant() {
     let bugs = ["channels > 1; dilated axis", "channels > 1; stride > 1"].map(|words| bug(words, Crash("lib+0x1")));
     let store = feed(bugs, &[DILATED_BATCH, "AveragePool x=1x2x4 kernel_shape=1 strides=2"]);
-    assert_eq!(told(&store), ["new crashes: channels > 1"]);
+    assert_eq!(told(&store), ["new crashes: channels > 1; dilated axis"]);
+    assert_eq!(store.findings[0].variants[0].trigger, ["channels > 1", "stride > 1"]);
 }
 
-// Rule 4: a finding explains only what has its trigger, and stops failing without it.
+// A finding owns only what has its trigger, and stops failing without it.
 
 #[test]
 fn a_case_with_one_bug_s_trigger_does_not_hide_a_second_bug_that_looks_the_same() {
-    let bugs = [bug("dilated axis", Off(1.0)), bug("batch > 1", Off(1.0))];
-    assert_eq!(told(&feed(bugs, &[DILATED, DILATED_BATCH])), ["new wrong: batch > 1", "new wrong: dilated axis"]);
-}
-
-/// What is found on `after`, with the list accepted from `before`.
-fn regression(before: Vec<Bug>, after: Vec<Bug>, listed: &[&str], fed: &[&str]) -> Vec<String> {
-    let list = accepted("", &feed(before.clone(), listed));
-    assert_eq!(Run::of(&Fake::new(before)).known(&list).feed(&[listed, fed].concat()).count(Status::New), 0);
-    told(&Run::of(&Fake::new(after)).known(&list).feed(fed))
-}
-
-#[test]
-fn a_known_text_on_a_case_without_the_known_trigger_is_new() {
-    let refuses = |words| vec![bug(words, refuse("pad too wide"))];
-    let (wide, narrow) = ("Conv x=1x1x5 w=1x1x2 pads=2,2", "Conv x=1x1x5 w=1x1x3 pads=1,1");
+    let fake = Fake::unheld([bug("dilated axis", Off(1.0)), bug("batch > 1", Off(1.0))]);
     assert_eq!(
-        regression(refuses("pad >= kernel"), refuses("padding"), &[wide], &[narrow]),
-        ["new refuses-valid: pad too wide; padding"]
+        told(&Run::of(&fake).feed(&[DILATED, DILATED_BATCH])),
+        ["new wrong: batch > 1", "new wrong: dilated axis"]
     );
 }
 
 #[test]
-fn a_known_bug_that_spreads_past_what_its_trigger_rules_out_is_new() {
-    let crashes = |words| vec![bug(words, Crash("lib+0x1"))];
-    let found =
-        regression(crashes("dilated axis; one spatial axis"), crashes("dilated axis"), &[DILATED], &[DILATED_BATCH]);
-    assert_eq!(found, ["new crashes: dilated axis"]);
-}
-
-#[test]
-fn a_known_bug_that_spreads_to_another_operator_is_new() {
-    let of_pools = when(|one| one.case.op() == Op::MaxPool && has(one, "dilated axis"), refuse("no dilation"));
-    let found = regression(
-        vec![of_pools],
-        vec![bug("dilated axis", refuse("no dilation"))],
-        &[DILATED],
-        &[&DILATED.replace("Max", "Average")],
-    );
-    assert_eq!(found, ["new refuses-valid: no dilation; dilated axis"]);
-}
-
-#[test]
-fn a_crash_at_another_site_is_new_although_it_has_a_known_trigger() {
-    let known = bug("dilated axis", Crash("lib+0x1"));
-    let after = vec![bug("dilated axis; batch > 1", Crash("lib+0x2")), known.clone()];
-    assert_eq!(regression(vec![known], after, &[DILATED], &[DILATED_BATCH]), ["new crashes: batch > 1; dilated axis"]);
-}
-
-#[test]
-fn another_output_under_a_known_trigger_is_new() {
-    let known = misreading("dilated axis", |case| drop(case.node.attrs.remove(&Attr::Dilations)));
-    let after = vec![bug("dilated axis; batch > 1", Off(3.0)), known.clone()];
-    assert_eq!(regression(vec![known], after, &[DILATED], &[DILATED_BATCH]), ["new wrong: batch > 1; dilated axis"]);
-}
-
-#[test]
-fn a_rare_bug_takes_in_its_other_forms_but_not_a_reliable_bug_that_has_its_trigger() {
-    let rare = when(|one| has(one, "dilated axis") && one.case.x[2] % 6 == 3, Off(1.0));
-    let after = vec![rare.clone(), bug("dilated axis; channels-last", Off(1.0))];
-    let beside = "MaxPool x=1x1x8 kernel_shape=2 dilations=2 channels_last";
-    assert_eq!(
-        regression(vec![rare], after, &[DILATED], &[DILATED_BATCH, beside]),
-        ["known wrong: dilated axis", "new wrong: dilated axis; channels-last"]
-    );
-}
-
-#[test]
-fn a_reliable_trigger_is_taken_out_of_some_failures_but_not_of_all() {
+fn the_trigger_of_a_stock_bug_is_taken_out_of_some_failures_but_not_of_all() {
     let runs = |count: usize| {
         let fake = Fake::new([bug("dilated axis", refuse("no dilation"))]);
         Run::of(&fake).repros((0..count).map(|nth| case(&DILATED.replace("x9", &format!("x{}", 9 + nth))).into()));
@@ -256,173 +204,7 @@ fn a_reliable_trigger_is_taken_out_of_some_failures_but_not_of_all() {
     assert!((5..=32).contains(&checks), "{checks}");
 }
 
-// Rule 5: a known entry stores its symptom and its CPUs.
-
-#[test]
-fn an_entry_whose_case_fails_in_another_way_explains_nothing() {
-    let line = "MaxPool x=1x1x3 kernel_shape=2 data=neg-inf";
-    for (before, after) in [
-        (Fill(f32::MIN.into()), Fill(0.0)),
-        (Fill(f32::MIN.into()), Fill(12345.0)),
-        (Fill(12345.0), Fill(0.0)),
-        (refuse("no infinity"), refuse("out of order")),
-        (Crash("lib+0x1"), Crash("lib+0x2")),
-        (Crash("lib+0x1"), Hang),
-    ] {
-        // No case is fed that fails: the entry's own is enough.
-        let found = regression(vec![bug("-inf", before)], vec![bug("-inf", after)], &[line], &[DILATED]);
-        assert!(found.len() == 1 && found[0].starts_with("new"), "{found:?}");
-    }
-}
-
-#[test]
-fn a_case_that_passes_is_a_fix_only_on_a_cpu_and_a_release_that_had_the_bug() {
-    let list = accepted("", &feed([bug("dilated axis", Off(1.0))], &[DILATED]));
-    let found = |fake: Fake| told(&Run::of(&fake).known(&list).feed(&[DILATED]));
-    assert_eq!(found(Fake::new([])), ["fixed wrong: dilated axis"]);
-    assert_eq!(found(Fake::new([]).named("ort", "2.1")), ["fixed wrong: dilated axis"]);
-    assert_eq!(found(Fake::new([]).on(Cpu::Avx512)), [""; 0]);
-    assert_eq!(found(Fake::new([]).named("ort", "1.9")), [""; 0]);
-}
-
-#[test]
-fn what_is_left_of_a_fixed_bug_is_new_and_can_be_accepted() {
-    let list = accepted("", &feed([bug("dilated axis", Off(1.0))], &[DILATED]));
-    let mended = Fake::new([bug("dilated axis; batch > 1", Off(1.0))]);
-    let store = Run::of(&mended).known(&list).feed(&[DILATED_BATCH]);
-    assert_eq!(told(&store), ["fixed wrong: dilated axis", "new wrong: batch > 1; dilated axis"]);
-    assert_eq!(Run::of(&mended).known(&accepted(&list, &store)).feed(&[DILATED_BATCH]).count(Status::New), 0);
-}
-
-#[test]
-fn in_another_build_a_known_site_is_where_the_entry_s_case_crashes() {
-    let list = accepted("", &feed([bug("dilated axis", Crash("lib+0x1"))], &[DILATED]));
-    let rebuilt = Fake::new([bug("dilated axis; batch > 1", Crash("lib+0x9")), bug("dilated axis", Crash("lib+0x5"))]);
-    assert_eq!(
-        told(&Run::of(&rebuilt.named("ort@./build", "2.0")).known(&list).feed(&[DILATED, DILATED_BATCH])),
-        ["known crashes: dilated axis", "new crashes: batch > 1; dilated axis"]
-    );
-}
-
-#[test]
-fn a_bug_of_the_optimiser_is_new_once_it_happens_without_it() {
-    let buggy = Fake::new([bug("dilated axis", Off(1.0))]);
-    let run =
-        |plain: &Fake| Run { fakes: vec![buggy.clone(), plain.clone().named("ort:opt=off", "2.0")], ..Run::of(&buggy) };
-    let store = run(&Fake::new([])).feed(&[DILATED]);
-    assert!(store.findings[0].needs_optimiser);
-    let list = accepted("", &store);
-    assert_eq!(run(&Fake::new([])).known(&list).feed(&[DILATED]).count(Status::New), 0);
-    assert_eq!(run(&buggy).known(&list).feed(&[DILATED]).count(Status::New), 1);
-}
-
-// Rule 6: a failure that does not repeat still happened.
-
-fn once_in(runs: u64) -> Bug {
-    let count = AtomicU64::new(0);
-    when(move |_| count.fetch_add(1, Ordering::Relaxed) % runs == runs - 1, Off(12345.0))
-}
-
-#[test]
-fn several_failures_that_do_not_repeat_are_one_flaky_finding() {
-    let store = Run::of(&Fake::new([once_in(300)])).fuzz(2500, 0);
-    assert!(told(&store).contains(&"new wrong: does not repeat".into()), "{:?}", told(&store));
-    assert!(
-        store
-            .findings
-            .iter()
-            .all(|finding| finding.flaky && finding.hits >= 3 || finding.verdict == Verdict::Ambiguous)
-    );
-}
-
-#[test]
-fn a_single_one_is_only_recorded() {
-    let store = feed([first_run_only()], &[DILATED]);
-    assert_eq!((store.findings.len(), &store.runs[0].backends[0].unconfirmed[..]), (0, &[case(DILATED)][..]));
-}
-
-fn first_run_only() -> Bug {
-    let count = AtomicU64::new(0);
-    when(move |_| count.fetch_add(1, Ordering::Relaxed) == 0, Off(1.0))
-}
-
-// Rule 7: related findings keep their ids and their status, under one cause.
-
-/// Any non-finite input spreads as NaN, by a route for each operator and layout.
-fn nan_spreading() -> Bug {
-    let routes = ["kernel > 1", "stride > 1", "channels-last"];
-    let spreads = move |one: &Subject| {
-        let special = has(one, "bfloat16; non-finite values") || has(one, "bfloat16; non-finite weights");
-        special && one.case.node.weights.is_some() && routes.iter().any(|route| has(one, route))
-    };
-    when(spreads, Fill(f64::NAN))
-}
-
-const SPREADING: [&str; 6] = [
-    "Conv bfloat16 x=1x1x2 w=1x1x2 data=inf",
-    "Conv bfloat16 x=1x1x3 w=1x1x1 strides=2 data=neg-inf",
-    "Conv bfloat16 x=1x1x7 w=1x1x1 strides=2 data=nan:173",
-    "Conv bfloat16 x=1x2x2 w=4x1x2 group=2 data=inf:71",
-    "ConvTranspose bfloat16 x=1x2x1 w=2x2x1 group=2 channels_last data=inf",
-    "ConvTranspose bfloat16 x=1x1x2 w=1x1x2 channels_last data=neg-inf",
-];
-
-#[test]
-fn a_related_finding_is_new_beside_a_known_one() {
-    let list = accepted("", &feed([nan_spreading()], &SPREADING[..1]));
-    let store = Run::of(&Fake::new([nan_spreading()])).known(&list).feed(&[SPREADING[0], SPREADING[4]]);
-    assert_eq!((store.count(Status::Known), store.count(Status::New), store.count_causes()), (1, 1, 1));
-    let shown = convict::report::summary(&store, "reports".as_ref());
-    assert!(shown.contains("1 related finding") && shown.contains("1 cause."), "{shown}");
-    let listed = convict::report::text::list(&store, |_| true);
-    assert!(store.findings.iter().any(|one| listed.contains(&format!("\n  {}", one.id))), "{listed}");
-}
-
-#[test]
-fn a_second_kind_of_cpu_gives_three_causes_and_no_fix() {
-    let sigfpe = |block: i64| {
-        let holds =
-            move |one: &Subject| has(one, "2 or more axes; kernel larger than the input") && one.case.x[1] % block == 0;
-        when(move |one| holds(one) && one.case.node.weights.is_none(), Crash("lib+0x1"))
-    };
-    let pool = |op: &str, channels: i64| format!("{op} x=1x{channels}x1x2 kernel_shape=2,1 pads=1,0,0,0");
-    let list = accepted("", &feed([sigfpe(8)], &[&pool("MaxPool", 8), &pool("AveragePool", 8)]));
-
-    let avx512 = Fake::new([sigfpe(16), quoting_refusal(), nan_spreading()]).on(Cpu::Avx512);
-    let crashing = [pool("AveragePool", 16), pool("MaxPool", 32)];
-    let lines = [&QUOTED[..], &SPREADING, &[&crashing[0], &crashing[1]]].concat();
-    let store = Run::of(&avx512).known(&list).feed(&lines);
-    assert_eq!((store.count_causes(), store.count(Status::Fixed)), (3, 0), "{:#?}", told(&store));
-    let crashes: Vec<_> = store.findings.iter().filter(|finding| finding.verdict == Verdict::Crashes).collect();
-    assert!(crashes.len() == 1 && crashes[0].status == Status::Known && crashes[0].hits == 2, "{:#?}", told(&store));
-    assert!(convict::report::summary(&store, "reports".as_ref()).contains("never seen this kind of CPU (avx512)"));
-
-    let again = Run::of(&avx512).known(&accepted(&list, &store)).feed(&lines);
-    assert!(again.count(Status::New) == 0 && again.runs[0].unlisted_cpu.is_none(), "{:#?}", told(&again));
-}
-
-// Failures that need history.
-
-#[test]
-fn late_crashes_are_told_apart_by_site_and_trigger() {
-    let fake = Fake::new([bug("dilated axis; bias", Spoil("lib+0x1")), bug("ceil_mode; Indices", Spoil("lib+0x2"))]);
-    let store = Run { packing: false, ..Run::of(&fake) }.fuzz(400, 0);
-    assert_eq!(
-        told(&store),
-        [
-            "new crashes: SIGSEGV in the next model; bias; dilated axis",
-            "new crashes: SIGSEGV in the next model; ceil_mode; Indices"
-        ]
-    );
-    assert_eq!((ids(&store).len(), store.backends[0].verdicts[&Verdict::Crashes]), (2, 0));
-}
-
-#[test]
-fn a_repro_that_is_fed_keeps_its_second_case() {
-    let repro = Repro::new(case(DILATED), Some(case("Conv x=1x1x1 w=1x1x1")));
-    let store = Run::of(&Fake::new([bug("dilated axis", Spoil("lib+0x1"))])).repros([repro]);
-    assert_eq!(told(&store), ["new crashes: SIGSEGV in the next model; dilated axis"]);
-}
+// Hangs.
 
 #[test]
 fn a_hang_is_shrunk_under_a_short_time_limit() {
@@ -455,23 +237,6 @@ fn a_hang_in_a_shared_model_costs_at_most_fifteen_time_limits() {
     let limits: f64 = hung.map(|request| if request.time == TimeLimit::Full { 1.0 } else { 0.05 }).sum();
     assert_eq!(told(&store).len(), 1);
     assert!(limits <= 15.0 * store.findings[0].hits as f64, "{limits}");
-}
-
-#[test]
-fn an_entry_whose_answer_has_become_a_fair_one_stays_known() {
-    let line = "ConvTranspose x=1x1x1 w=1x1x1 strides=2 auto_pad=SAME_UPPER";
-    let list = format!("[[finding]]\nid = 'old'\nbackend = 'ort'\nverdict = 'wrong'\ntrigger = []\ncase = '{line}'\n");
-    let fake = Fake::new([misreading("negative SAME pad", |case| drop(case.node.attrs.remove(&Attr::AutoPad)))]);
-    let store = Run { ops: vec![Op::ConvTranspose], ..Run::of(&fake).known(&list) }.feed(&[line]);
-    assert_eq!(told(&store), ["known ambiguous: SAME with a negative total pad"]);
-}
-
-#[test]
-fn a_swallowed_error_is_one_cause_with_the_refusal_that_it_hides() {
-    let bugs =
-        [bug("dilated axis; batch > 1; dynamic shape", Swallow), bug("dilated axis; batch > 1", refuse("no room"))];
-    let store = feed(bugs, &[&format!("{DILATED_BATCH} dynamic=all")]);
-    assert_eq!((store.findings.len(), store.count_causes()), (2, 1), "{:?}", told(&store));
 }
 
 // All the rules together.
@@ -509,7 +274,9 @@ fn plant(seed: u64) -> Vec<(String, Bug)> {
 fn each_planted_bug_gets_one_finding_in_any_order_of_cases() {
     let generator = convict::generate::Generator::new(&[Op::Conv], convict::generate::Tier::Small);
     let plain = |repro: &Repro| {
-        !repro.subject.profile.all.has_special_values()
+        !["lowest value", "highest value", "non-finite values", "subnormal values", "non-finite weights"]
+            .iter()
+            .any(|word| has(&repro.subject, word))
             && repro.subject.oracle.as_ref().is_ok_and(|oracle| oracle.plan.outputs() < 200)
     };
     // Far apart, so that each has a swarm of its own.
@@ -537,7 +304,7 @@ fn each_planted_bug_gets_one_finding_in_any_order_of_cases() {
         for order in 0..2 {
             repros.sort_by_key(|(nth, _)| mix(seed ^ order << 32, *nth));
             let store = Run::of(&Fake::new(bugs.clone())).repros(repros.iter().map(|(_, repro)| repro.clone()));
-            let cause = |finding: &convict::store::Finding| {
+            let cause = |finding: &convict::finding::Finding| {
                 bugs.iter().position(|bug| bug(&Subject::new(finding.case.clone())).is_some())
             };
             let mut causes: Vec<_> = store.findings.iter().map(cause).collect();

@@ -14,7 +14,7 @@ pub(crate) use kernels::Kernels;
 use crate::adapter::{Buffer, Job};
 use crate::cost;
 use crate::package::{Contents, Libraries, Package, Wheel};
-use crate::spec::{Export, Purpose, Runtime, Setting, Spec, choice};
+use crate::spec::{Export, Origin, Purpose, Runtime, Setting, Spec, choice};
 use anyhow::Result;
 use convict_core::DType;
 use faults::Faults;
@@ -42,6 +42,7 @@ pub static HOST: Runtime = Runtime {
     name: "cuda-host",
     export: Export { script: include_str!("repro.py.j2"), test: crate::spec::Test::Script, ..Export::PLAIN },
     options: &[FAULT, CONV],
+    author: |_| Some(Origin::Convict),
     finish_setup: |spec| host_libraries(spec).map(drop),
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
     ..Runtime::PLAIN
@@ -70,10 +71,6 @@ pub static GPU: Runtime = Runtime {
     footprint: |spec, case, plan| if spec.option(LARGE.key).is_some() { 0 } else { cost::output_bytes(case, plan) },
     ..HOST
 };
-
-pub(crate) fn is_own(spec: &Spec) -> bool {
-    [&HOST, &GPU].into_iter().any(|own| std::ptr::eq(spec.runtime, own))
-}
 
 /// Whether `spec` has an instrumented copy. With a planted fault it has none, which would double the selftest's builds.
 fn is_traced(spec: &Spec) -> bool {

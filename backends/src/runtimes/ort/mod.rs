@@ -10,7 +10,7 @@ mod webgpu;
 use super::{emulator, fence, nvidia};
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
-use crate::spec::{DEVICE, Export, Purpose, Runtime, Setting, Spec, THREADS, choice, path, verbatim};
+use crate::spec::{DEVICE, Export, Origin, Purpose, Runtime, Setting, Spec, THREADS, choice, path, verbatim};
 use adapter::Engine;
 use anyhow::{Result, ensure};
 use convict_core::oracle::Plan;
@@ -116,6 +116,7 @@ pub static RUNTIME: Runtime = Runtime {
             emulator::edition(AARCH64_WHEEL, include_str!("ort_wrapper.py")),
         ],
     }),
+    author: |spec| provider(spec).is_some_and(|name| name.contains('/')).then_some(Origin::User),
     finish_setup: |spec| webgpu::install(spec).and_then(|()| emulator::install(spec)),
     footprint,
     documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),

@@ -6,6 +6,7 @@ mod output;
 use super::{Common, Found, print, values};
 use crate::judge::Verdict;
 use crate::model_file::{ModelFile, folder_of, numbered_tensors};
+use crate::run::Selection;
 use crate::scan::{self, Checker, Given, Group, Network, Rewrite, Row, Runtime, Sizes, Workarounds};
 use crate::store::Known;
 use anyhow::{Context, Result, ensure};
@@ -23,7 +24,7 @@ pub struct Arguments {
     /// The shape of an input, such as images=1x3x1280x1920, or a symbolic dimension, such as h=32 or h=31..34. Repeatable
     #[arg(long, value_name = "NAME=SHAPE", value_parser = values::parse::<Given>)]
     shape: Vec<Given>,
-    /// The known list, or `none`. Default: the built-in list, and ./convict-known.toml if it exists
+    /// The known list, or `none`. Default: the catalogue, and ./convict-known.toml if it exists
     #[arg(long, value_name = "FILE|none", env = "CONVICT_KNOWN")]
     known: Option<PathBuf>,
     /// Print a JSON object for each distinct node and backend
@@ -71,7 +72,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     arguments.fix.iter().try_for_each(|out| fix::check_destination(&network, path, out))?;
     let sizes = sizes(&network, arguments).with_context(|| format!("cannot scan {}", path.display()))?;
     let known = Known::load(arguments.known.as_deref())?;
-    let checkers = common.select(1)?.into_iter().map(|backend| Checker::new(backend, &known)).collect();
+    let Selection { backends, gaps, .. } = common.select()?;
+    let checkers = backends.into_iter().map(|backend| Checker::new(backend, &known)).collect();
     let (needs_all, workarounds) = (!common.backends.is_empty(), Workarounds::default());
     let mut scanner = Scanner { arguments, limits: limits.clone(), checkers, needs_all, workarounds };
 
@@ -87,7 +89,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     let fixed = arguments.fix.iter().try_for_each(|out| fix::write(&mut scanner, &network, &sizes, &all, out));
     scanner.say(&output::last_line(&all))?;
     fixed?;
-    conclude(&all, arguments.strict)
+    conclude(&all, &gaps, arguments.strict)
 }
 
 fn sizes(network: &Network, arguments: &Arguments) -> Result<Sizes> {
@@ -101,7 +103,7 @@ fn shape_runtime(limits: &Limits) -> Runtime {
     Supervisor::start(spec, limits).map_err(|error| format!("{} is needed for that: {error:#}", spec.runtime.name))
 }
 
-fn conclude(all: &[Scanned], strict: bool) -> Result<Found> {
+fn conclude(all: &[Scanned], gaps: &[String], strict: bool) -> Result<Found> {
     ensure!(!all.is_empty(), "the model has no pooling or convolution node");
     let is_judged = |row: &Row| row.verdicts.iter().any(|verdict| verdict.is_judged());
     ensure!(all.iter().flat_map(|one| &one.rows).any(is_judged), "no node was judged");
@@ -109,6 +111,7 @@ fn conclude(all: &[Scanned], strict: bool) -> Result<Found> {
     let is_affected = all.iter().any(Scanned::is_affected);
     let has_unchecked = all.iter().flat_map(|one| &one.rows).any(|row| row.verdicts.contains(&Verdict::Unchecked));
     ensure!(is_affected || !has_unchecked, "some of the verdicts are `unchecked`");
+    ensure!(is_affected || gaps.is_empty(), "{}", gaps.join("; "));
     Ok(is_affected.into())
 }
 
@@ -129,8 +132,7 @@ impl Scanner<'_> {
 
     fn scan(&mut self, group: Group, may_search: bool) -> Result<Scanned> {
         let rows = self.check(&group)?;
-        let known =
-            self.checkers.iter_mut().zip(&rows).map(|(checker, row)| checker.known(row)).collect::<Result<_>>()?;
+        let known = self.checkers.iter().zip(&rows).map(|(checker, row)| checker.known(row)).collect();
         let search = may_search && rows.iter().any(Row::wants_a_way_out);
         let found = search.then(|| self.workarounds.search(&group, &rows, &mut self.checkers)).transpose()?;
         let cure = found.as_ref().and_then(|found| found.cure);

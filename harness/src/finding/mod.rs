@@ -1,10 +1,18 @@
-//! One finding, as findings.json holds it (docs/findings.md).
+//! A [`Finding`] is a bug that a run has seen. An [`Entry`] says which failures are a bug's own (docs/findings.md).
 
-use super::Variant;
+mod behaviour;
+mod entry;
+mod predicate;
+
+pub use behaviour::{Behaviour, KEPT_OUTPUTS};
+pub use entry::{Entry, gives};
+pub use predicate::Clause;
+
+use crate::explain;
 use crate::judge::{Kind, Verdict};
-use crate::run::{Cpu, Observed, Target};
+use crate::run::{Backend, Cpu, Repro};
 use crate::shrink::{Boundary, Complexity};
-use crate::signature::Symptom;
+use crate::signature::{Change, Failure, Symptom, Trigger};
 use convict_core::{Case, Op};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -23,7 +31,7 @@ pub struct Finding {
     /// Other ids that it has had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    /// The id of the first of the findings that are related to it, which may be its own.
+    /// The finding that it is shown under. That is itself, unless release 0.1.0 stored another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     pub backend: String,
@@ -44,8 +52,22 @@ pub struct Finding {
     pub case: Case,
     pub hits: u64,
     pub status: Status,
+    /// It is new, and fails no run: the baseline has it too, and nobody was hunting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerated: bool,
+    /// What the baseline did, if this is worse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worse: Option<Change>,
+    /// Its case is as it was generated, and its trigger has not been tested.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unshrunk: bool,
     #[serde(default)]
     pub message: String,
+    /// These two are as in a [`Repro`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub company: Vec<Case>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub place: usize,
     /// The second model of a failure that needs history: this is what fails, after `case` has run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub then: Option<Case>,
@@ -68,7 +90,11 @@ pub struct Finding {
     pub rule: String,
     #[serde(default)]
     pub misreadings: Vec<String>,
-    /// These three are as in a [`Variant`].
+    /// These five are as in an [`Entry`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub real_case: Option<Case>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gives: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symptom: Option<Symptom>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -85,33 +111,13 @@ pub struct Finding {
     /// The optimiser's pass without which its minimal case is right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pass: Option<String>,
+    /// The other triggers and symptoms that it has had.
     #[serde(default)]
-    pub variants: Vec<Variant>,
+    pub variants: Vec<Entry>,
     #[serde(default)]
     pub behaviour: Vec<Behaviour>,
     #[serde(default)]
     pub sightings: Vec<Sighting>,
-}
-
-/// What one backend does on a finding's minimal case.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Behaviour {
-    pub backend: String,
-    pub version: String,
-    pub verdict: Verdict,
-    pub message: String,
-    pub shape: Option<Vec<i64>>,
-    /// Only where it differs from `shape`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub indices_shape: Option<Vec<i64>>,
-    /// The first outputs, as text, because JSON has no infinity. Empty for a large case.
-    pub values: Vec<String>,
-    pub indices: Vec<i64>,
-    /// The output and its index at the finding's position.
-    pub value: Option<String>,
-    pub index: Option<i64>,
-    /// The offsets of the first outputs that differ.
-    pub differing: Vec<i64>,
 }
 
 /// A finding's hits on one backend in one run.
@@ -122,6 +128,8 @@ pub struct Sighting {
     pub version: String,
     pub hits: u64,
     pub status: Status,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerated: bool,
     /// Milliseconds into the run at which it was filed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_after_ms: Option<u64>,
@@ -130,83 +138,121 @@ pub struct Sighting {
     pub found_after_cases: Option<u64>,
 }
 
-/// How many outputs a behaviour keeps: an 8×8 picture.
-pub const KEPT_OUTPUTS: usize = 64;
-
-impl Behaviour {
-    pub fn new(target: &Target, observed: &Observed, position: Option<i64>) -> Self {
-        let (answer, judgement) = (observed.answer(), &observed.judgement);
-        let dtype = observed.repro.then_case().unwrap_or(observed.repro.case()).output_type();
-        let whole = answer.filter(|answer| answer.positions.is_none());
-        let at = answer.zip(position).and_then(|(answer, position)| Some((answer, answer.find(position)?)));
-        Self {
-            backend: target.label(),
-            version: target.version().into(),
-            verdict: judgement.verdict,
-            message: judgement.message.clone(),
-            shape: answer.map(|answer| answer.shape.clone()),
-            indices_shape: answer
-                .and_then(|answer| answer.indices_shape.clone().filter(|shape| *shape != answer.shape)),
-            values: whole.iter().flat_map(|answer| &answer.values).take(KEPT_OUTPUTS).map(|&v| dtype.show(v)).collect(),
-            indices: whole.iter().flat_map(|answer| &answer.indices).take(KEPT_OUTPUTS).copied().collect(),
-            value: at.map(|(answer, nth)| dtype.show(answer.values[nth])),
-            index: at.and_then(|(answer, nth)| answer.indices.get(nth).copied()),
-            differing: judgement.positions.clone(),
-        }
-    }
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Finding {
-    pub fn new(id: String, target: &Target, verdict: Verdict, trigger: Vec<String>, case: Case) -> Self {
-        let bare = Self::bare(id, target.label(), target.version().into(), verdict, trigger, case);
-        Self { device: target.description.device.clone(), ..bare }
+    /// `failure` as it is, with `trigger`. `control` is the nearest case that passes.
+    pub fn new(id: String, failure: &Failure, trigger: &Trigger, control: Option<Case>, backend: &Backend) -> Self {
+        let (observed, repro, target) = (&failure.observed, failure.repro(), &backend.target);
+        let (judgement, is_late) = (&observed.judgement, repro.then.is_some());
+        let position = judgement.positions.first().copied().filter(|_| !is_late);
+        let answer = observed.answer().filter(|_| !is_late && judgement.kind != Some(Kind::Validation));
+        let on_baseline = backend.baseline().zip(observed.baseline.as_deref());
+        let results = [(target, observed)].into_iter().chain(on_baseline);
+        let entry = Entry { control, ..Entry::of(id, failure, trigger, target) };
+        Self {
+            cause: Some(entry.id.clone()),
+            device: target.description.device.clone(),
+            kind: judgement.kind,
+            status: Status::New,
+            tolerated: !failure.standing.is_decisive(),
+            worse: failure.standing.change(),
+            message: judgement.message.clone(),
+            boundary: entry.control.as_ref().and_then(|control| Boundary::between(control, repro.case())),
+            position,
+            rule: match &judgement.class {
+                _ if is_late => "One model must not affect the next in the same process.".into(),
+                _ if !repro.company.is_empty() => "Nodes that share no tensor must not affect each other.".into(),
+                class => convict_core::join(
+                    class.iter().map(|class| explain::rule(&repro.subject, class, judgement.kind)),
+                    "",
+                ),
+            },
+            misreadings: answer.map(|answer| explain::misreadings(&repro.subject, answer)).unwrap_or_default(),
+            behaviour: results.map(|(target, observed)| Behaviour::new(target, observed, position)).collect(),
+            ..Self::listed(&Entry { backend: target.label(), ..entry })
+        }
     }
 
-    pub(super) fn bare(
-        id: String,
-        backend: String,
-        version: String,
-        verdict: Verdict,
-        trigger: Vec<String>,
-        case: Case,
-    ) -> Self {
+    /// What a list says of `entry`, with no run. One that holds no case gets the plainest.
+    pub fn listed(entry: &Entry) -> Self {
+        let own = entry.clone();
+        let case = own.case.unwrap_or_else(|| Case::plain(entry.operators.first().copied().unwrap_or(Op::Conv), 1));
         Self {
-            id,
-            aliases: vec![],
+            id: own.id,
+            aliases: own.aliases,
             cause: None,
-            backend,
-            also: vec![],
-            version,
+            backend: own.backend,
+            also: own.also,
+            version: own.version.unwrap_or_default(),
             device: None,
             also_on_cpu: None,
             op: case.op(),
-            verdict,
-            kind: None,
-            trigger,
+            verdict: entry.verdict(),
+            kind: own.symptom.as_ref().and_then(|symptom| symptom.kind),
+            trigger: own.trigger,
             case,
             hits: 0,
-            status: Status::New,
+            status: Status::Known,
+            tolerated: false,
+            worse: None,
+            unshrunk: false,
             message: String::new(),
-            then: None,
-            control: None,
+            company: own.company,
+            place: own.place,
+            then: own.then,
+            control: own.control,
             boundary: None,
             needs_optimiser: false,
             needs_one_thread: false,
-            flaky: false,
+            flaky: own.flaky,
             position: None,
             rule: String::new(),
             misreadings: vec![],
-            symptom: None,
-            operators: vec![],
-            cpus: vec![],
-            note: String::new(),
-            link: String::new(),
-            introduced: None,
-            pass: None,
+            real_case: own.real_case,
+            gives: own.gives,
+            symptom: own.symptom,
+            operators: own.operators,
+            cpus: own.cpus,
+            note: own.note,
+            link: own.link,
+            introduced: own.introduced,
+            pass: own.pass,
             variants: vec![],
             behaviour: vec![],
             sightings: vec![],
         }
+    }
+
+    /// The same, as the bug that `entry` names.
+    pub fn known_as(self, entry: &Entry) -> Self {
+        let Entry { id, aliases, note, link, introduced, pass, real_case, .. } = entry.clone();
+        let pass = pass.or(self.pass.clone());
+        let (cause, status) = (Some(id.clone()), Status::Known);
+        Self { id, aliases, cause, note, link, introduced, pass, real_case, status, tolerated: false, ..self }
+    }
+
+    /// Whether it makes the exit status 1.
+    pub fn fails_the_run(&self) -> bool {
+        self.status == Status::New && !self.tolerated
+    }
+
+    pub fn repro(&self) -> Repro {
+        Repro::in_company(self.case.clone(), self.company.clone(), self.place, self.then.clone())
+    }
+
+    /// The cases of its first model, in order.
+    pub fn model(&self) -> Vec<&Case> {
+        let (before, after) = self.company.split_at(self.place.min(self.company.len()));
+        before.iter().chain([&self.case]).chain(after).collect()
+    }
+
+    /// Whether a model from an untrusted source could use it: an invalid node that stops the process.
+    pub fn is_security_matter(&self) -> bool {
+        let has_invalid_node = self.model().iter().any(|case| case.plan().is_err());
+        matches!(self.verdict, Verdict::Crashes | Verdict::Hangs) && has_invalid_node
     }
 
     /// Whether `text` can be an id, which also names a folder.
@@ -219,20 +265,33 @@ impl Finding {
         self.id == id || self.aliases.iter().chain(self.variants.iter().map(|variant| &variant.id)).any(|own| own == id)
     }
 
-    /// Its own form, and then its variants.
-    pub fn forms(&self) -> Vec<Variant> {
+    /// Its own entry, and then its variants.
+    pub fn entries(&self) -> Vec<Entry> {
         let needs_optimiser = self.needs_optimiser.then_some(true);
-        let own = Variant {
+        let own = Entry {
             id: self.id.clone(),
             trigger: self.trigger.clone(),
-            case: self.case.clone(),
+            case: Some(self.case.clone()),
+            company: self.company.clone(),
+            place: self.place,
             then: self.then.clone(),
             symptom: self.symptom.clone().map(|symptom| Symptom { needs_optimiser, ..symptom }),
+            gives: self.gives.clone(),
+            flaky: self.flaky,
             operators: self.operators.clone(),
             cpus: self.cpus.clone(),
             version: self.symptom.is_some().then(|| self.version.clone()),
+            ..Entry::default()
         };
         [own].into_iter().chain(self.variants.iter().cloned()).collect()
+    }
+
+    /// Makes the first of `entries` its own, and the others its variants.
+    pub fn set_entries(&mut self, entries: Vec<Entry>) {
+        let mut entries = Entry::distinct(entries);
+        let own = entries.remove(0);
+        entries.sort_by_cached_key(|entry| (entry.trigger.clone(), entry.case.as_ref().map(Case::to_string)));
+        (self.operators, self.cpus, self.variants) = (own.operators, own.cpus, entries);
     }
 
     /// What the accused backend did.
@@ -249,17 +308,14 @@ impl Finding {
     }
 
     /// Takes in a later record of the same finding.
-    pub(super) fn merge(&mut self, mut other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
         // What one run saw by itself, another may have folded.
         let folded = other.id != self.id && other.is_named(&self.id) && !self.is_named(&other.id);
         let id = if folded { other.id.clone() } else { self.id.clone() };
         if folded || other.id == self.id && other.rank() < self.rank() {
             std::mem::swap(self, &mut other);
         }
-        let mut forms = Variant::distinct([self.forms(), other.forms()].concat());
-        let own = forms.remove(0);
-        forms.sort_by_cached_key(|form| (form.trigger.clone(), Complexity::of(&form.case), form.case.to_string()));
-        (self.operators, self.cpus, self.variants) = (own.operators, own.cpus, forms);
+        self.set_entries([self.entries(), other.entries()].concat());
         self.aliases.extend(other.aliases.into_iter().chain([other.id]).filter(|alias| *alias != id));
         self.aliases.sort();
         self.aliases.dedup();
@@ -283,6 +339,6 @@ impl Finding {
         let failing = self.behaviour.iter().filter(|other| other.verdict == self.verdict);
         let settings = Reverse(failing.filter(|other| other.version == *version).count());
         let lacking = (self.symptom.is_none(), self.behaviour.is_empty());
-        (lacking, settings, self.control.is_none(), Complexity::of(&self.case), texts)
+        (self.unshrunk, lacking, settings, self.control.is_none(), Complexity::of(&self.case), texts)
     }
 }
