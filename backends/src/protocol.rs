@@ -109,6 +109,9 @@ pub struct Request<C> {
     /// Each answer is to say what its case reached, if the code is instrumented.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub traced: bool,
+    /// The seed of the holes that the worker first makes in its heap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap: Option<u64>,
     /// In place of cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<WholeModel>,
@@ -124,6 +127,7 @@ impl<C> Request<C> {
             memory: None,
             dry_run: false,
             traced: false,
+            heap: None,
             model: None,
         }
     }

@@ -99,6 +99,8 @@ pub struct Supervisor {
     pub limits: Limits,
     /// See [`Request::traced`].
     pub traces: bool,
+    /// See [`Request::heap`].
+    pub heap: Option<u64>,
     workers: HashMap<Environment, Process>,
 }
 
@@ -119,6 +121,7 @@ impl Supervisor {
                 description,
                 limits: limits.clone(),
                 traces: false,
+                heap: None,
                 workers,
             });
         }
@@ -127,7 +130,7 @@ impl Supervisor {
     /// Another supervisor of the same backend, which starts its own workers when it needs them.
     pub fn fork(&self) -> Self {
         let (spec, description, limits) = (self.spec.clone(), self.description.clone(), self.limits.clone());
-        Self { spec, loading: self.loading.clone(), description, limits, traces: false, workers: HashMap::new() }
+        Self { spec, loading: self.loading.clone(), description, limits, traces: false, heap: None, workers: HashMap::new() }
     }
 
     /// Whether the worker that would run `case` has run anything before.
@@ -230,7 +233,7 @@ impl Supervisor {
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
         let traced = self.traces && large.is_none();
-        let request = Request { second_opinion, fresh, seconds, memory, traced, ..Request::of(cases) };
+        let request = Request { second_opinion, fresh, seconds, memory, traced, heap: self.heap, ..Request::of(cases) };
         let watch = Watch {
             patience: if large.is_some() { LARGE_PATIENCE } else { 1 },
             ..self.limits.watch(time, cap.max(memory.map_or(0, |own| shared + 2 * own)))

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use convict_core::onnx::proto::{Graph, Message};
 use convict_core::{Answer, Case, Op, Outcome};
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::os::fd::{AsFd, FromRawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -92,6 +93,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
             output.write_all(&answer_model(&mut *backend, model, blob))?;
             continue;
         }
+        request.heap.into_iter().for_each(make_holes);
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();
         if served > 2 {
@@ -119,6 +121,16 @@ pub fn keep_freed_memory() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
     }
+}
+
+/// Moves the blocks that the runtime gets next. Fresh workers of one build otherwise all have the same heap, so a stray
+/// write may always be fatal there, and never in the same code at another path.
+fn make_holes(seed: u64) {
+    let roll = |nth: u64| BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, nth)) as usize;
+    let block = |nth| std::hint::black_box(vec![0_u8; 1 + roll(nth) % (32 << (nth % 8))]);
+    let mut blocks: Vec<_> = (0..512).map(block).collect();
+    blocks.retain(|block| block.len() % 2 == 0);
+    std::mem::forget(blocks);
 }
 
 /// The first Conv on a GPU loads libraries for many seconds, which must not pass for a hang.

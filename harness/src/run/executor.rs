@@ -75,7 +75,7 @@ impl<'a> Executor<'a> {
     }
 
     fn run_here(&mut self, repros: &[Repro], settings: RunSettings, results: &mut Vec<Observed>) -> Result<()> {
-        self.workers().trace(settings.traced);
+        self.workers().follow(settings);
         match settings.worker {
             Worker::Shared => results.extend(self.in_one_worker(repros, settings.time)?),
             Worker::Any if settings.packed => packing::run(self, repros, settings, results)?,

@@ -56,6 +56,8 @@ pub struct RunSettings {
     pub hurried: bool,
     /// Results say what their cases reached, if the backend is instrumented.
     pub traced: bool,
+    /// The seed of another layout for the worker's heap.
+    pub heap: Option<u64>,
     /// No further model of a batch is started after this.
     pub until: Option<Instant>,
 }
@@ -68,6 +70,7 @@ impl RunSettings {
         recheck: true,
         hurried: false,
         traced: false,
+        heap: None,
         until: None,
     };
     pub const FRESH: Self = Self { worker: Worker::Fresh, ..Self::ALONE };

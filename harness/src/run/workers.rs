@@ -1,6 +1,6 @@
 //! What an executor sends its cases to: worker processes, or a fake in the tests.
 
-use super::{Backend, TimeLimit};
+use super::{Backend, RunSettings, TimeLimit};
 use anyhow::Result;
 use convict_backends::protocol::Reply;
 use convict_backends::{Spec, Supervisor};
@@ -16,8 +16,8 @@ pub trait Workers: Send {
     /// Runs one case, or several small ones in one request.
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply>;
 
-    /// Whether answers are to say what their cases reached, from now on.
-    fn trace(&mut self, _wanted: bool) {}
+    /// Takes over what `settings` ask of a worker, from now on.
+    fn follow(&mut self, _settings: RunSettings) {}
 
     /// Whether it would run each of `cases`. Only a backend that `is_selective` is asked.
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>>;
@@ -47,8 +47,8 @@ impl Workers for Supervisor {
         reply
     }
 
-    fn trace(&mut self, wanted: bool) {
-        self.traces = wanted;
+    fn follow(&mut self, settings: RunSettings) {
+        (self.traces, self.heap) = (settings.traced, settings.heap);
     }
 
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {

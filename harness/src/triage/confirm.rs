@@ -69,10 +69,13 @@ pub fn settle(executor: &mut Executor, like: &Failure, repro: &Repro) -> Result<
     };
     let mut is_stock = false;
     while shown.len() < wanted(&shown, is_stock) && rounds < if shown.is_empty() { CHANCES } else { MOST_ROUNDS } {
-        let observed = executor.run_one(repro, RunSettings::FRESH)?;
+        // Two builds are compared on many heaps, since what is fatal on one heap need not be on another.
+        let heap = (rounds > 0 && executor.target().has_baseline).then_some(rounds as u64);
+        let settings = RunSettings { heap, ..RunSettings::FRESH };
+        let observed = executor.run_one(repro, settings)?;
         let failure = Failure::of(&observed, executor.target()).filter(|own| own.symptom.verdict == verdict);
         let other = executor.baseline().filter(|_| observed.baseline.is_none());
-        theirs.extend(other.map(|other| other.run_one(repro, RunSettings::FRESH)).transpose()?);
+        theirs.extend(other.map(|other| other.run_one(repro, settings)).transpose()?);
         theirs.extend(observed.baseline.map(|other| *other));
         let varies = theirs.iter().any(|other| !is_same_failure(other, &theirs[0]));
         is_stock |= varies && theirs.iter().any(|other| other.judgement.verdict == verdict);
