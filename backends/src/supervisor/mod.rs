@@ -130,7 +130,15 @@ impl Supervisor {
     /// Another supervisor of the same backend, which starts its own workers when it needs them.
     pub fn fork(&self) -> Self {
         let (spec, description, limits) = (self.spec.clone(), self.description.clone(), self.limits.clone());
-        Self { spec, loading: self.loading.clone(), description, limits, traces: false, heap: None, workers: HashMap::new() }
+        Self {
+            spec,
+            loading: self.loading.clone(),
+            description,
+            limits,
+            traces: false,
+            heap: None,
+            workers: HashMap::new(),
+        }
     }
 
     /// Whether the worker that would run `case` has run anything before.

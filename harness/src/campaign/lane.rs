@@ -122,7 +122,6 @@ impl Lane {
         })
     }
 
-    /// Learns which entries of the user's list are fixed, or fail in another way.
     pub fn check_entries(&self, campaign: &Campaign, nth: usize) -> Result<()> {
         let in_scope = |case: &Case| {
             campaign.ops.contains(&case.op()) && case.is_large() == (campaign.generator.tier == Tier::Large)

@@ -118,7 +118,7 @@ impl Campaign {
         Ok(())
     }
 
-    /// Ends a run by learning which entries of the user's list are fixed, or fail in another way.
+    /// Ends a run by learning which listed cases are fixed, or fail in another way.
     pub fn check_entries(&self) -> Result<()> {
         self.lanes.iter().enumerate().try_for_each(|(nth, lane)| lane.check_entries(self, nth))
     }

@@ -47,6 +47,16 @@ impl Standing {
         if let Self::Worse(change) = self { Some(change) } else { None }
     }
 
+    /// For a failure that does not repeat. The baseline may have it too, unless the case works there.
+    pub fn unproven(self) -> Self {
+        if self.change().is_some_and(|change| change != Change::Broke) { Self::Stock } else { self }
+    }
+
+    /// Whether a finding with this standing says all that a failure with the `other` would.
+    pub fn covers(self, other: Self) -> bool {
+        self == other || self.change().zip(other.change()).is_some_and(|(own, other)| own < other)
+    }
+
     /// Whether it fails a run that is no hunt.
     pub fn is_decisive(self) -> bool {
         matches!(self, Self::Worse(_) | Self::Unheld)

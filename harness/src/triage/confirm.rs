@@ -55,10 +55,11 @@ pub fn with_company(executor: &mut Executor, seen: &Failure) -> Result<Option<Fa
         }
     }
     let symptom = Symptom { unrepeatable: true, rule: seen.symptom.rule, ..Symptom::bare(seen.symptom.verdict) };
-    Ok(Some(Failure { symptom, flaky: true, ..seen.clone() }))
+    Ok(Some(Failure { symptom, flaky: true, standing: seen.standing.unproven(), ..seen.clone() }))
 }
 
 /// How `repro` fails in fresh workers with the verdict of `like`, without the evidence that varies between them.
+/// `None` if it does so too seldom to tell from chance.
 pub fn settle(executor: &mut Executor, like: &Failure, repro: &Repro) -> Result<Option<Failure>> {
     let (verdict, mut shown, mut theirs, mut rounds) = (like.symptom.verdict, Vec::<Failure>::new(), Vec::new(), 0);
     // Stray memory and a damaged heap give another result each time, in both builds.
@@ -83,7 +84,9 @@ pub fn settle(executor: &mut Executor, like: &Failure, repro: &Repro) -> Result<
         shown.extend(failure);
         rounds += 1;
     }
-    let Some(mut failure) = shown.first().cloned() else { return Ok(None) };
+    let Some(mut failure) = shown.first().filter(|_| shown.len() >= wanted(&shown, is_stock)).cloned() else {
+        return Ok(None);
+    };
     shown.iter().for_each(|other| failure.symptom.keep_what_recurs(&other.symptom));
     let is_steady = shown.iter().all(|other| is_same_failure(&other.observed, &failure.observed));
     let standing = if is_stock { Standing::Stock } else { failure.standing };

@@ -65,14 +65,15 @@ impl List {
         Ok(changed)
     }
 
-    /// As [`Self::replay_for`], for each entry of the user's whose bug may have been mended since it was stored.
+    /// As [`Self::replay_for`], for each entry whose case may do something else here than where it was stored.
     pub fn replay_the_rest(
         &mut self,
         executor: &mut Executor,
         in_scope: impl Fn(&Case) -> bool,
     ) -> Result<Vec<Failure>> {
         let (target, mut changed) = (executor.target(), Vec::new());
-        for (entry, today) in self.0.iter_mut().filter(|(entry, _)| may_be_mended(entry, target)) {
+        for (entry, today) in self.0.iter_mut().filter(|(entry, _)| target.has_baseline || may_be_mended(entry, target))
+        {
             if matches!(today, Today::Untried) && entry.case.as_ref().is_some_and(&in_scope) {
                 changed.extend(replay(executor, entry, today)?);
             }

@@ -85,7 +85,7 @@ impl Triage {
         failure.is_none_or(|failure| !(self.is_wanted)(failure.standing) || self.look_up(&failure).is_some())
     }
 
-    /// Runs the cases of the user's entries that nothing has hit, to learn which are fixed or fail in another way.
+    /// Runs the cases of the entries that nothing has hit, to learn which are fixed or fail in another way.
     pub fn check_entries(&mut self, executor: &mut Executor, in_scope: impl Fn(&Case) -> bool) -> Result<()> {
         let changed = self.list.replay_the_rest(executor, in_scope)?;
         self.enqueue(changed, 1);
@@ -124,7 +124,7 @@ impl Triage {
 
     /// The entries that own `failure`: those of the list, and then those of this run's findings.
     fn owners<'a>(&'a self, failure: &Failure) -> impl Iterator<Item = &'a Entry> {
-        let found = self.findings.iter().filter(|(_, standing)| *standing == failure.standing);
+        let found = self.findings.iter().filter(|(_, standing)| standing.covers(failure.standing));
         let found = found.flat_map(|(finding, _)| &finding.variants).filter(|entry| entry.owns(failure));
         self.list.owners(failure).chain(found)
     }
@@ -164,7 +164,7 @@ impl Triage {
         };
         let alike = |(place, (finding, standing)): (usize, &(Finding, Standing))| {
             let entry = finding.variants.iter().find(|entry| covers(entry))?;
-            (*standing == failure.standing).then(|| (place, entry.needs()))
+            standing.covers(failure.standing).then(|| (place, entry.needs()))
         };
         let Some((place, trigger)) = self.findings.iter().enumerate().find_map(alike) else { return Ok(Some(failure)) };
         self.add_variant(place, &failure, &trigger, executor.backend);

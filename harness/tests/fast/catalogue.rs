@@ -50,10 +50,10 @@ fn the_instruction_set_is_the_one_that_really_runs() {
     let holds = |spec, cpu, isa: &str| {
         let fake = Fake::new([bug("dilated axis", Off(1.0))]).named(spec, "2.0").on(cpu);
         let list = entry(&["at most AVX2"]).replace("'ort'", &format!("'{spec}'"));
-        Run::of(&fake).known(&list).feed(&[&format!("{DILATED} {isa}")]).count(Status::New) == 0
+        Run::of(&fake).known(&list).feed(&[&format!("{DILATED} {isa}")]).count(Status::Known) == 1
     };
-    assert!(holds("openvino", Cpu::Avx2, "") && holds("openvino", Cpu::Avx512, "isa=avx2"));
-    assert!(!holds("openvino", Cpu::Avx512, "") && !holds("ort", Cpu::Avx512, "isa=avx2"));
+    assert!(holds("openvino", Cpu::Avx2, "") && holds("openvino", Cpu::Avx512, "isa=sse41"));
+    assert!(!holds("openvino", Cpu::Avx512, "") && !holds("ort", Cpu::Avx512, "isa=sse41"));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn nothing_is_replayed_until_a_failure_fits_and_then_only_its_case() {
         Run::of(&fake).known(&entry(&["dilated axis"])).feed(&[line]);
         fake.requests.lock().unwrap().iter().map(|request| request.cases[0].to_string()).collect::<Vec<_>>()
     };
-    let (passing, failing) = ("MaxPool x=1x1x9 kernel_shape=2", "MaxPool x=1x2x7 kernel_shape=2 dilations=3");
+    let (passing, failing) = ("MaxPool x=1x1x9 kernel_shape=2", "MaxPool x=1x2x8 kernel_shape=2 dilations=3");
     assert_eq!(requests(passing), [case(passing).to_string()]);
     assert_eq!(requests(failing), [failing, DILATED].map(|line| case(line).to_string()));
 }
@@ -126,4 +126,14 @@ fn nor_does_a_report_that_gets_published() {
     for text in &reports(&store)[1..] {
         assert!(text.contains("stride below 1") && !text.contains("strides=0") && !text.contains("lib+0x1"), "{text}");
     }
+}
+
+#[test]
+fn a_build_is_compared_on_the_cases_of_entries_that_its_run_never_met() {
+    let (stock, garbage) = (Fake::new([bug("dilated axis", Off(1.0))]), Fake::new([bug("dilated axis", Off(1000.0))]));
+    let failing = |build: &Fake| {
+        let run = Run::of_build(build.clone(), stock.clone()).known(&entry(&["dilated axis"]));
+        run.feed(&["MaxPool x=1x1x2 kernel_shape=2"]).count_failing()
+    };
+    assert_eq!([failing(&stock), failing(&garbage)], [0, 1]);
 }

@@ -92,6 +92,17 @@ fn one_failure_that_does_not_repeat_is_a_flaky_finding() {
 }
 
 #[test]
+fn one_crash_that_does_not_repeat_is_worse_only_where_the_baseline_works() {
+    let failing = |stock: Vec<Bug>| {
+        let build = Fake::new([vec![once(0, Crash("lib+0x1"))], stock.clone()].concat());
+        let store = Run::of_build(build, Fake::new(stock)).feed(&[&format!("{DILATED} data=ints:1")]);
+        assert!(told(&store).contains(&"new crashes: does not repeat".into()), "{:?}", told(&store));
+        store.count_failing()
+    };
+    assert_eq!([failing(vec![]), failing(vec![bug("dilated axis", Off(1.0))])], [1, 0]);
+}
+
+#[test]
 fn a_run_that_is_cut_off_after_a_failure_reports_it_whenever_that_is() {
     let bugs = || [bug("dilated axis", Crash("lib+0x1"))];
     let whole = Fake::unheld(bugs());
