@@ -1,4 +1,4 @@
-"""Times every small `wrong` and `crashes` cause of the known list that this CPU has."""
+"""Times every small `wrong` and `crashes` cause of the catalogue that this CPU has."""
 
 import argparse
 import json
@@ -21,11 +21,10 @@ LOOP = "Python loop"
 
 @dataclass
 class Cause:
-    ids: list[str]
-    """Its entries that fail on this CPU."""
+    id: str
     words: str
-    released: list[str]
-    """Those of them that release 7e0e823 listed."""
+    is_old: bool
+    """Release 7e0e823 listed it."""
 
 
 def entries(path: str) -> list[Any]:
@@ -33,7 +32,8 @@ def entries(path: str) -> list[Any]:
 
 
 def fails_here(convict: str, entry: Any) -> bool:
-    if entry["backend"] not in RUNTIMES or entry["verdict"] not in VERDICTS or "data=sparse" in entry["case"]:
+    is_small = "case" in entry and "data=sparse" not in entry["case"]
+    if entry["backend"] not in RUNTIMES or entry["verdict"] not in VERDICTS or not is_small:
         return False
     command = [convict, "run", "--json", "--backend", entry["backend"], entry["id"]]
     return bool(json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"] == entry["verdict"])
@@ -42,20 +42,14 @@ def fails_here(convict: str, entry: Any) -> bool:
 def causes(convict: str) -> list[Cause]:
     listed = entries("corpus/known.toml")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        here = {entry["id"]: entry for entry in compress(listed, pool.map(partial(fails_here, convict), listed))}
+        here = list(compress(listed, pool.map(partial(fails_here, convict), listed)))
     released = {entry["id"] for entry in entries("harness/tests/fixtures/7e0e823/known.toml")}
-    groups: list[list[Any]] = []
-    # An indented finding shares its cause with the one above.
-    for line in subprocess.check_output([convict, "show", "--known-list"], text=True).splitlines()[1:-1]:
-        groups += [] if line.startswith(" ") else [[]]
-        groups[-1] += [here[name] for name in line.split()[:1] if name in here]
 
-    def cause(group: list[Any]) -> Cause:
-        old = [entry["id"] for entry in group if released & {entry["id"], *entry.get("aliases", [])}]
-        words = f"{group[0]['case'].split()[0]}: {', '.join(group[0]['trigger'])}"
-        return Cause([entry["id"] for entry in group], words, old)
+    def cause(entry: Any) -> Cause:
+        words = f"{entry['case'].split()[0]}: {', '.join(entry['trigger'])}"
+        return Cause(entry["id"], words, bool(released & {entry["id"], *entry.get("aliases", [])}))
 
-    return [cause(group) for group in groups if group]
+    return [cause(entry) for entry in here]
 
 
 def store_of(options: argparse.Namespace, strategy: str, seed: int) -> Any:
@@ -76,9 +70,9 @@ def run_for(options: argparse.Namespace, strategy: str, seed: int) -> Any:
     return fuzz(options.convict, options.backends, *flags, f"--jobs={options.jobs}", f"--seed={seed}").store
 
 
-def met_after(options: argparse.Namespace, strategy: str, store: Any, ids: list[str]) -> float:
+def met_after(options: argparse.Namespace, strategy: str, store: Any, cause: Cause) -> float:
     """The loop runs the aimed stream, and is credited with a cause as soon as it would reach a case that has it."""
-    found = [one for one in store["findings"] if one["id"] in ids and one["hits"]]
+    found = [one for one in store["findings"] if one["id"] == cause.id and one["hits"]]
     key, each = (
         ("found_after_cases", options.loop_rate * options.jobs) if strategy == LOOP else ("found_after_ms", 1000)
     )
@@ -108,16 +102,16 @@ def count_met(runs: list[list[float]]) -> object:
 def detection(options: argparse.Namespace) -> None:
     """Seconds until a run with the default flags meets each cause: the median, and the seeds that met it."""
     wanted, times, counts = causes(options.convict), {}, []
-    released = [name for cause in wanted for name in cause.released]
+    released = [cause for cause in wanted if cause.is_old]
     for strategy in options.strategies + [LOOP] * bool(options.loop_rate):
         stores = [store_of(options, strategy, seed) for seed in SEEDS]
-        times[strategy] = [[met_after(options, strategy, store, cause.ids) for cause in wanted] for store in stores]
-        old = [[met_after(options, strategy, store, [name]) for name in released] for store in stores]
+        times[strategy] = [[met_after(options, strategy, store, cause) for cause in wanted] for store in stores]
+        old = [[met_after(options, strategy, store, cause) for cause in released] for store in stores]
         counts.append([strategy, count_met(times[strategy]), count_met(old)])
     rows: list[list[object]] = [
-        [f"`{cause.ids[0]}`", cause.words, *(summary([run[nth] for run in runs]) for runs in times.values())]
+        [f"`{cause.id}`", cause.words, *(summary([run[nth] for run in runs]) for runs in times.values())]
         for nth, cause in enumerate(wanted)
     ]
     table(["Cause", "Trigger", *times], *rows)
-    table(["Met on each seed", f"Of {len(wanted)} causes", f"Of {len(released)} findings of release 7e0e823"], *counts)
+    table(["Met on each seed", f"Of {len(wanted)} causes", f"Of {len(released)} in release 7e0e823"], *counts)
     plot(options, times)

@@ -20,6 +20,8 @@ pub struct Input {
     pub company: Vec<Case>,
     pub place: usize,
     pub then: Option<Case>,
+    /// It is a finding that shows only at times.
+    pub is_flaky: bool,
     pub stored: Stored,
 }
 
@@ -33,7 +35,15 @@ pub enum Stored {
 
 impl Input {
     fn new(source: impl Into<String>, case: Case) -> Self {
-        Self { source: source.into(), case: Ok(case), company: vec![], place: 0, then: None, stored: Stored::Absent }
+        Self {
+            source: source.into(),
+            case: Ok(case),
+            company: vec![],
+            place: 0,
+            then: None,
+            is_flaky: false,
+            stored: Stored::Absent,
+        }
     }
 
     /// `None` for a model that is not a case.
@@ -64,15 +74,16 @@ fn from_word(argument: &str, reports: &Path) -> Result<Input> {
         return Ok(Input::new(argument, case));
     }
     ensure!(!word.contains(['/', '.']), "{argument} does not exist");
-    let stored = Store::load(reports)?.and_then(|store| store.find(word).ok().map(|finding| finding.repro()));
+    let stored = Store::load(reports)?.and_then(|store| store.find(word).ok().map(|own| (own.repro(), own.flaky)));
     let listed = || {
         let (known, word) = (Known::of_environment()?, abridge(word, 200));
         let missing = || format!("`{word}` is no file, no one-line case, and no finding in {}", reports.display());
-        known.find(&word).with_context(missing)?.runnable()
+        let entry = known.find(&word).with_context(missing)?;
+        anyhow::Ok((entry.runnable()?, entry.flaky))
     };
-    let repro = stored.map_or_else(listed, Ok)?;
+    let (repro, is_flaky) = stored.map_or_else(listed, Ok)?;
     let (company, place, then) = (repro.company_cases(), repro.place, repro.then_case().cloned());
-    Ok(Input { company, place, then, ..Input::new(word, repro.case().clone()) })
+    Ok(Input { company, place, then, is_flaky, ..Input::new(word, repro.case().clone()) })
 }
 
 fn from_path(path: &Path, depth: usize) -> Vec<Result<Input>> {
@@ -166,7 +177,7 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
             }
             Err(_) => Stored::Unread,
         };
-        Ok(Input { source, case, company: vec![], place: 0, then: None, stored })
+        Ok(Input { source, case, company: vec![], place: 0, then: None, is_flaky: false, stored })
     };
     if sets.is_empty() { Ok(vec![one(None)?]) } else { sets.iter().map(Some).map(one).collect() }
 }

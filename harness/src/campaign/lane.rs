@@ -124,7 +124,8 @@ impl Lane {
 
     pub fn check_entries(&self, campaign: &Campaign, nth: usize) -> Result<()> {
         let in_scope = |case: &Case| {
-            campaign.ops.contains(&case.op()) && case.is_large() == (campaign.generator.tier == Tier::Large)
+            let is_in_tier = case.is_large() == (campaign.generator.tier == Tier::Large);
+            is_in_tier && campaign.ops.contains(&case.op()) && campaign.generator.allows(case)
         };
         self.with_triage(campaign, nth, |work| {
             work.triage.check_entries(&mut work.executor, in_scope)?;

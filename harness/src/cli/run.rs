@@ -4,11 +4,14 @@ use super::{Common, Found, print};
 use crate::inputs::{self, Input, Stored};
 use crate::judge::{Kind, Subject, Tolerance, Verdict};
 use crate::report::text::{plain, row, table};
-use crate::run::{Backend, Executor, Observed, RunSettings, Selection};
+use crate::run::{Backend, Executor, Observed, Repro, RunSettings, Selection};
 use anyhow::{Result, ensure};
 use convict_core::answer::Usage;
 use convict_core::{Outcome, abridge};
 use serde::Serialize;
+
+/// The workers in which the case of a flaky finding must pass, before it is said to agree.
+const TRIES_IF_FLAKY: u64 = 32;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -106,7 +109,7 @@ fn judge(input: &Input, executors: &mut [Executor]) -> Result<Vec<Line>> {
     let mut lines = Vec::new();
     for executor in executors {
         let (target, observed) =
-            (executor.target(), input.repro().map(|repro| executor.run_one(&repro, RunSettings::ALONE)));
+            (executor.target(), input.repro().map(|repro| observe(executor, &repro, input.is_flaky)));
         executor.replace_suspect_workers();
         lines.push(line(target.spec.label(), target.version(), observed.transpose()?));
     }
@@ -120,6 +123,16 @@ fn judge(input: &Input, executors: &mut [Executor]) -> Result<Vec<Line>> {
         _ => lines.push(line("stored".into(), "", None)),
     }
     Ok(lines)
+}
+
+fn observe(executor: &mut Executor, repro: &Repro, is_flaky: bool) -> Result<Observed> {
+    let mut observed = executor.run_one(repro, RunSettings::ALONE)?;
+    for heap in (1..TRIES_IF_FLAKY).filter(|_| is_flaky) {
+        if observed.judgement.verdict == Verdict::Agrees {
+            observed = executor.run_one(repro, RunSettings { heap: Some(heap), ..RunSettings::FRESH })?;
+        }
+    }
+    Ok(observed)
 }
 
 fn text(input: &Input, lines: &[Line]) -> String {

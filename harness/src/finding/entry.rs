@@ -3,7 +3,7 @@
 use super::predicate::Clause;
 use super::{KEPT_OUTPUTS, is_default};
 use crate::features::Feature;
-use crate::judge::{Verdict, show_shape};
+use crate::judge::Verdict;
 use crate::run::{Cpu, Observed, Repro, Target};
 use crate::signature::{Failure, Standing, Symptom, Trigger, Word};
 use anyhow::{Context, Result};
@@ -86,7 +86,7 @@ pub fn gives(observed: &Observed) -> Option<String> {
     let dtype = observed.repro.judged().case.output_type();
     let values = answer.values.iter().skip(first).take(KEPT_OUTPUTS / 4).map(|&value| dtype.show(value));
     let indices = answer.indices.iter().skip(first).take(KEPT_OUTPUTS / 4).map(|index| format!("@{index}"));
-    Some(format!("{}: {}", show_shape(&answer.shape), join(values.chain(indices), " ")))
+    Some(format!("{:?}: {}", answer.shape, join(values.chain(indices), " ")))
 }
 
 impl Entry {
@@ -99,11 +99,13 @@ impl Entry {
         // The reading is the cause, but people know an empty window by what empties it.
         let empties = |&one: &Feature| symptom.reading == Some(Reading::EmptyWindow) && failure.words.has(one.into());
         let emptied_by = [Feature::PadGeKernel, Feature::Dilation].into_iter().find(empties);
+        let mut words = symptom.words(trigger);
+        words.extend(emptied_by.map(|one| one.to_string()));
         let is_any_node = symptom.shared || symptom.unrepeatable;
         Self {
             id,
             pass: failure.pass.map(String::from),
-            trigger: symptom.words(trigger).into_iter().chain(emptied_by.map(|one| one.to_string())).collect(),
+            trigger: words,
             case: Some(repro.case().clone()),
             company: repro.company_cases(),
             place: repro.place,

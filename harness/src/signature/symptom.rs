@@ -10,9 +10,6 @@ use convict_core::oracle::{Reading, Rule};
 use convict_core::{Answer, Outcome};
 use serde::{Deserialize, Serialize};
 
-/// The site of a crash in generated code, or in a backend that cannot tell.
-const UNKNOWN_SITE: &str = "unknown";
-
 convict_core::named_enum! {
     /// What the bad elements of an output hold.
     pub enum Holds {
@@ -99,6 +96,8 @@ impl PartialEq for Refusal {
 }
 
 impl Symptom {
+    /// The site of a crash in generated code, or in a backend that cannot tell.
+    pub const UNKNOWN_SITE: &str = "unknown";
     pub const UNREPEATABLE: &str = "does not repeat";
     pub const SHARED: &str = "in a shared model";
     pub const SILENCE: &str = "an empty tensor in place of an error";
@@ -134,7 +133,7 @@ impl Symptom {
             return Some(Self { late: true, ..symptom });
         }
         if let Outcome::Crashed { how, site, .. } = &observed.outcome {
-            (symptom.signal, symptom.site) = (Some(how.clone()), site.clone().or(Some(UNKNOWN_SITE.into())));
+            (symptom.signal, symptom.site) = (Some(how.clone()), site.clone().or(Some(Self::UNKNOWN_SITE.into())));
         }
         // Bad elements in a shape that a reading allows may come of a wrong shape as well as of a wrong value.
         let own_shape = observed.repro.subject.oracle.as_ref().ok().map(|oracle| &oracle.plan.shape);
@@ -188,7 +187,7 @@ impl Symptom {
 
     /// What tells it from other bugs, whatever its operator and trigger are.
     pub fn evidence(&self) -> Option<String> {
-        let site = || self.site.clone().filter(|site| site != UNKNOWN_SITE);
+        let site = || self.site.clone().filter(|site| site != Self::UNKNOWN_SITE);
         let text = || self.text.as_ref().map(|text| text.essence.clone());
         self.heading().map(|words| words.join("\n")).or_else(text).or_else(site).or(self.shared.then(String::new))
     }

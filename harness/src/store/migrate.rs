@@ -69,6 +69,8 @@ fn store_symptom(entry: &mut Entry, case: &Case) -> Result<()> {
             let needed = entry.control.as_ref().map(beyond).filter(|needed| !needed.is_empty()).map(Features::names);
             entry.when.extend(needed.map(|names| names.join(" | ").try_into()).transpose()?);
         }
+        // The site becomes that of the entry's case, once that has run.
+        Verdict::Crashes if case.plan().is_ok() => symptom.site = Some(Symptom::UNKNOWN_SITE.into()),
         _ => symptom.rule = case.plan().err(),
     }
     if verdict == Verdict::Wrong && entry.operators.is_empty() {

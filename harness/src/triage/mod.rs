@@ -177,13 +177,8 @@ impl Triage {
         self.enqueue(changed, 1);
         let Some(entry) = self.look_up(failure).cloned() else { return Ok(None) };
         if let (None, Some(shown)) = (self.place_of(&entry.id), self.list.shown(&entry.id)) {
-            let finding = Finding::new(
-                String::new(),
-                shown,
-                &Trigger::named(&entry.trigger),
-                entry.control.clone(),
-                executor.backend,
-            );
+            let trigger = shown.symptom.reading.map_or(Trigger::named(&entry.trigger), |_| Trigger::default());
+            let finding = Finding::new(String::new(), shown, &trigger, entry.control.clone(), executor.backend);
             self.findings.push((finding.known_as(&entry), failure.standing));
             self.revision += 1;
         }

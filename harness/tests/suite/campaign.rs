@@ -83,23 +83,6 @@ fn a_pad_as_wide_as_the_kernel_is_shown_as_refused_by_two_and_run_by_one() {
 }
 
 #[test]
-fn openvino_s_late_crash_is_filed_against_the_model_that_caused_it() {
-    let findings = REAL.findings("reports/latest");
-    // The signal, and with it the id, depends on how the heap lies.
-    let finding = findings.iter().find(|finding| finding["then"].is_string()).unwrap();
-    assert!(finding["backend"] == "openvino" && text(finding, "case").contains("dynamic="));
-    REAL.convict_with("run -b openvino", &[text(finding, "then")]).expect(0);
-    assert_eq!(
-        REAL.convict_with("run --json -b openvino", &[text(finding, "id")]).expect(1).json()[0]["verdict"],
-        "crashes"
-    );
-    let first = ["--first", "openvino-crashes-78329180", "--reports", "fed"];
-    let sandbox = Sandbox::new();
-    sandbox.convict_with("fuzz --cases 1 --ops GlobalMaxPool -b openvino --known none", &first).expect(1);
-    assert!(sandbox.findings("fed").iter().any(|fed| fed["verdict"] == "crashes" && fed["then"].is_string()));
-}
-
-#[test]
 fn show_works_the_window_out_and_names_the_rule() {
     let findings = REAL.findings("reports/latest");
     let finding = findings.iter().find(|f| f["verdict"] == "wrong" && has_trigger(f, "count_include_pad")).unwrap();

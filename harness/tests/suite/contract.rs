@@ -4,7 +4,7 @@ use crate::support::{DEFAULTS, Sandbox, checkout, run, say, text};
 use std::process::Command;
 
 /// `spec` may decline so many of the cases.
-fn holds_for(spec: &str, declined: usize) {
+pub fn holds_for(spec: &str, declined: usize) {
     let cases = checkout("corpus/contract.cases");
     let lines =
         Sandbox::new().convict_with("run --json --timeout 60s -b", &[spec, cases.to_str().unwrap()]).expect(0).json();
@@ -24,13 +24,6 @@ fn holds_for(spec: &str, declined: usize) {
 fn every_default_backend_keeps_the_contract() {
     // libtorch has no neighbours and no quantisation, and no counterpart of two of the rules.
     DEFAULTS.into_iter().zip([1, 1, 1, 6, 3]).for_each(|(spec, declined)| holds_for(spec, declined));
-}
-
-#[test]
-fn the_other_targets_keep_the_contract() {
-    ["opencv", "tract", "ort:arch=aarch64", "openvino:arch=aarch64"].into_iter().for_each(|spec| holds_for(spec, 2));
-    // It has no Indices, no MaxPool at opset 22, no quantisation, and only float32 and float16.
-    holds_for("ort:ep=webgpu", 11);
 }
 
 #[test]

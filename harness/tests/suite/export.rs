@@ -1,12 +1,7 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{
-    DEFAULTS, ONNX, Output, Sandbox, backend, has_trigger, python, python_with_torch, run, say, text,
-};
-use convict::run::Cpu;
-use convict::store::{Entry, Known};
-use rayon::prelude::*;
+use crate::support::{ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
@@ -62,63 +57,6 @@ pub fn reproduces(folder: &Path, finding: &Value) {
     assert!(ran.out.contains(sign) || wrapped, "{}: {}", folder.display(), ran.out);
 }
 
-/// Every such entry that this kind of CPU has shown must still fail here, and its script must too.
-#[test]
-fn every_wrong_result_and_crash_of_the_known_list_reproduces_without_convict() {
-    let (sandbox, cpu, mut entries) = (Sandbox::new(), Cpu::of_this_machine(), Known::load(None).unwrap().entries);
-    entries.retain(|entry| DEFAULTS.contains(&&*entry.backend));
-    entries.retain(|entry| ["wrong", "crashes"].contains(&entry.verdict.name()) && !entry.case.is_large());
-    entries.retain(|entry| entry.symptom.as_ref().is_some_and(|symptom| !symptom.unrepeatable));
-    // Where an invalid node's stray access faults depends on the heap, and so on the machine.
-    entries.retain(|entry| entry.case.plan().is_ok() || entry.trigger.iter().any(|word| word == "SIGFPE"));
-    // On a new kind of CPU, only those that all three of the others have are asked for.
-    let is_new = entries.iter().all(|entry| !entry.cpus.contains(&cpu));
-    let target = backend("ort").target;
-    let (here, elsewhere): (Vec<_>, Vec<_>) = entries
-        .iter()
-        .partition(|entry| entry.cpus.contains(&target.cpu_for(&entry.case)) || is_new && entry.cpus.len() >= 3);
-    say(&format!("the scripts of {} entries that only other kinds of CPU than {cpu} have shown", elsewhere.len()));
-    assert!(here.len() >= 25, "{}", here.len());
-    for backend in ["ort", "openvino", "torch"] {
-        let fed: Vec<&str> =
-            here.iter().filter(|entry| entry.backend == backend).flat_map(|entry| ["--first", &entry.id]).collect();
-        sandbox.convict_with(&format!("fuzz --cases 1 --ops GlobalMaxPool --timeout 60s -b {backend}"), &fed);
-    }
-    sandbox.convict("export --all --to out").expect(0);
-    let (findings, out) = (sandbox.findings("reports/latest"), sandbox.path("out"));
-    let fault = |entry: &&Entry| {
-        let finding = findings.iter().find(|finding| finding["id"] == entry.id && finding["status"] == "known");
-        let Some(finding) = finding else { return Some(format!("{} is not filed under its id", entry.id)) };
-        let ran = std::panic::catch_unwind(|| reproduces(&out, finding));
-        ran.is_err().then(|| format!("the script of {} does not reproduce it", entry.id))
-    };
-    assert_eq!(here.par_iter().filter_map(fault).collect::<Vec<_>>(), [""; 0]);
-}
-
-#[test]
-fn each_verdict_of_a_run_reproduces_and_findings_come_with_a_report_and_a_backend_test() {
-    REAL.convict("export --all --to out").expect(0);
-    let mut seen = std::collections::HashSet::new();
-    for finding in REAL.findings("reports/latest").iter().filter(|finding| finding["backend"] != "cuda-host") {
-        let (id, verdict) = (text(finding, "id"), text(finding, "verdict"));
-        // A script waits two minutes for a hang.
-        if verdict != "hangs" && seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
-            reproduces(&REAL.path("out"), finding);
-        }
-        let report = REAL.read(&format!("out/{id}/report.md"));
-        assert!(
-            report.contains("Drafted by a tool")
-                && report.contains(text(finding, "version"))
-                && report.contains(text(finding, "case"))
-        );
-        assert_eq!(report.starts_with("# Question"), verdict == "ambiguous");
-        if verdict == "wrong" && REAL.path(&format!("out/{id}/test_data_set_0/output_0.pb")).exists() {
-            let lines = REAL.convict_with("run --json -b cuda-host", &[&format!("out/{id}")]).expect(0).json();
-            assert_eq!(lines[1]["verdict"], "agrees");
-        }
-    }
-}
-
 #[test]
 fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
     let sandbox = Sandbox::new();
@@ -143,23 +81,6 @@ fn bisect_names_the_release_with_the_fix() {
     assert!(out.contains("fixed in 1.29.0") && out.contains("cannot load them: 1.18.1"), "{out}");
 }
 
-#[test]
-fn a_script_for_a_gpu_says_that_it_cannot_run_without_one() {
-    let sandbox = Sandbox::new();
-    if sandbox.convict("backends -b cuda").status == 0 {
-        return say("the scripts of a machine with no GPU, because there is one");
-    }
-    for (backend, version, verdict, line) in [
-        ("ort:device=cuda", "1.32.0", "wrong", "MaxPool x=1x1x3 kernel_shape=2"),
-        ("torch:device=cuda", "2.15.0", "crashes", "Conv x=1x1x3 w=1x1x2 strides=0"),
-    ] {
-        export_made_up(&sandbox, backend, version, verdict, line);
-        assert!(repro(&sandbox.path("out/it"), backend, version).expect(2).out.contains("cannot run"));
-        let extras = sandbox.read("out/it/report.md").contains("'onnxruntime-gpu[cuda,cudnn]'==");
-        assert_eq!(extras, backend.starts_with("ort"));
-    }
-}
-
 /// Exports a finding that no run has made, into `out/it`.
 pub fn export_made_up(sandbox: &Sandbox, backend: &str, version: &str, verdict: &str, line: &str) {
     let finding = serde_json::json!({"id": "it", "backend": backend, "version": version, "op": crate::support::case(line).op(),
@@ -169,4 +90,83 @@ pub fn export_made_up(sandbox: &Sandbox, backend: &str, version: &str, verdict: 
         serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
     );
     sandbox.convict("export it --to out --reports store").expect(0);
+}
+
+mod full {
+    use super::*;
+    use crate::support::backend;
+    use convict::finding::Entry;
+    use convict::store::Known;
+    use rayon::prelude::*;
+
+    /// Whether the script of `entry` must fail. Where an invalid node's stray access faults depends on the heap.
+    fn is_sure(entry: &Entry) -> bool {
+        let is_plain = entry.case.as_ref().is_some_and(|case| case.plan().is_ok() && !case.is_large());
+        is_plain && !entry.flaky && ["wrong", "crashes"].contains(&entry.verdict().name())
+    }
+
+    #[test]
+    fn every_wrong_result_and_crash_of_the_catalogue_reproduces_without_convict() {
+        let (sandbox, mut entries) = (Sandbox::new(), Known::catalogue().unwrap().entries);
+        entries.retain(is_sure);
+        for spec in ["ort", "openvino", "torch"] {
+            let backend = backend(spec);
+            let fails_here = |entry: &&Entry| {
+                let observed = backend.executor().run_one(&entry.repro().unwrap(), convict::run::RunSettings::FRESH);
+                observed.unwrap().judgement.verdict == entry.verdict()
+            };
+            let own = entries.iter().filter(|entry| entry.backend == spec).filter(fails_here);
+            let fed: Vec<&str> = own.flat_map(|entry| ["--first", &entry.id]).collect();
+            sandbox
+                .convict_with(&format!("fuzz --cases 1 --ops GlobalMaxPool --timeout 60s -b {spec}"), &fed)
+                .expect(0);
+        }
+        sandbox.convict("export --all --to out").expect(0);
+        let (mut findings, out) = (sandbox.findings("reports/latest"), sandbox.path("out"));
+        findings.retain(|finding| entries.iter().any(|entry| finding["id"] == entry.id));
+        assert!(findings.len() >= 40, "{}", findings.len());
+        let fails = |finding: &&Value| std::panic::catch_unwind(|| reproduces(&out, finding)).is_err();
+        assert_eq!(findings.par_iter().filter(fails).map(|finding| text(finding, "id")).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    #[test]
+    fn each_verdict_of_a_run_reproduces_and_findings_come_with_a_report_and_a_backend_test() {
+        REAL.convict("export --all --to out").expect(0);
+        let mut seen = std::collections::HashSet::new();
+        for finding in REAL.findings("reports/latest").iter().filter(|finding| finding["backend"] != "cuda-host") {
+            let (id, verdict) = (text(finding, "id"), text(finding, "verdict"));
+            // A script waits two minutes for a hang.
+            if verdict != "hangs" && seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
+                reproduces(&REAL.path("out"), finding);
+            }
+            let report = REAL.read(&format!("out/{id}/report.md"));
+            assert!(
+                report.contains("Drafted by a tool")
+                    && report.contains(text(finding, "version"))
+                    && report.contains(text(finding, "case"))
+            );
+            assert_eq!(report.starts_with("# Question"), verdict == "ambiguous");
+            if verdict == "wrong" && REAL.path(&format!("out/{id}/test_data_set_0/output_0.pb")).exists() {
+                let lines = REAL.convict_with("run --json -b cuda-host", &[&format!("out/{id}")]).expect(0).json();
+                assert_eq!(lines[1]["verdict"], "agrees");
+            }
+        }
+    }
+
+    #[test]
+    fn a_script_for_a_gpu_says_that_it_cannot_run_without_one() {
+        let sandbox = Sandbox::new();
+        if sandbox.convict("backends -b cuda").status == 0 {
+            return say("the scripts of a machine with no GPU, because there is one");
+        }
+        for (backend, version, verdict, line) in [
+            ("ort:device=cuda", "1.32.0", "wrong", "MaxPool x=1x1x3 kernel_shape=2"),
+            ("torch:device=cuda", "2.15.0", "crashes", "Conv x=1x1x3 w=1x1x2 strides=0"),
+        ] {
+            export_made_up(&sandbox, backend, version, verdict, line);
+            assert!(repro(&sandbox.path("out/it"), backend, version).expect(2).out.contains("cannot run"));
+            let extras = sandbox.read("out/it/report.md").contains("'onnxruntime-gpu[cuda,cudnn]'==");
+            assert_eq!(extras, backend.starts_with("ort"));
+        }
+    }
 }

@@ -1,8 +1,5 @@
-use crate::support::{DEFAULTS, Sandbox, backend, fixture, has_trigger, run, text};
+use crate::support::{Sandbox, fixture, has_trigger, run, text};
 use crate::workers::misbehaving;
-use convict::run::{Repro, RunSettings};
-use convict::store::Known;
-use convict::triage::Triage;
 
 const FUZZ: &str = "fuzz --cases 1500 --ops MaxPool -b cuda-host:fault=clamp-start";
 
@@ -44,25 +41,6 @@ fn a_known_finding_whose_case_passes_is_fixed() {
     );
 }
 
-#[test]
-fn the_shipped_list_covers_a_run_but_not_a_fault_beside_a_known_trigger() {
-    let sandbox = Sandbox::new();
-    // Quantised kernels and hostile nodes differ the most between CPUs, so they are left out.
-    let flags = "fuzz --cases 3000 --seed 1 -b ort --valid-only --dtypes float32,float64,float16";
-    sandbox.convict(flags);
-    // Another CPU has other kernels, and may have a finding or two of its own.
-    let (known, new): (Vec<_>, Vec<_>) =
-        sandbox.findings("reports/latest").into_iter().partition(|f| f["status"] == "known");
-    assert!(new.len() <= 2 && known.iter().any(|f| has_trigger(f, "SAME padding") && has_trigger(f, "dilated axis")));
-    assert!(!new.iter().any(|f| has_trigger(f, "Indices")));
-
-    run(&mut misbehaving(&sandbox, flags, &["--reports", "planted"], "tamper", "MaxPool SAME_ indices")).expect(1);
-    let findings = sandbox.findings("planted");
-    assert!(
-        findings.iter().any(|f| f["status"] == "new" && has_trigger(f, "SAME padding") && has_trigger(f, "Indices"))
-    );
-}
-
 /// A list of one entry.
 fn list(backend: &str, verdict: &str, trigger: &[&str], case: &str) -> String {
     format!(
@@ -90,33 +68,22 @@ fn a_listed_crash_takes_in_those_with_its_site_and_trigger_and_no_others() {
 }
 
 #[test]
-fn a_list_of_format_1_knows_what_it_knew() {
-    let (sandbox, list) = (Sandbox::new(), fixture("known-1.toml"));
-    sandbox.write("k.toml", &list);
-    sandbox.convict(&format!("{FUZZ} --known k.toml")).expect(0);
-    let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");
-    assert_eq!(known.count(), list.matches("[[finding]]").count());
+fn lists_of_formats_1_and_2_know_what_they_knew() {
+    for list in ["known-1.toml", "known-2.toml"].map(fixture) {
+        let sandbox = Sandbox::new();
+        sandbox.write("k.toml", &list);
+        sandbox.convict(&format!("{FUZZ} --known k.toml")).expect(0);
+        let known = sandbox.findings("reports/latest").into_iter().filter(|finding| finding["status"] == "known");
+        assert_eq!(known.count(), list.matches("[[finding]]").count());
+    }
 }
 
-/// Where a case of the released list fails as it did, it is filed under the entry that its id names.
 #[test]
-fn every_released_id_names_the_bug_of_its_case() {
-    let (released, built_in) = (Known::parse(&fixture("7e0e823/known.toml")).unwrap(), Known::load(None).unwrap());
-    let mut misfiled = Vec::new();
-    for spec in DEFAULTS {
-        let backend = backend(spec);
-        let (executor, mut triage) = (&mut backend.executor(), Triage::new(built_in.listed_for(&backend.target)));
-        for old in released.entries.iter().filter(|old| old.backend == spec && !old.case.is_large()) {
-            let entry = built_in.entries.iter().find(|entry| entry.is_named(&old.id)).unwrap();
-            let batch = executor.run(&[Repro::new(old.case.clone(), old.then.clone())], RunSettings::ALONE).unwrap();
-            let (filed, expected) = (
-                triage.file(executor, &batch, 0).unwrap(),
-                entry.forms().iter().any(|form| form.case == old.case && form.cpus.contains(&backend.target.cpu)),
-            );
-            if (expected || filed.verdict == old.verdict) && filed.known.as_ref() != Some(&entry.id) {
-                misfiled.push(format!("{} is {}, under {:?}", old.id, filed.verdict, filed.known));
-            }
-        }
+fn a_hunt_is_green_once_its_findings_are_accepted() {
+    for seed in 1..=2 {
+        let (sandbox, flags) = (Sandbox::new(), format!("fuzz --cases 1500 --seed {seed} -b ort --known"));
+        sandbox.convict_with(&flags, &["none"]).expect(1);
+        sandbox.convict("accept --all --known k.toml").expect(0);
+        sandbox.convict_with(&flags, &["k.toml"]).expect(0);
     }
-    assert_eq!(misfiled, [""; 0]);
 }

@@ -1,8 +1,9 @@
 use crate::support::{Sandbox, backend, case, checkout, judge, limits};
 use convict::judge::{Kind, Verdict};
-use convict::run::{Backend, Repro, RunSettings, Worker};
+use convict::run::{Backend, Repro, RunSettings};
 use convict::shrink::Boundary;
-use convict::triage::{Cache, Failure, Trials, minimise};
+use convict::signature::Failure;
+use convict::triage::minimise;
 use convict_backends::Limits;
 use convict_core::Outcome;
 
@@ -17,20 +18,9 @@ fn shrinking_finds_where_openvino_s_indices_wrap() {
     let executor = &mut openvino.executor();
     let observed = executor.run_one(&case(&line.replace("uint8", "float32")).into(), RunSettings::ALONE).unwrap();
     let failure = Failure::of(&observed, &openvino.target).unwrap();
-    let minimal =
-        minimise(&mut Trials::new(executor, &mut Cache::default()), &failure, Worker::Any, &|_| true).unwrap();
-    let boundary = Boundary::between(&minimal.control.unwrap(), minimal.failure.repro.case()).unwrap();
+    let minimal = minimise(executor, &failure, None, &|_| true).unwrap();
+    let boundary = Boundary::between(&minimal.control.unwrap(), minimal.failure.repro().case()).unwrap();
     assert_eq!(boundary.to_string(), "right at 2,147,395,600, wrong at 2,147,488,281 elements of input");
-}
-
-#[test]
-fn the_founding_conv_is_judged_on_every_runtime_and_trips_the_founding_faults() {
-    let (sandbox, path) = (Sandbox::new(), checkout("corpus/founding-conv.cases"));
-    let run = |flags: &str| sandbox.convict_with(&format!("run --json --memory 8G {flags}"), &[path.to_str().unwrap()]);
-    let lines = run("-b ort -b openvino -b torch -b cuda-host").expect(0).json();
-    assert_eq!(lines.iter().filter(|line| line["verdict"] == "agrees").count(), 4, "{lines:?}");
-    let lines = run("-b cuda-host:fault=int32-count -b cuda-host:fault=int32-offset").expect(1).json();
-    assert!(lines.iter().all(|line| line["verdict"] == "wrong"));
 }
 
 #[test]
@@ -59,4 +49,19 @@ fn outputs_that_differ_from_the_second_opinion_are_sent_to_the_oracle() {
     let (sound, faulty) = (probed("cuda-host"), probed("cuda-host:fault=filter-tile-tail"));
     let added: Vec<_> = faulty.iter().filter(|position| !sound.contains(position)).collect();
     assert!(added.len() > 10 && added.iter().all(|&&position| position >= 6 * 160_000), "{added:?}");
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_founding_conv_is_judged_on_every_runtime_and_trips_the_founding_faults() {
+        let (sandbox, path) = (Sandbox::new(), checkout("corpus/founding-conv.cases"));
+        let run =
+            |flags: &str| sandbox.convict_with(&format!("run --json --memory 8G {flags}"), &[path.to_str().unwrap()]);
+        let lines = run("-b ort -b openvino -b torch -b cuda-host").expect(0).json();
+        assert_eq!(lines.iter().filter(|line| line["verdict"] == "agrees").count(), 4, "{lines:?}");
+        let lines = run("-b cuda-host:fault=int32-count -b cuda-host:fault=int32-offset").expect(1).json();
+        assert!(lines.iter().all(|line| line["verdict"] == "wrong"));
+    }
 }

@@ -2,20 +2,20 @@
 
 mod bad_input;
 mod campaign;
+mod catalogue;
 #[path = "../common/mod.rs"]
 mod common;
 mod contract;
 mod coverage;
 mod export;
 mod fence;
-mod fuzz_targets;
+mod full;
+mod gate;
 mod kernels;
 mod known;
 mod large;
-mod nightly;
 mod onnx;
 mod planted;
-mod python_backends;
 mod reach;
 mod regression;
 mod regression_tests;
@@ -23,9 +23,7 @@ mod reports;
 mod root_causes;
 mod scan;
 mod setup;
-mod stand_in;
 mod store;
 mod support;
-mod targets;
 mod user_kernels;
 mod workers;

@@ -39,15 +39,13 @@ fn the_oracle_agrees_with_onnx_s_own_node_tests() {
 
 #[test]
 fn a_listed_case_passes_onnx_s_checker_or_its_draft_says_why_not() {
-    let (sandbox, known) = (Sandbox::new(), convict::store::Known::load(None).unwrap());
+    let (sandbox, known) = (Sandbox::new(), convict::store::Known::catalogue().unwrap());
     let unexplained = |case: &Case| case.plan().is_ok() && convict::explain::checker_objection(case).is_none();
-    let entries: Vec<_> = known.entries.iter().filter(|entry| unexplained(&entry.case)).collect();
-    entries.iter().for_each(|entry| sandbox.write(&format!("{}/model.onnx", entry.id), onnx::model(&[&entry.case])));
+    let listed: Vec<_> = known.entries.iter().filter_map(|entry| Some((entry, entry.case.as_ref()?))).collect();
+    let plain: Vec<_> = listed.iter().filter(|(_, case)| unexplained(case)).collect();
+    plain.iter().for_each(|(entry, case)| sandbox.write(&format!("{}/model.onnx", entry.id), onnx::model(&[case])));
     let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
-    assert_eq!(checked.out.trim(), format!("{} checked", entries.len()));
-    let wrong = known.entries.iter().filter(|entry| entry.verdict == convict::judge::Verdict::Wrong);
-    assert!(
-        wrong.clone().count() > 30
-            && wrong.into_iter().all(|entry| unexplained(&entry.case) || is_hostile(&entry.case))
-    );
+    assert_eq!(checked.out.trim(), format!("{} checked", plain.len()));
+    let mut wrong = listed.iter().filter(|(entry, _)| entry.verdict() == convict::judge::Verdict::Wrong);
+    assert!(wrong.clone().count() > 30 && wrong.all(|(_, case)| unexplained(case) || is_hostile(case)));
 }

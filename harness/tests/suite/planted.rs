@@ -1,7 +1,6 @@
 //! Both gates, on ONNX Runtime with one planted regression at a time.
 
-use crate::python_backends::with_packages;
-use crate::support::{Sandbox, run, script, text};
+use crate::support::{Sandbox, run, script, text, with_packages};
 
 const RARE: &str = "Conv x=1x2x3x1x1 w=2x1x2x1x1 dilations=2,1,1 group=2";
 const ALL_INF: &str = "MaxPool x=1x1x1 kernel_shape=1 data=neg-inf";
@@ -19,40 +18,44 @@ const REGRESSIONS: [(&str, &str, &str); 8] = [
     ("drops-transposed", "ConvTranspose x=1x1x2 w=1x1x2", "unsupported"),
 ];
 
-#[test]
-fn each_planted_regression_turns_both_gates_red() {
-    let sandbox = Sandbox::new();
-    sandbox.write("planted.py", std::fs::read(script("planted.py")).unwrap());
-    let module = |regression: &str| format!("import planted\nprepare = planted.Build({regression:?}).prepare\n");
-    sandbox.write("base.py", module("none"));
-    let fuzz = |regression: &str, gate: &str, cases: &[&str]| {
-        sandbox.write("build.py", module(regression));
-        let _ = std::fs::remove_dir_all(sandbox.path("reports"));
-        let first: Vec<&str> = cases.iter().flat_map(|case| ["--first", case]).collect();
-        // On a busy machine, filling the memory takes long enough to pass for a hang.
-        let timeout = if regression == "hangs" { "2s" } else { "60s" };
-        let flags = "--strict --cases 1 --ops GlobalMaxPool --jobs 1 --memory 700M -b python:module=build";
-        let words = format!("fuzz {flags} --timeout {timeout} {gate}");
-        run(with_packages(&sandbox, &words, &first).env("PYTHONDONTWRITEBYTECODE", "1"))
-    };
-    let (gates, usual) = (["--baseline python:module=base", "--known k.toml"], [ALL_INF, WIDE_PAD, RARE]);
-    fuzz("none", "--known none", &usual).expect(1);
-    sandbox.convict("accept --all --known k.toml").expect(0);
-    gates.iter().for_each(|gate| drop(fuzz("none", gate, &usual).expect(0)));
+mod full {
+    use super::*;
 
-    for (regression, case, verdict) in REGRESSIONS {
-        let gates = match regression {
-            // A list has no record of what was run.
-            "drops-transposed" => &gates[..1],
-            // Each run of it fills the memory, and to either gate it is a crash like the one above.
-            "takes-gigabytes" => &gates[1..],
-            _ => &gates,
+    #[test]
+    fn each_planted_regression_turns_both_gates_red() {
+        let sandbox = Sandbox::new();
+        sandbox.write("planted.py", std::fs::read(script("planted.py")).unwrap());
+        let module = |regression: &str| format!("import planted\nprepare = planted.Build({regression:?}).prepare\n");
+        sandbox.write("base.py", module("none"));
+        let fuzz = |regression: &str, gate: &str, cases: &[&str]| {
+            sandbox.write("build.py", module(regression));
+            let _ = std::fs::remove_dir_all(sandbox.path("reports"));
+            let first: Vec<&str> = cases.iter().flat_map(|case| ["--first", case]).collect();
+            // On a busy machine, filling the memory takes long enough to pass for a hang.
+            let timeout = if regression == "hangs" { "2s" } else { "60s" };
+            let flags = "--strict --cases 1 --ops GlobalMaxPool --jobs 1 --memory 700M -b python:module=build";
+            let words = format!("fuzz {flags} --timeout {timeout} {gate}");
+            run(with_packages(&sandbox, &words, &first).env("PYTHONDONTWRITEBYTECODE", "1"))
         };
-        for gate in gates {
-            fuzz(regression, gate, &[case]).expect(1);
-            let findings = sandbox.findings("reports/latest");
-            let found = findings.iter().any(|one| one["status"] == "new" && text(one, "verdict") == verdict);
-            assert!(found, "{regression} {gate}: {findings:#?}");
+        let (gates, usual) = (["--baseline python:module=base", "--known k.toml"], [ALL_INF, WIDE_PAD, RARE]);
+        fuzz("none", "--known none", &usual).expect(1);
+        sandbox.convict("accept --all --known k.toml").expect(0);
+        gates.iter().for_each(|gate| drop(fuzz("none", gate, &usual).expect(0)));
+
+        for (regression, case, verdict) in REGRESSIONS {
+            let gates = match regression {
+                // A list has no record of what was run.
+                "drops-transposed" => &gates[..1],
+                // Each run of it fills the memory, and to either gate it is a crash like the one above.
+                "takes-gigabytes" => &gates[1..],
+                _ => &gates,
+            };
+            for gate in gates {
+                fuzz(regression, gate, &[case]).expect(1);
+                let findings = sandbox.findings("reports/latest");
+                let found = findings.iter().any(|one| one["status"] == "new" && text(one, "verdict") == verdict);
+                assert!(found, "{regression} {gate}: {findings:#?}");
+            }
         }
     }
 }

@@ -66,8 +66,6 @@ cases! {
         [], [("openvino", "accepts-invalid")];
     pt_max_dilated_pad_refused: "MaxPool opset=13 x=1x1x3x3 kernel_shape=3,3 dilations=2,2 pads=2,2,2,2",
         [9., 8., 9., 6., 5., 6., 9., 8., 9.], [("torch", "refuses-valid")];
-    mnn_convt_output_shape: "ConvTranspose opset=13 x=1x1x2x2 w=1x1x3x3 kernel_shape=3,3 strides=2,2 output_shape=4,4",
-        [5., 14., 10., 12., 14., 36., 24., 30., 15., 34., 20., 24., 24., 55., 32., 36.], [("mnn", "wrong")];
     ort_convt_output_padding_dilation: "ConvTranspose opset=13 x=1x1x3x3 w=1x1x2x2 dilations=2,2 pads=1,1,1,1 output_padding=1,1 data=[1,2,3,4,5,6,7,8,9][1,10,100,1000]",
         [5., 46., 50., 60., 208., 1379., 2080., 3090., 500., 4600., 5000., 6000., 800., 7900., 8000., 9000.], [("ort@1.26.0", "wrong")];
     ort_convt_group0_unknown_rank: "ConvTranspose opset=13 x=1x1x2 w=1x1x1 group=0 dynamic=rank",
@@ -112,4 +110,13 @@ fn indices_are_numbered_as_the_specification_says() {
     );
     let clamped = judge(&backend("cuda-host:fault=clamp-start"), founding).message;
     assert!(clamped.starts_with("y[0,0,0] is 1, expected 9"), "{clamped}");
+}
+
+mod full {
+    use super::*;
+
+    cases! {
+        mnn_convt_output_shape: "ConvTranspose opset=13 x=1x1x2x2 w=1x1x3x3 kernel_shape=3,3 strides=2,2 output_shape=4,4",
+            [5., 14., 10., 12., 14., 36., 24., 30., 15., 34., 20., 24., 24., 55., 32., 36.], [("mnn", "wrong")];
+    }
 }

@@ -5,16 +5,6 @@ use crate::export::python_for;
 use crate::support::{ONNX, Sandbox, python, run, script, text};
 use std::process::Command;
 
-/// `command` with these packages too.
-fn with(mut command: Command, packages: &[&str]) -> Command {
-    let path_of = |command: &Command| {
-        command.get_envs().find(|(key, _)| *key == "PYTHONPATH").unwrap().1.unwrap().display().to_string()
-    };
-    let path = format!("{}:{}", path_of(&command), path_of(&python(&[packages])));
-    command.env("PYTHONPATH", path);
-    command
-}
-
 #[test]
 fn every_wrong_result_of_the_three_runtimes_has_its_test_and_a_plain_title() {
     REAL.convict("export --all --to tests").expect(0);
@@ -51,18 +41,33 @@ fn a_report_opens_with_a_few_lines_that_show_the_difference() {
     }
 }
 
-#[test]
-fn the_python_tests_run_and_fail_on_their_assertions() {
-    let sandbox = Sandbox::new();
-    sandbox.convict("export torch-wrong-2c3c2dbf opencv-wrong-4ae37d4a --to out").expect(0);
-    let test_of = |id: &str| sandbox.path("out").join(id).join("regression_test.py");
-    // Under CI, PyTorch's runner wants more packages, for reports of its own.
-    let mut torch = with(python_for("torch", ""), &["expecttest"]);
-    let ran = run(torch.env_remove("CI").arg(test_of("torch-wrong-2c3c2dbf"))).expect(1);
-    assert!(ran.err.contains("AssertionError") && ran.err.contains("Ran 1 test"), "{}", ran.err);
-    let version = "opencv".parse::<convict_backends::Spec>().unwrap().runtime.package.unwrap().pinned;
-    let mut pytest = with(python_for("opencv", version), &["pytest"]);
-    let ran = run(pytest.args(["-m", "pytest"]).arg(test_of("opencv-wrong-4ae37d4a")).current_dir(sandbox.path("")))
-        .expect(1);
-    assert!(ran.out.contains("AssertionError") && ran.out.contains("1 failed"), "{}", ran.out);
+mod full {
+    use super::*;
+
+    /// `command` with these packages too.
+    fn with(mut command: Command, packages: &[&str]) -> Command {
+        let path_of = |command: &Command| {
+            command.get_envs().find(|(key, _)| *key == "PYTHONPATH").unwrap().1.unwrap().display().to_string()
+        };
+        let path = format!("{}:{}", path_of(&command), path_of(&python(&[packages])));
+        command.env("PYTHONPATH", path);
+        command
+    }
+
+    #[test]
+    fn the_python_tests_run_and_fail_on_their_assertions() {
+        let sandbox = Sandbox::new();
+        sandbox.convict("export torch-wrong-2c3c2dbf opencv-wrong-4ae37d4a --to out").expect(0);
+        let test_of = |id: &str| sandbox.path("out").join(id).join("regression_test.py");
+        // Under CI, PyTorch's runner wants more packages, for reports of its own.
+        let mut torch = with(python_for("torch", ""), &["expecttest"]);
+        let ran = run(torch.env_remove("CI").arg(test_of("torch-wrong-2c3c2dbf"))).expect(1);
+        assert!(ran.err.contains("AssertionError") && ran.err.contains("Ran 1 test"), "{}", ran.err);
+        let version = "opencv".parse::<convict_backends::Spec>().unwrap().runtime.package.unwrap().pinned;
+        let mut pytest = with(python_for("opencv", version), &["pytest"]);
+        let ran =
+            run(pytest.args(["-m", "pytest"]).arg(test_of("opencv-wrong-4ae37d4a")).current_dir(sandbox.path("")))
+                .expect(1);
+        assert!(ran.out.contains("AssertionError") && ran.out.contains("1 failed"), "{}", ran.out);
+    }
 }

@@ -30,12 +30,10 @@ fn render(page: &str) -> String {
     run(chromium.arg(format!("file://{page}"))).expect(0).out
 }
 
+/// `scripts/test` says so if there is none.
 fn has_browser() -> bool {
     let found = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into())).arg("--version").output().is_ok();
     assert!(found || std::env::var("CI").is_err(), "CI needs chromium");
-    if !found {
-        crate::support::say("the page in a browser: chromium is not on PATH, and CHROMIUM is not set");
-    }
     found
 }
 

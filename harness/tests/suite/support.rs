@@ -61,6 +61,14 @@ pub fn python_with_torch() -> Command {
     command
 }
 
+/// convict, with an interpreter that has ONNX Runtime.
+pub fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
+    let (interpreter, mut command) =
+        (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"], &["packaging"]]), sandbox.command(words, more));
+    command.envs(interpreter.get_envs().filter_map(|(key, value)| Some((key, value?)))).env("MARK", sandbox.path(""));
+    command
+}
+
 pub const ONNX: &[&str] = &["numpy", "onnx==1.24.0"];
 
 #[track_caller]

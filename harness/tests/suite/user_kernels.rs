@@ -206,11 +206,7 @@ fn flags_and_included_files_reach_the_build_and_a_library_loads_as_it_is() {
 
 #[test]
 fn a_runtime_that_was_built_with_a_sanitizer_names_the_line_too() {
-    let sandbox = edited("harness/tests/suite/kernels/sanitised_ort.c", &[]);
-    let real =
-        convict_backends::setup::home().unwrap().join("runtimes/ort-1.32.0/onnxruntime/capi/libonnxruntime.so.1.32.0");
-    let flags = ["-g", "-fsanitize=address", "-shared", "-fPIC", "k.c", "-o", "libonnxruntime.so"];
-    run(Command::new("cc").args(flags).arg(format!("-DREAL={real:?}")).current_dir(sandbox.path(""))).expect(0);
+    let sandbox = crate::gate::wrapped_ort(&["-DFAULT=STRAY_READ", "-fsanitize=address"]);
     let ran =
         sandbox.convict_with("run --json -b ort@./libonnxruntime.so", &[PLAIN, "MaxPool x=1x1x3"]).expect(1).json();
     let start = format!("AddressSanitizer at {}", line_of(&sandbox, "k.c", "the fault"));

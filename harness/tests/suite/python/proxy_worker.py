@@ -74,6 +74,8 @@ while True:
     hits = [any(all(word in item["case"] for word in words) for words in choices) for item in request["cases"]]
     if armed or any(hits) and how != "late":
         misbehave()
+    if how == "on-one-heap" and request.get("heap") == 3:
+        os.kill(os.getpid(), signal.SIGSEGV)
     armed = how == "late" and any(hits)
     write(real.stdin, request, b"")
     reply, blob = read(real.stdout)

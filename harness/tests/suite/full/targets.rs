@@ -1,5 +1,6 @@
 //! WebGPU, emulated ARM, OpenCV and tract, and the options that pass through to a runtime.
 
+use crate::contract::holds_for;
 use crate::export::{repro_command, reproduces};
 use crate::support::{Sandbox, run, text};
 use serde_json::Value;
@@ -81,4 +82,11 @@ fn opencv_and_tract_each_have_a_confirmed_wrong_result() {
         let finding = confirmed(&sandbox, spec, case);
         assert!(exported(&sandbox, &finding, "report.md").contains(heading));
     }
+}
+
+#[test]
+fn the_other_targets_keep_the_contract() {
+    ["opencv", "tract", "ort:arch=aarch64", "openvino:arch=aarch64"].into_iter().for_each(|spec| holds_for(spec, 2));
+    // It has no Indices, no MaxPool at opset 22, no quantisation, and only float32 and float16.
+    holds_for("ort:ep=webgpu", 11);
 }

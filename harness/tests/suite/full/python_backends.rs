@@ -1,16 +1,9 @@
 //! Backends behind the `onnx.backend` interface.
 
 use crate::export::reproduces;
-use crate::support::{ONNX, Sandbox, checkout, eventually, has_trigger, marked_processes, python, run, text};
-use std::process::Command;
-
-/// convict, with an interpreter that has ONNX Runtime.
-pub fn with_packages(sandbox: &Sandbox, words: &str, more: &[&str]) -> Command {
-    let (interpreter, mut command) =
-        (python(&[ONNX, &["--no-deps", "onnxruntime==1.32.0"], &["packaging"]]), sandbox.command(words, more));
-    command.envs(interpreter.get_envs().filter_map(|(key, value)| Some((key, value?)))).env("MARK", sandbox.path(""));
-    command
-}
+use crate::support::{
+    ONNX, Sandbox, checkout, eventually, has_trigger, marked_processes, python, run, text, with_packages,
+};
 
 #[test]
 fn the_manual_s_example_and_a_runtime_s_own_module_keep_the_contract() {
@@ -98,7 +91,7 @@ class prepare:
 #[test]
 fn mnn_s_dilated_max_pool_is_found_blind_and_reproduces() {
     let sandbox = Sandbox::new();
-    sandbox.convict("fuzz --cases 150 --ops MaxPool -b mnn --timeout 60s").expect(1);
+    sandbox.convict("fuzz --cases 150 --ops MaxPool -b mnn --timeout 60s").expect(0);
     let findings = sandbox.findings("reports/latest");
     let finding = findings.iter().find(|f| f["verdict"] == "wrong" && has_trigger(f, "dilated axis")).unwrap();
     sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
@@ -139,4 +132,14 @@ fn the_checker_s_demand_for_a_rank_accuses_nobody() {
     let cases = ["MaxPool x=1x1x2 kernel_shape=2 dynamic=rank", "MaxPool x=1x1x2 kernel_shape=2"];
     let lines = Sandbox::new().convict_with("run --json --timeout 60s -b onnx-reference", &cases).expect(0).json();
     assert_eq!(lines[0]["verdict"], "unsupported");
+}
+
+#[test]
+fn mnn_s_wrong_crop_is_not_shrunk_into_its_wrong_shape() {
+    let sandbox = Sandbox::new();
+    let line = "ConvTranspose opset=13 x=1x1x2x2 w=1x1x3x3 kernel_shape=3,3 strides=2,2 output_shape=4,4";
+    sandbox.convict_with("fuzz --cases 1 --ops GlobalMaxPool -b mnn --timeout 60s --first", &[line]).expect(0);
+    let findings = sandbox.findings("reports/latest");
+    let own = findings.iter().find(|f| f["kind"] == "value" && text(f, "case").contains("output_shape=")).unwrap();
+    assert!(has_trigger(own, "output_shape") && findings.iter().any(|other| other["kind"] == "shape"), "{findings:#?}");
 }

@@ -64,10 +64,7 @@ fn a_library_s_sticky_error_is_a_crash_and_its_lack_of_memory_is_no_verdict() {
                   'LpPool': 'CUDNN_STATUS_ALLOC_FAILED'}[model.graph.node[0].op_type])\n";
     sandbox.write("library.py", module);
     let cases = [PLAIN, "LpPool x=1x1x3 kernel_shape=2"];
-    let ran = run(&mut crate::python_backends::with_packages(
-        &sandbox,
-        "run --json -b python:module=library:device=cuda",
-        &cases,
-    ));
+    let ran =
+        run(&mut crate::support::with_packages(&sandbox, "run --json -b python:module=library:device=cuda", &cases));
     assert_eq!(verdicts(ran.expect(1)), ["crashes", "unsupported"]);
 }

@@ -1,0 +1,9 @@
+//! What only `scripts/test --all` and CI run: other backends, other tools, and what takes minutes.
+//!
+//! The same goes for any other module called `full`.
+
+mod fuzz_targets;
+mod nightly;
+mod python_backends;
+mod stand_in;
+mod targets;
