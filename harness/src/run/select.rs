@@ -50,7 +50,7 @@ fn hold_to_pinned(backend: Backend, limits: &Limits) -> Result<Backend> {
     let Some(pinned) = spec.pinned().filter(|_| backend.target.origin == Origin::Build) else { return Ok(backend) };
     match Backend::start(&pinned, limits) {
         Ok(baseline) => Ok(backend.held_to(baseline)),
-        Err(error) if is_installed(&pinned) && Backend::start(&pinned.on_this_cpu(), limits).is_ok() => {
+        Err(error) if pinned != pinned.on_this_cpu() => {
             eprintln!("{spec} has no baseline, so any failure counts. The pinned release says: {error:#}");
             Ok(backend)
         }
