@@ -36,6 +36,7 @@ enum Term {
     Late,
     Shared,
     Unrepeatable,
+    Flaky,
     Optimiser,
 }
 
@@ -63,6 +64,7 @@ impl Term {
             "in the next model" => Some(Self::Late),
             Symptom::SHARED => Some(Self::Shared),
             Symptom::UNREPEATABLE => Some(Self::Unrepeatable),
+            "flaky" => Some(Self::Flaky),
             "optimiser on" => Some(Self::Optimiser),
             _ => (Op::named(text).map(Self::Op).or(Verdict::named(text).map(Self::Verdict)))
                 .or(Qualifier::named(text).map(Self::Qualifier))
@@ -89,6 +91,7 @@ impl Term {
             Self::Late => symptom.late,
             Self::Shared => symptom.shared,
             Self::Unrepeatable => symptom.unrepeatable,
+            Self::Flaky => failure.flaky,
             Self::Optimiser => symptom.needs_optimiser != Some(false),
         }
     }

@@ -113,6 +113,10 @@ impl Backend {
         }
     }
 
+    pub fn end_idle_workers(&self) {
+        lock(&self.idle).truncate(1);
+    }
+
     /// The same backend, with workers of its own and no baseline.
     fn copy(&self) -> Self {
         Self::new(self.target.clone(), lock(&self.idle)[0].fork())

@@ -31,7 +31,22 @@ pub fn alone(executor: &mut Executor, seen: Failure) -> Result<Failure> {
 }
 
 /// `seen` with the company that it needs. `None` if it only took longer than a short time limit.
-pub fn with_company(executor: &mut Executor, seen: &Failure) -> Result<Option<Failure>> {
+/// A refusal like one that went `astray` is taken for that.
+pub fn with_company(executor: &mut Executor, seen: &Failure, astray: &mut Vec<Failure>) -> Result<Option<Failure>> {
+    let is_alike = |own: &&Failure| {
+        own.standing == seen.standing && own.observed.judgement.message == seen.observed.judgement.message
+    };
+    if let Some(earlier) = astray.iter().find(is_alike) {
+        executor.backend.end_idle_workers();
+        return Ok(Some(earlier.clone()));
+    }
+    let failure = find_company(executor, seen)?;
+    let needs_past = |own: &Failure| own.symptom.late || own.symptom.unrepeatable;
+    astray.extend(failure.clone().filter(|own| seen.symptom.text.is_some() && needs_past(own)));
+    Ok(failure)
+}
+
+fn find_company(executor: &mut Executor, seen: &Failure) -> Result<Option<Failure>> {
     let Observed { repro, past, was_hurried, is_displaced, .. } = &seen.observed;
     if seen.symptom.verdict == Verdict::Hangs && !is_displaced {
         // With the full limit, the executor has waited for it in a fresh worker.

@@ -42,6 +42,8 @@ pub struct Triage {
     /// Which failures are filed.
     is_wanted: fn(Standing) -> bool,
     passes: minimise::Passes,
+    /// The refusals that needed a worker's past. A worker in that state goes on refusing.
+    astray: Vec<Failure>,
     /// Goes up whenever the findings change in more than their hits.
     pub revision: u64,
     /// How many shrinks took each number of runs.
@@ -58,8 +60,8 @@ fn trial(executor: &mut Executor, repro: &Repro, sought: Verdict) -> Result<(Ver
 
 impl Triage {
     pub fn new(entries: Vec<Entry>, is_wanted: fn(Standing) -> bool) -> Self {
-        let (findings, queue, passes, shrink_runs) = Default::default();
-        Self { list: List::new(entries), findings, queue, is_wanted, passes, revision: 0, shrink_runs }
+        let (findings, queue, passes, astray, shrink_runs) = Default::default();
+        Self { list: List::new(entries), findings, queue, is_wanted, passes, astray, revision: 0, shrink_runs }
     }
 
     /// The findings so far. The failure that is being shrunk is among them, as it is.
@@ -144,7 +146,7 @@ impl Triage {
             let next = match stage {
                 0 => Some(failure),
                 1 => Some(confirm::alone(executor, failure)?),
-                _ => confirm::with_company(executor, &failure)?,
+                _ => confirm::with_company(executor, &failure, &mut self.astray)?,
             };
             let Some(next) = next.filter(|next| (self.is_wanted)(next.standing)) else { return Ok(None) };
             failure = next;

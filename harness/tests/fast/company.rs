@@ -103,6 +103,17 @@ fn one_crash_that_does_not_repeat_is_worse_only_where_the_baseline_works() {
 }
 
 #[test]
+fn a_worker_that_goes_on_refusing_is_one_cheap_finding_and_is_replaced() {
+    let fake = Fake::new([once(0, Jam)]);
+    let store = Run::of(&fake).fuzz(3000, 0);
+    // Some of its cases may be refused.
+    assert_eq!(told(&store), ["new ambiguous: does not repeat", "new refuses-valid: does not repeat"]);
+    let fresh = fake.requests.lock().unwrap().iter().filter(|request| request.fresh).count();
+    assert!(store.findings[0].hits > 20 && fresh < 40, "{} hits took {fresh} workers", store.findings[0].hits);
+    assert!(store.backends[0].verdicts[&Verdict::Agrees] > 2000);
+}
+
+#[test]
 fn a_run_that_is_cut_off_after_a_failure_reports_it_whenever_that_is() {
     let bugs = || [bug("dilated axis", Crash("lib+0x1"))];
     let whole = Fake::unheld(bugs());

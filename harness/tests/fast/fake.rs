@@ -43,6 +43,8 @@ pub enum Effect {
     Break,
     /// The answer is right, and the next model in the worker crashes here.
     Spoil(&'static str),
+    /// The answer is right, and from then on the worker refuses every model.
+    Jam,
 }
 
 pub type Bug = Arc<dyn Fn(&Subject) -> Option<Effect> + Send + Sync>;
@@ -106,6 +108,7 @@ pub struct Fake {
     pub others: Vec<Self>,
     used: bool,
     spoilt: Option<&'static str>,
+    is_jammed: bool,
 }
 
 pub fn right(oracle: &Oracle, indexed: bool) -> Answer {
@@ -156,6 +159,7 @@ impl Fake {
             cured: None,
             others: vec![],
             used: false,
+            is_jammed: false,
             spoilt: None,
         }
     }
@@ -237,6 +241,10 @@ impl Fake {
             Some(Effect::Decline) => Outcome::Unsupported("no kernel".into()),
             Some(Effect::Break) => Outcome::Unchecked("the adapter failed".into()),
             Some(Effect::Hang) => Outcome::Hung { seconds: 10 },
+            Some(Effect::Jam) => {
+                self.is_jammed = true;
+                answer(subject, |_| {})
+            }
             Some(Effect::Spoil(site)) => {
                 self.spoilt = Some(site);
                 answer(subject, |_| {})
@@ -256,6 +264,7 @@ impl Workers for Fake {
         self.used = true;
         let outcomes: Vec<Outcome> = match self.spoilt {
             Some(site) => vec![crash(site)],
+            None if self.is_jammed => vec![Outcome::Refused("jammed".into())],
             None => {
                 let effect = self.model_bug.as_ref().and_then(|bug| bug(cases));
                 let of_model = |nth: usize| effect.clone().filter(|_| nth + 1 == cases.len());
@@ -285,11 +294,11 @@ impl Workers for Fake {
     }
 
     fn replace(&mut self, _: &Case) {
-        (self.used, self.spoilt) = (false, None);
+        (self.used, self.spoilt, self.is_jammed) = (false, None, false);
     }
 
     fn fork(&self) -> Box<dyn Workers> {
-        Box::new(Self { used: false, spoilt: None, ..self.clone() })
+        Box::new(Self { used: false, spoilt: None, is_jammed: false, ..self.clone() })
     }
 
     fn start_other(&self, spec: &Spec) -> Option<Backend> {

@@ -38,6 +38,16 @@ fn the_case_of_each_entry_is_its_own_and_seldom_also_another_s() {
 }
 
 #[test]
+fn a_case_of_a_real_layer_s_size_is_its_entry_s_too() {
+    let mut real = Known::catalogue().unwrap();
+    real.entries.iter_mut().for_each(|entry| entry.case = entry.real_case.clone());
+    let failures: Vec<_> = RUNTIMES.map(backend).iter().flat_map(|backend| failures(&real, backend)).collect();
+    let unowned = failures.iter().filter(|(entry, failure)| !entry.owns(failure));
+    assert_eq!(unowned.map(|(entry, _)| &*entry.id).collect::<Vec<_>>(), [""; 0]);
+    assert!(failures.len() >= 15, "{}", failures.len());
+}
+
+#[test]
 fn it_has_an_entry_for_what_the_first_release_listed() {
     let (released, catalogue) = (Known::parse(&fixture("7e0e823/known.toml")).unwrap(), Known::catalogue().unwrap());
     for backend in RUNTIMES.map(backend) {
