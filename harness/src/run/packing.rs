@@ -85,7 +85,9 @@ impl Packer<'_, '_> {
 
     fn may_share(&self, nth: usize) -> bool {
         let Repro { subject, company, then, .. } = &self.repros[nth];
-        let is_plain = !subject.is_large() && company.is_empty() && then.is_none();
+        // A hostile number can take gigabytes, or cause an error that names no node.
+        let is_modest = !subject.is_large() && !subject.profile.all.has(Feature::HugeAttribute);
+        let is_plain = is_modest && company.is_empty() && then.is_none();
         if !is_plain || self.pack == 0 {
             return is_plain;
         }
@@ -94,10 +96,8 @@ impl Packer<'_, '_> {
         let widened = self.pack < SLOW_COMPILER_PACK
             && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
         let ordinary = match &subject.oracle {
-            // Without a rank, or with a hostile number, an error comes late and may name no node.
-            _ if [Feature::UndeclaredRank, Feature::HugeAttribute].iter().any(|&one| subject.profile.all.has(one)) => {
-                false
-            }
+            // Without a rank an error comes late, and may name no node.
+            _ if subject.profile.all.has(Feature::UndeclaredRank) => false,
             Ok(oracle) => !oracle.plan.is_empty(),
             // A bad index is met only while the model runs, and an error that is swallowed there skips later nodes.
             Err(rule) => *rule != Rule::IndexRange && self.refusals.are_proven_low(subject),
