@@ -32,11 +32,12 @@ fn a_night_fails_with_reproducers_until_its_findings_are_accepted() {
 }
 
 #[test]
-fn a_backend_that_judged_nothing_breaks_a_strict_run_and_its_merge() {
-    let (sandbox, flags) = (Sandbox::new(), "fuzz --cases 50 --ops GlobalAveragePool -b torch -b cuda-host");
-    assert!(sandbox.convict(flags).expect(0).err.contains("warning: no case was judged on cuda-host"));
-    sandbox.convict_with(flags, &["--strict"]).expect_error("judged on cuda-host");
-    sandbox.convict("merge reports/latest --reports merged --strict").expect_error("judged on cuda-host");
+fn a_backend_that_judged_nothing_breaks_a_run_and_its_merge() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .convict("fuzz --cases 50 --ops GlobalAveragePool -b torch -b cuda-host")
+        .expect_error("judged on cuda-host");
+    sandbox.convict("merge reports/latest --reports merged").expect_error("judged on cuda-host");
 }
 
 #[test]
