@@ -2,7 +2,7 @@
 
 use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
 use crate::edit::Edit;
-use crate::features::Features;
+use crate::features::{Feature, Features};
 use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
 use crate::lock;
 use anyhow::Result;
@@ -236,9 +236,12 @@ impl<'a> Executor<'a> {
     }
 
     pub(super) fn retire_if_damaged(&mut self, observed: &Observed) {
-        let (case, judgement) = (observed.repro.case(), &observed.judgement);
-        // An overflow can leave a runtime in a state in which it refuses the cases after it.
-        if judgement.swallowed_error || judgement.class.is_some() && observed.repro.subject.is_large() {
+        let (subject, case, judgement) = (&observed.repro.subject, observed.repro.case(), &observed.judgement);
+        let is_refused = judgement.class == Some(Class::Refusal);
+        // An overflow while a convolution's code is generated can spoil the code of all later ones.
+        let is_hostile = case.node.weights.is_some() && subject.profile.all.has(Feature::HugeAttribute);
+        let overflows = judgement.class.is_some() && subject.is_large() || is_hostile && is_refused;
+        if judgement.swallowed_error || overflows {
             self.workers().replace(case);
         } else if judgement.spoils_worker && self.suspect.iter().all(|other| other.isa != case.isa) {
             self.suspect.push(case.clone());
