@@ -2,13 +2,15 @@
 
 Arguments: the module's name or its source, the distribution whose version counts, CPU or CUDA, and the words that mark
 a bug of this file in the log, so that no runtime is blamed for it.
-Frames are those of docs/architecture.md. A request's blob is the model and then each input; a reply's is each output.
+Frames are those of docs/architecture.md. A request's blob is the model, then each run's inputs; a reply's is each
+output of the last run.
 """
 
 import ctypes
 import functools
 import importlib
 import importlib.metadata
+import io
 import json
 import math
 import multiprocessing
@@ -144,32 +146,47 @@ def declines(error: Exception, model: Any) -> bool:
     return not names.isdisjoint(DECLINED) or lacks_a_rank and "ValidationError" in names
 
 
-def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
+def arrays(tensors: list[Any], data: io.BytesIO) -> dict[str, Any]:
+    """The inputs of one run by name, which cannot be written to."""
     import numpy as np
     import onnx
 
-    at, inputs = request["model"], []
-    model = onnx.load_from_string(blob[:at])
-    for tensor in request["inputs"]:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor["type"])
-        inputs.append(np.frombuffer(blob[at : at + tensor["bytes"]], dtype).reshape(tensor["shape"]).copy())
-        at += tensor["bytes"]
+    types = [onnx.helper.tensor_dtype_to_np_dtype(tensor["type"]) for tensor in tensors]
+    return {
+        tensor["name"]: np.frombuffer(data.read(tensor["bytes"]), dtype).reshape(tensor["shape"])
+        for tensor, dtype in zip(tensors, types, strict=True)
+    }
+
+
+def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
+    import onnx
+
+    data = io.BytesIO(blob)
+    model = onnx.load_from_string(data.read(request["model"]))
+    runs = [arrays(tensors, data) for tensors in request["runs"]]
     try:
         # ONNX's own test runner passes the model alone, so that is all that some backends take.
         arguments = (model,) if device == "CPU" else (model, device)
         if hasattr(backend, "is_compatible") and not backend.is_compatible(*arguments):
             return {"unsupported": "the backend says that it is not compatible with this model"}, b""
         prepared = backend.prepare(model, device, **request["settings"])
-        results = prepared.run(inputs)
-        outputs = [as_array(results[nth], declared) for nth, declared in enumerate(model.graph.output)]
+        for given in runs:
+            inputs = {one.name: given[one.name].copy() for one in model.graph.input if one.name in given}
+            results = prepared.run(list(inputs.values()))
+        found = {one.name: (as_array(results[nth], one), one) for nth, one in enumerate(model.graph.output)}
     except Exception as error:
         return {"unsupported" if declines(error, model) else "refused": describe(error)}, b""
-    for output, declared in zip(outputs, model.graph.output, strict=True):
+    for output, declared in found.values():
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         if output.dtype != wanted:
             return {"refused": f"output {declared.name} is {output.dtype}, not {wanted}"}, b""
-    found = {"shapes": [output.shape for output in outputs], "inferred": inferred_shape(prepared)}
-    return {"answered": found}, b"".join(output.tobytes() for output in outputs)
+    outputs = [found[name][0] for name in request["outputs"]]
+    reply = {
+        "shapes": [output.shape for output in outputs],
+        "inferred": inferred_shape(prepared),
+        "overwritten": [name for name, array in inputs.items() if array.tobytes() != given[name].tobytes()],
+    }
+    return {"answered": reply}, b"".join(output.tobytes() for output in outputs)
 
 
 def main() -> None:

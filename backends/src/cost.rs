@@ -1,4 +1,4 @@
-//! What a large case will cost, estimated before it runs.
+//! What a big case will cost, estimated before it runs.
 
 use convict_core::oracle::Plan;
 use convict_core::{Case, Data, Recipe, volume};
@@ -26,6 +26,19 @@ pub fn time(case: &Case, plan: &Plan) -> Duration {
     let each = if case.node.weights.is_some() { plan.terms() } else { plan.terms().min(plan.plane()) };
     let terms = plan.outputs().saturating_mul(each) as u64;
     Duration::from_nanos(terms.saturating_add(input_bytes(case) + output_bytes(case, plan)))
+}
+
+/// What a layer or a network gets beyond the time limit. A kernel behind the CUDA shim takes up to 100 ns for a term,
+/// and a backend that `is_interpreted` may run a loop in Python for each output.
+pub fn allowance(case: &Case, is_interpreted: bool) -> Duration {
+    let of_window = |window: &Case| {
+        let plan = window.plan().ok().filter(|plan| plan.is_layer() || case.network.is_some())?;
+        Some(
+            time(window, &plan) * 100
+                + Duration::from_micros(if is_interpreted { 200 * plan.outputs() as u64 } else { 0 }),
+        )
+    };
+    case.windows().iter().filter_map(of_window).sum()
 }
 
 pub fn physical_memory() -> u64 {

@@ -115,6 +115,18 @@ pub struct Request<C> {
     /// In place of cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<WholeModel>,
+    /// The model that the only case was read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<OwnModel>,
+}
+
+/// As a [`convict_core::case::File`]. Its bytes are the request's blob.
+#[derive(Serialize, Deserialize)]
+pub struct OwnModel {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
 }
 
 impl<C> Request<C> {
@@ -129,6 +141,7 @@ impl<C> Request<C> {
             traced: false,
             heap: None,
             model: None,
+            file: None,
         }
     }
 }

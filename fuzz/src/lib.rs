@@ -5,7 +5,7 @@
 macro_rules! target {
     ($name:ident) => {
         use convict::generate::FuzzTarget;
-        use convict::libfuzzer::COUNTERS;
+        use convict::libfuzzer::{COUNTERS, Client};
 
         /// libFuzzer treats this section as coverage, and clears it before each input.
         #[unsafe(link_section = "__libfuzzer_extra_counters")]
@@ -14,11 +14,11 @@ macro_rules! target {
         libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let reached = &raw mut REACHED;
             // SAFETY: libFuzzer calls the target from one thread, and reads the counters only between calls.
-            FuzzTarget::$name.test(bytes, unsafe { &mut *reached });
+            Client(FuzzTarget::$name).test(bytes, unsafe { &mut *reached });
         });
 
         libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
-            FuzzTarget::$name.mutate(data, size, max_size, seed)
+            Client(FuzzTarget::$name).mutate(data, size, max_size, seed)
         });
     };
 }

@@ -158,8 +158,14 @@ fn from_libfuzzer(path: &Path) -> Result<Vec<Input>> {
 
 /// One input for each `test_data_set_N` beside a `model.onnx`, or one with made-up data.
 fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
-    let mut model = ModelFile::read(path)?.model;
+    let file = ModelFile::read(path)?;
+    let (whole, mut model) = (file.model.graph.clone().unwrap_or_default(), file.model.clone());
     model.graph.iter_mut().for_each(proto::Graph::fold_constants);
+    let order = |case: &Case| model.graph.as_ref().map_or(vec![], |graph| onnx::output_order(case, graph));
+    let with_file = |case: Case| {
+        let outputs = order(&case).into_iter().map(|nth| whole.output[nth].name.clone()).collect();
+        anyhow::Ok(onnx::with_file(case, model.graph.as_ref().unwrap_or(&whole), file.self_contained()?, outputs))
+    };
     let mut sets = if name(path) == "model.onnx" { children(folder_of(path))? } else { vec![] };
     sets.retain(|set| set.is_dir() && name(set).starts_with("test_data_set_"));
     let one = |set: Option<&PathBuf>| {
@@ -167,14 +173,12 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
         let source = set.filter(|_| sets.len() > 1).map_or(source, |set| set).display().to_string();
         let (inputs, outputs) = (tensors("input")?, tensors("output")?);
         let case = onnx::case_from(&model, &inputs).with_context(|| format!("in {source}"))?;
+        let case = case.map_or_else(|unsupported| Ok(Err(unsupported)), |case| with_file(case).map(Ok))?;
         let stored = match &case {
             _ if outputs.is_empty() => Stored::Absent,
-            Ok(case) => {
-                let order = model.graph.as_ref().map(onnx::output_order).unwrap_or_default();
-                Stored::Answers(
-                    stored_answers(case, &outputs, &order).with_context(|| format!("in the outputs of {source}"))?,
-                )
-            }
+            Ok(case) => Stored::Answers(
+                stored_answers(case, &outputs, &order(case)).with_context(|| format!("in the outputs of {source}"))?,
+            ),
             Err(_) => Stored::Unread,
         };
         Ok(Input { source, case, company: vec![], place: 0, then: None, is_flaky: false, stored })

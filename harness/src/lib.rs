@@ -5,12 +5,9 @@
 
 pub mod campaign;
 pub mod cli;
-pub mod edit;
 pub mod explain;
 mod export;
-pub mod features;
 pub mod finding;
-pub mod generate;
 pub mod inputs;
 pub mod judge;
 pub mod libfuzzer;
@@ -24,14 +21,7 @@ pub mod signature;
 pub mod store;
 pub mod triage;
 
-/// The least value in `low + 1..=high` that satisfies `holds`, given that `high` does and that larger ones do too.
-fn least(mut low: i64, mut high: i64, holds: impl Fn(i64) -> bool) -> i64 {
-    while high - low > 1 {
-        let middle = low + (high - low) / 2;
-        if holds(middle) { high = middle } else { low = middle }
-    }
-    high
-}
+pub use convict_core::{edit, features, generate};
 
 /// Locks a mutex. A panic in another thread ends the run anyway, so poisoning is of no interest.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -60,6 +60,23 @@ impl ModelFile {
         Self::parse(read(path)?, path).with_context(|| format!("cannot read {}", path.display()))
     }
 
+    /// Its bytes, with the external data that was found inside them. A runtime gets them from memory.
+    pub fn self_contained(&self) -> Result<Vec<u8>> {
+        let is_external = |tensor: &proto::Tensor| tensor.location().is_some() && tensor.raw_data.is_some();
+        let Some(graph) = self.model.graph.as_ref().filter(|graph| graph.tensors().any(is_external)) else {
+            return Ok(self.bytes.clone());
+        };
+        let (mut parts, mut inside) = (onnx::Parts::of(&self.bytes)?, graph.clone());
+        inside.tensors_mut().for_each(|tensor| tensor.external_data.clear());
+        for nth in (0..graph.initializer.len()).filter(|&nth| graph.initializer[nth] != inside.initializer[nth]) {
+            parts.initializers[nth] = onnx::part(&inside.initializer[nth]);
+        }
+        for nth in (0..graph.node.len()).filter(|&nth| graph.node[nth] != inside.node[nth]) {
+            parts.nodes[nth] = onnx::part(&inside.node[nth]);
+        }
+        Ok(parts.encode())
+    }
+
     /// As if the file at `path` held these `bytes`.
     pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
         let mut model = match onnx::read_model(&bytes) {

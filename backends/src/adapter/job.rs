@@ -1,6 +1,7 @@
 //! A case inside a worker: builds its inputs from the recipe, and reads its outputs into an answer.
 
 use super::{Buffer, sample};
+use crate::protocol::OwnModel;
 use anyhow::Result;
 use convict_core::data::Source;
 use convict_core::tensor::Tensor;
@@ -18,6 +19,8 @@ pub(crate) struct Job {
     pub probes: Option<Vec<i64>>,
     /// The whole output, as another implementation computed it.
     pub second_opinion: Option<Buffer>,
+    /// What the runtime loads in place of the model that the case gives.
+    pub file: Option<OwnModel>,
 }
 
 /// A contiguous tensor that a runtime returned.
@@ -38,7 +41,12 @@ pub(crate) fn byte_ranges(elements: i64, width: usize, probes: Option<&[i64]>) -
 
 impl Job {
     pub fn new(case: Case, probes: Option<Vec<i64>>) -> Self {
-        Self { case, probes, second_opinion: None }
+        Self { case, probes, second_opinion: None, file: None }
+    }
+
+    /// What its session runs first, if it is judged on a second run.
+    pub fn earlier(&self) -> Option<Self> {
+        self.case.earlier_run().map(|case| Self::new(case, None))
     }
 
     /// Why its tensors are not to be built, if they are too large for a case that has no probes.
@@ -116,14 +124,15 @@ impl Job {
 
     /// The answers that the model's `outputs` give, which are those of [`Case::outputs`].
     pub fn answers(&self, outputs: &[Output]) -> Vec<Answer> {
-        let intermediate = outputs.last().filter(|_| self.case.has_intermediate_output()).map(|output| Answer {
+        let further = outputs.iter().zip(self.case.outputs()).skip(1 + usize::from(self.case.node.indices));
+        let further = further.map(|(output, (_, dtype))| Answer {
             shape: output.shape.into(),
-            values: self.case.node_type().decode(&output.bytes[..output.bytes.len().min(8 * WHOLE)]),
+            values: dtype.decode(&output.bytes[..output.bytes.len().min(8 * WHOLE)]),
             intermediate: true,
             ..Answer::default()
         });
         let indices = outputs.get(1).filter(|_| self.case.node.indices).copied();
-        [self.answer(outputs[0], indices)].into_iter().chain(intermediate).collect()
+        [self.answer(outputs[0], indices)].into_iter().chain(further).collect()
     }
 
     /// The answer that these outputs give: all of it, or for a large one the probes and whatever stands out.

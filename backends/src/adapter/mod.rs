@@ -4,9 +4,11 @@ mod buffer;
 pub mod fence;
 mod job;
 mod sample;
+mod session;
 
 pub(crate) use buffer::Buffer;
 pub(crate) use job::{Job, Output, byte_ranges};
+pub(crate) use session::{Input, Model, fingerprint, threads};
 
 use crate::protocol::Description;
 use convict_core::onnx::proto::Tensor;

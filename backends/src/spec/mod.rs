@@ -90,6 +90,16 @@ impl Spec {
         self.option(THREADS.key).map_or(Some(1), |count| count.parse().ok())
     }
 
+    /// The number of threads that it names, with 0 for the runtime's own choice.
+    pub fn named_threads(&self) -> Option<usize> {
+        self.option(THREADS.key).map(|_| self.threads().unwrap_or(0))
+    }
+
+    /// How many threads the runtime gets for `case`, with 0 for its own choice.
+    pub fn threads_for(&self, case: &convict_core::Case) -> usize {
+        crate::adapter::threads(case, self.named_threads())
+    }
+
     /// With as many threads as the runtime likes, if it has one and can be asked for more.
     pub fn with_all_threads(&self) -> Option<Self> {
         self.with(THREADS.key, "all").ok().filter(|_| self.threads() == Some(1))

@@ -6,7 +6,7 @@ mod whole_model;
 pub use outcome::ALLOCATION_ERRORS;
 
 use crate::process::{Process, Trouble, Watch};
-use crate::protocol::{self, Description, Greeting, Item, Reply, Request};
+use crate::protocol::{self, Description, Greeting, Item, OwnModel, Reply, Request};
 use crate::runtimes::fence;
 use crate::spec::{PathNames, Spec};
 use crate::{cost, sanitizer, setup};
@@ -230,7 +230,7 @@ impl Supervisor {
     }
 
     fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
-        let ((time, own_limit), base) = (self.time_limits(cases.len(), large), self.base_memory());
+        let ((time, own_limit), base) = (self.time_limits(&cases, large), self.base_memory());
         let process = worker(&mut self.workers, &self.loading, &self.limits, &environment)?;
         let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
         // A child has the runtime's pages too, so they may be counted twice.
@@ -241,12 +241,15 @@ impl Supervisor {
         let memory = own_limit.map(|_| (cap.saturating_sub(shared) / 2).max(SMALL_CASE_MEMORY));
         let second_opinion = large.and(self.limits.second_opinion.clone());
         let traced = self.traces && large.is_none();
-        let request = Request { second_opinion, fresh, seconds, memory, traced, heap: self.heap, ..Request::of(cases) };
+        let own = cases[0].case.own_file().filter(|_| cases.len() == 1);
+        let file = own.map(|own| OwnModel { inputs: own.inputs.clone(), outputs: own.outputs.clone(), bytes: vec![] });
+        let request =
+            Request { second_opinion, fresh, seconds, memory, traced, heap: self.heap, file, ..Request::of(cases) };
         let watch = Watch {
             patience: if large.is_some() { LARGE_PATIENCE } else { 1 },
             ..self.limits.watch(time, cap.max(memory.map_or(0, |own| shared + 2 * own)))
         };
-        let frame = process.exchange(&protocol::frame(&request, &[]), &watch);
+        let frame = process.exchange(&protocol::frame(&request, own.map_or(&[], |own| &own.bytes)), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));
         let trouble = match frame.and_then(|frame| Reply::from_frame(&frame, request.cases.len()).map_err(garbage)) {
             Ok(mut reply) => {
@@ -278,13 +281,14 @@ impl Supervisor {
         }
     }
 
-    /// How long to wait for a request of so many `cases`, and how long a worker that renews gives its child for each.
-    fn time_limits(&self, cases: usize, large: Option<Duration>) -> (Duration, Option<Duration>) {
-        let extra = large.unwrap_or(TIME_PER_CASE * (cases as u32 - 1));
+    /// How long to wait for a request of `cases`, and how long a worker that renews gives its child for each.
+    fn time_limits(&self, cases: &[Item<&Case>], large: Option<Duration>) -> (Duration, Option<Duration>) {
+        let (count, of_layer) = (cases.len() as u32, cost::allowance(cases[0].case, self.description.renews));
+        let extra = large.unwrap_or(TIME_PER_CASE * (count - 1) + of_layer);
         let time = (self.limits.time + extra).saturating_mul(self.description.slowness.unwrap_or(1));
         // Giving up a child that hangs costs far less than loading the runtime again.
         match self.description.renews && large.is_none() {
-            true => (time.saturating_mul(cases as u32).saturating_add(RENEWAL), Some(time)),
+            true => (time.saturating_mul(count).saturating_add(RENEWAL), Some(time)),
             false => (time, None),
         }
     }

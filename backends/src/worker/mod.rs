@@ -88,11 +88,12 @@ pub fn serve(spec: &Spec) -> Result<()> {
     let (mut frame, mut served, mut second_opinion) = (Vec::new(), 0, None);
     let mut tracer = Tracer::default();
     while protocol::read(&mut input, &mut frame)? {
-        let (request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
+        let (mut request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
         if let Some(model) = &request.model {
             output.write_all(&answer_model(&mut *backend, model, blob))?;
             continue;
         }
+        request.file.iter_mut().for_each(|file| file.bytes = blob.into());
         request.heap.into_iter().for_each(make_holes);
         // A finding is confirmed by a fresh worker's first model or two, which should meet the heap that a user's process has.
         served += request.cases.len();
@@ -143,7 +144,7 @@ fn warm_up(backend: &mut dyn Adapter) {
 
 fn answer(
     backend: &mut dyn Adapter,
-    request: Request<Case>,
+    mut request: Request<Case>,
     mut second_opinion: Option<&mut Kernels>,
     tracer: &mut Tracer,
 ) -> Reply {
@@ -163,7 +164,9 @@ fn answer(
         backend.describe().pack > 0 && request.cases.len() > 1 && !(request.traced && coverage::is_instrumented());
 
     for item in request.cases {
-        outcomes.push(match prepare(backend, item, second_opinion.as_deref_mut()) {
+        let job =
+            prepare(backend, item, second_opinion.as_deref_mut()).map(|job| Job { file: request.file.take(), ..job });
+        outcomes.push(match job {
             Err(failure) => Some(failure.into()),
             Ok(job) if packs => {
                 pack.push(job);

@@ -40,7 +40,10 @@ pub struct Answer {
     pub kernel: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// It is the intermediate output of a case that has one, and follows the answer that it belongs to.
+    /// An input of the case was not what it had been after the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overwrote_input: bool,
+    /// It is a further output of a case that has some. Those follow the first in order.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub intermediate: bool,
     /// What the case reached, if that was asked for and the code is instrumented. Only its first answer has it.

@@ -1,9 +1,11 @@
-//! A case: a node, its neighbours, how its model is presented, and its data. Invalid nodes are representable.
+//! A case: a recipe for a small graph, how its model is presented, and its data. Invalid nodes are representable.
 
+use crate::graph::Graph;
 use crate::quantisation::{self, Quantisation};
 use crate::schema::{Form, LATEST};
 use crate::{Attr, DType, Data, Dynamic, Neighbour, Op};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 8;
@@ -35,6 +37,33 @@ pub struct Case {
     pub hints: BTreeSet<Hint>,
     pub isa: Isa,
     pub data: Data,
+    /// A graph that is no chain. The other fields then only describe it, and `node` is its last window node.
+    pub network: Option<Arc<Network>>,
+    /// The user's model that it was read from.
+    pub file: Option<Arc<File>>,
+}
+
+/// A graph that has been checked, with what that showed.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Network {
+    pub graph: Graph,
+    /// Each window node as a float node by itself.
+    pub windows: Vec<Case>,
+    /// Which of those is the first invalid one, or else the last.
+    pub subject: usize,
+    /// The type and the shape of each output.
+    pub outputs: Vec<(DType, Vec<i64>)>,
+}
+
+/// A model as the user saved it.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct File {
+    pub bytes: Vec<u8>,
+    /// Its names for the case's graph inputs, and for [`Case::outputs`].
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The one case that it stands for.
+    pub case: Case,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +93,7 @@ pub struct Operand {
 }
 
 crate::named_enum! {
-    /// What makes libtorch choose another kernel for the same call.
+    /// How a case is run. Those before `Rerun` make libtorch choose another kernel for the same call.
     pub enum Hint {
         NoOneDnn = "no_onednn",
         /// Every other element of its memory is skipped.
@@ -74,6 +103,10 @@ crate::named_enum! {
         /// Its axes of extent 1 have strides that no dense layout would give them.
         InputFreeStrides = "x_free_strides",
         WeightFreeStrides = "w_free_strides",
+        /// Its session has run once before, on other data. See [`Case::earlier_run`].
+        Rerun = "rerun",
+        /// The runtime gets every core.
+        Threads = "threads",
     }
 }
 
@@ -194,6 +227,8 @@ impl Case {
             prefers_nchw: false,
             isa: Isa::Native,
             data: Data::CANONICAL,
+            network: None,
+            file: None,
         }
     }
 
@@ -236,6 +271,9 @@ impl Case {
 
     /// The element type of the model's first output.
     pub fn output_type(&self) -> DType {
+        if let Some(network) = &self.network {
+            return network.outputs[0].0;
+        }
         match self.quantisation.as_ref().and_then(|quantisation| quantisation.y.as_ref()) {
             Some(quantiser) => quantiser.dtype,
             None if self.op() == Op::ConvInteger => DType::I32,
@@ -257,8 +295,24 @@ impl Case {
         self.before.iter().chain(&self.after)
     }
 
+    /// Whether it has other nodes than the window node and those that quantise it.
     pub fn has_neighbours(&self) -> bool {
-        self.neighbours().next().is_some()
+        self.network.is_some() || self.neighbours().next().is_some()
+    }
+
+    /// Whether it is one float node, or a pool of integers.
+    pub fn is_bare(&self) -> bool {
+        !self.has_neighbours() && self.quantisation.is_none()
+    }
+
+    /// The window nodes of a network, and otherwise itself.
+    pub fn windows(&self) -> &[Self] {
+        self.network.as_ref().map_or(std::slice::from_ref(self), |network| &network.windows)
+    }
+
+    /// The model that it was read from, unless it has been changed since.
+    pub fn own_file(&self) -> Option<&File> {
+        self.file.as_deref().filter(|file| file.case == Self { file: None, ..self.clone() })
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Source {
     Computed(Formula),
     /// Zero where there is no entry.
     Sparse(BTreeMap<i64, f64>),
+    /// What other nodes compute, with its length.
+    Derived(Arc<dyn Fn(i64) -> f64 + Send + Sync>, i64),
 }
 
 /// Tensors up to this many elements are computed once and kept.
@@ -40,11 +42,14 @@ impl Source {
     pub fn of_tensor(case: &Case, slot: usize, tensor: &Tensor) -> Self {
         let (recipe, seed) = match (&tensor.role, &case.data) {
             (Role::Setting(elements), _) => return Self::Stored(elements[..].into()),
+            (Role::Given(filling), _) => {
+                return Self::Stored((0..tensor.elements()).map(|at| tensor.dtype.round(filling.at(at))).collect());
+            }
             (_, Data::Literal(literal)) => return Self::Stored(literal.0[slot].clone()),
             (_, Data::Recipe(recipe, seed)) => (*recipe, *seed),
         };
         let choices: &[f64] = match tensor.role {
-            Role::Operand | Role::Setting(_) => &[],
+            Role::Operand | Role::Setting(_) | Role::Given(_) => &[],
             Role::Indices => return Self::Stored(made_up_indices(case, seed).into()),
             Role::Factor => &[2.0, -3.0, 3.0, -2.0, -1.0],
             Role::Offset => &[5.0, -7.0, 3.0, 9.0, -4.0, 1.0],
@@ -80,6 +85,7 @@ impl Source {
             Self::Stored(values) => values[offset as usize],
             Self::Computed(formula) => formula.at(offset),
             Self::Sparse(marks) => marks.get(&offset).copied().unwrap_or(0.0),
+            Self::Derived(element, _) => element(offset),
         }
     }
 
@@ -89,6 +95,7 @@ impl Source {
             Self::Stored(values) => values.iter().any(|&value| test(value)),
             Self::Computed(formula) => (0..4096).any(|offset| test(formula.at(offset))),
             Self::Sparse(marks) => marks.values().any(|&value| test(value)) || test(0.0),
+            Self::Derived(element, len) => (0..4096.min(*len)).any(|offset| test(element(offset))),
         }
     }
 
@@ -298,8 +305,11 @@ fn made_up_indices(case: &Case, seed: u32) -> Vec<f64> {
 }
 
 impl Tensor<'_> {
+    /// As a model stores it.
     pub fn encode(&self, source: &Source) -> Vec<u8> {
-        source.encode(self.dtype, self.elements())
+        let bytes = source.encode(self.dtype, self.elements());
+        let pack = |pair: &[u8]| pair[0] | pair.get(1).map_or(0, |high| high << 4);
+        if self.dtype.is_4_bit() { bytes.chunks(2).map(pack).collect() } else { bytes }
     }
 }
 

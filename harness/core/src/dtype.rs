@@ -17,16 +17,22 @@ crate::named_enum! {
         I32 = "int32",
         /// Indices and pads, which stay below 2⁵³.
         I64 = "int64",
+        /// These four are only for the quantised tensors of a graph.
+        U16 = "uint16",
+        I16 = "int16",
+        U4 = "uint4",
+        I4 = "int4",
     }
 }
 
 impl DType {
+    /// In memory. A model packs two 4-bit elements into a byte.
     pub fn bytes(self) -> usize {
         match self {
             Self::F64 | Self::I64 => 8,
             Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::BF16 => 2,
-            Self::U8 | Self::I8 => 1,
+            Self::F16 | Self::BF16 | Self::U16 | Self::I16 => 2,
+            Self::U8 | Self::I8 | Self::U4 | Self::I4 => 1,
         }
     }
 
@@ -36,11 +42,15 @@ impl DType {
             Self::F32 => 1,
             Self::U8 => 2,
             Self::I8 => 3,
+            Self::U16 => 4,
+            Self::I16 => 5,
             Self::I32 => 6,
             Self::I64 => INT64,
             Self::F16 => 10,
             Self::F64 => 11,
             Self::BF16 => 16,
+            Self::U4 => 21,
+            Self::I4 => 22,
         }
     }
 
@@ -52,9 +62,21 @@ impl DType {
         matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
     }
 
-    /// Whether quantised activations and weights can have it.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     pub fn is_8_bit(self) -> bool {
-        self.bytes() == 1
+        matches!(self, Self::U8 | Self::I8)
+    }
+
+    pub fn is_4_bit(self) -> bool {
+        matches!(self, Self::U4 | Self::I4)
+    }
+
+    /// Whether it is one of the types that quantisation gained in opset 21.
+    pub fn is_4_or_16_bit_integer(self) -> bool {
+        self >= Self::U16
     }
 
     /// Bits of the significand: integers up to `2^precision` are exact.
@@ -66,6 +88,10 @@ impl DType {
             Self::F16 => 11,
             Self::BF16 | Self::U8 => 8,
             Self::I8 => 7,
+            Self::U16 => 16,
+            Self::I16 => 15,
+            Self::U4 => 4,
+            Self::I4 => 3,
         }
     }
 
@@ -81,18 +107,16 @@ impl DType {
             Self::F32 => f32::MAX.into(),
             Self::F16 => f16::MAX.into(),
             Self::BF16 => bf16::MAX.into(),
-            Self::U8 => 255.0,
-            Self::I8 => 127.0,
-            Self::I32 => i32::MAX.into(),
             Self::I64 => i64::MAX as f64,
+            _ => ((1u64 << self.precision()) - 1) as f64,
         }
     }
 
     /// The smallest finite value.
     pub fn lowest(self) -> f64 {
         match self {
-            Self::U8 => 0.0,
-            Self::I8 | Self::I32 | Self::I64 => -self.highest() - 1.0,
+            Self::U4 | Self::U8 | Self::U16 => 0.0,
+            Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64 => -self.highest() - 1.0,
             _ => -self.highest(),
         }
     }
@@ -102,7 +126,7 @@ impl DType {
             Self::F64 => f64::MIN_POSITIVE,
             Self::F32 | Self::BF16 => f32::MIN_POSITIVE.into(),
             Self::F16 => f16::MIN_POSITIVE.into(),
-            Self::U8 | Self::I8 | Self::I32 | Self::I64 => 1.0,
+            _ => 1.0,
         }
     }
 
@@ -123,10 +147,7 @@ impl DType {
             Self::F32 => (value as f32).into(),
             Self::F16 => f16::from_f64(value).into(),
             Self::BF16 => bf16::from_f64(value).into(),
-            Self::U8 => (value as u8).into(),
-            Self::I8 => (value as i8).into(),
-            Self::I32 => (value as i32).into(),
-            Self::I64 => value as i64 as f64,
+            _ => (value as i64 as f64).clamp(self.lowest(), self.highest()),
         }
     }
 
@@ -140,6 +161,8 @@ impl DType {
             Self::BF16 => buffer.as_chunks_mut().0[index] = bf16::from_f64(value).to_le_bytes(),
             Self::U8 => buffer[index] = value as u8,
             Self::I8 => buffer[index] = value as i8 as u8,
+            Self::U4 | Self::I4 => buffer[index] = value as i8 as u8 & 15,
+            Self::U16 | Self::I16 => buffer.as_chunks_mut().0[index] = (value as i32 as u16).to_le_bytes(),
             Self::I32 => buffer.as_chunks_mut().0[index] = (value as i32).to_le_bytes(),
             Self::I64 => buffer.as_chunks_mut().0[index] = (value as i64).to_le_bytes(),
         }
@@ -155,6 +178,10 @@ impl DType {
             Self::BF16 => bf16::from_le_bytes(buffer.as_chunks().0[index]).into(),
             Self::U8 => buffer[index].into(),
             Self::I8 => (buffer[index] as i8).into(),
+            Self::U4 => (buffer[index] & 15).into(),
+            Self::I4 => ((buffer[index] << 4) as i8 >> 4).into(),
+            Self::U16 => u16::from_le_bytes(buffer.as_chunks().0[index]).into(),
+            Self::I16 => i16::from_le_bytes(buffer.as_chunks().0[index]).into(),
             Self::I32 => i32::from_le_bytes(buffer.as_chunks().0[index]).into(),
             Self::I64 => i64::from_le_bytes(buffer.as_chunks().0[index]) as f64,
         }

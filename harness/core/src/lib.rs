@@ -9,23 +9,37 @@ pub mod case;
 pub mod data;
 pub mod dtype;
 mod dynamic;
+pub mod edit;
+mod evaluate;
+mod expected;
+pub mod features;
+pub mod generate;
 mod geometry;
+pub mod graph;
 mod limits;
 mod line;
+mod lower;
 pub mod neighbour;
+mod network;
 pub mod onnx;
+mod operands;
+pub mod operators;
 pub mod oracle;
 pub mod probes;
+pub mod proto;
 pub mod quantisation;
 pub mod random;
 pub mod recipe;
+mod rerun;
 pub mod schema;
 pub mod tensor;
+mod window;
 
 pub use answer::{Answer, Outcome};
 pub use case::{AutoPad, Case, Hint, Isa, Node, Operand};
 pub use dtype::DType;
 pub use dynamic::Dynamic;
+pub use line::statement;
 pub use neighbour::Neighbour;
 pub use recipe::{Data, Recipe};
 pub use schema::{Attr, Op};
@@ -96,4 +110,13 @@ pub fn unravel(mut flat: i64, shape: &[i64]) -> Vec<i64> {
         flat /= extent.max(1);
     }
     coordinates
+}
+
+/// The least value in `low + 1..=high` that satisfies `holds`, given that `high` does and that larger ones do too.
+pub fn least(mut low: i64, mut high: i64, holds: impl Fn(i64) -> bool) -> i64 {
+    while high - low > 1 {
+        let middle = low + (high - low) / 2;
+        if holds(middle) { high = middle } else { low = middle }
+    }
+    high
 }

@@ -9,12 +9,17 @@ use crate::tensor::Tensor;
 use crate::{Attr, Case, DType, Data, Neighbour, Op, volume};
 use anyhow::{Result, bail, ensure};
 
-/// The oracle stores what a neighbour or a DequantizeLinear makes of a tensor, at 8 bytes an element.
+/// The most elements in a tensor that a neighbour or a DequantizeLinear computes.
 const MOST_STORED: i64 = 1 << 24;
 
 impl Case {
     /// Refuses what convict cannot represent or compute with. An invalid node passes.
     pub fn check_limits(&self) -> Result<()> {
+        // A network was checked when it was made.
+        if self.network.is_some() {
+            return Ok(());
+        }
+        ensure!(!self.dtype.is_4_or_16_bit_integer(), "only a Graph can have {}", self.dtype);
         let (op, node) = (self.op(), &self.node);
         let first = op.schema().versions[0];
         ensure!(

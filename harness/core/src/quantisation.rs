@@ -55,12 +55,6 @@ impl Quantiser {
         Self::new(dtype, 1.0, 0)
     }
 
-    /// Bounds the magnitude of a zero point times its scale.
-    pub fn largest_shift(&self) -> f64 {
-        let scale = self.scales.iter().fold(0.0, |most, scale| scale.get().abs().max(most));
-        self.zero_points.iter().fold(0.0, |most, &zero| (zero as f64 * scale).abs().max(most))
-    }
-
     pub fn scale(&self, channel: i64) -> f64 {
         self.scales[channel as usize % self.scales.len()].get()
     }

@@ -46,7 +46,7 @@ impl<'a> Feeder<'a> {
         let campaign = scheduler.campaign;
         // Large cases share no model.
         let is_slow =
-            |&lane: &usize| campaign.generator.tier == Tier::Small && campaign.backends[lane].target.is_slow();
+            |&lane: &usize| campaign.generator.tier != Tier::Large && campaign.backends[lane].target.is_slow();
         let (slow, fast): (Vec<_>, Vec<_>) = (0..campaign.backends.len()).partition(is_slow);
         let fast = fast.into_iter().map(|lane| Fast { lane, executor: None, answered: vec![] }).collect();
         Self { scheduler, fast, slow, handed_over: Instant::now() }

@@ -28,7 +28,7 @@ impl Gaps {
 
     pub fn learn(&mut self, subject: &Subject, verdict: Verdict) {
         let (unsupported, is_explained) = (verdict == Verdict::Unsupported, self.is_likely_in(subject));
-        if subject.oracle.is_err() {
+        if subject.oracle.is_err() || subject.case.network.is_some() {
             return self.declined.learn(subject, unsupported);
         }
         let misses = self.misses.entry(cell_of(&subject.case)).or_insert(Some(0));

@@ -248,12 +248,16 @@ impl Counts {
             self.unchecked.get_or_insert_with(|| format!("{}, on {}", observed.judgement.message, subject.case));
         }
         *self.tally.verdicts.entry(verdict).or_default() += 1;
+        if verdict.is_judged() {
+            *self.tally.tiers.entry(Tier::of(&subject.case)).or_default() += 1;
+        }
         if let Some(kernel) = kernel.filter(|kernel| !self.tally.kernels.contains(*kernel)) {
             self.tally.kernels.insert(kernel.clone());
         }
         let rows = &mut self.matrix[subject.case.op() as usize];
         rows[Feature::ALL.len()][verdict as usize] += 1;
-        let Ok(oracle) = &subject.oracle else { return };
+        // A network's features are those of many nodes.
+        let (Ok(oracle), None) = (&subject.oracle, &subject.case.network) else { return };
         subject.profile.all.iter().for_each(|feature| rows[feature as usize][verdict as usize] += 1);
         if !verdict.is_judged() {
             return;
@@ -262,11 +266,11 @@ impl Counts {
         if !subject.is_large() {
             return;
         }
-        for (form, quantity) in features::cells(&subject.case, &oracle.plan) {
+        for (form, quantity) in features::cells(&subject.case, &oracle.node.plan) {
             *self.tally.forms.entry(form).or_default().entry(quantity).or_default() += 1;
         }
         for threshold in Threshold::all() {
-            let (size, boundary) = (threshold.measure(&subject.case, &oracle.plan), 1 << threshold.bits);
+            let (size, boundary) = (threshold.measure(&subject.case, &oracle.node.plan), 1 << threshold.bits);
             if size.abs_diff(boundary) <= boundary as u64 / 8 {
                 self.tally.thresholds.entry(threshold.to_string()).or_default()[usize::from(size >= boundary)] += 1;
             }

@@ -20,6 +20,9 @@ use std::time::Duration;
 /// Batches start small, for early findings, and double up to a size that fills the shared models.
 const BATCH: Range<u64> = 256..4096;
 
+/// Layers and networks share no model, and thousands of them would fill the memory.
+const UNPACKED_BATCH: u64 = 32;
+
 pub struct Schedule<'a> {
     pub seed: u64,
     pub shard: Shard,
@@ -117,6 +120,8 @@ impl Scheduler<'_> {
         let mut size = (BATCH.start << queue.started.min(8)).min(BATCH.end);
         if self.campaign.generator.tier == Tier::Large {
             size = 1;
+        } else if !self.campaign.generator.tier.has_small_cases() {
+            size = UNPACKED_BATCH;
         } else if self.guide(lane).is_some_and(|guide| guide.is_following_comparisons()) {
             size = BATCH.start;
         } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
@@ -137,7 +142,7 @@ impl Scheduler<'_> {
     }
 
     fn is_guided(&self) -> bool {
-        self.schedule.strategy == Strategy::Guided && self.campaign.generator.tier == Tier::Small
+        self.schedule.strategy == Strategy::Guided && self.campaign.generator.tier.has_small_cases()
     }
 
     fn guide(&self, lane: usize) -> Option<RwLockReadGuard<'_, Guide>> {

@@ -17,8 +17,8 @@ pub struct Scope {
     /// The operators to generate, with commas between, and any neighbours for them, such as Conv,Pad,Relu,QuantizeLinear. Default: all
     #[arg(long, value_delimiter = ',', value_parser = values::parse::<Name>)]
     ops: Vec<Name>,
-    /// small, or large for sizes around 2^24, 2^31 and 2^32
-    #[arg(long, default_value = "small", value_parser = values::parse::<Tier>)]
+    /// small, layers, networks, or large for sizes around 2^24, 2^31 and 2^32. `mixed` has the first three
+    #[arg(long, default_value = "mixed", value_parser = values::parse::<Tier>)]
     tier: Tier,
     /// Only these element types, such as float32,float16
     #[arg(long, value_delimiter = ',', value_parser = values::parse::<DType>)]
@@ -68,7 +68,7 @@ impl Scope {
 
     /// With no float operator beside it, QuantizeLinear stands for every float node that it can follow.
     fn qdq(&self) -> Qdq {
-        match self.names(Name::Qdq) && self.tier == Tier::Small {
+        match self.names(Name::Qdq) && !matches!(self.tier, Tier::Layers | Tier::Large) {
             true if self.ops.is_empty()
                 || self.ops.iter().any(|name| matches!(name, Name::Op(op) if !op.schema().integer)) =>
             {
@@ -96,7 +96,8 @@ impl Scope {
             join(all, ", ")
         );
         let narrowing = self.narrowing();
-        let none = format!("no {} case of {} fits{narrowing}", self.tier, join(&generator.ops, ", "));
+        let tier = if self.tier == Tier::Mixed { Tier::Small } else { self.tier };
+        let none = format!("no {} case of {} fits{narrowing}", tier, join(&generator.ops, ", "));
         generator.narrowed(narrowing).filter(|narrowed| narrowed.allows(&narrowed.nth(0, 0))).context(none)
     }
 

@@ -36,10 +36,10 @@ pub struct Arguments {
 /// The cases after which a fault counts as missed, and those that the kernels get with no fault.
 fn budget(tier: Tier, planted: bool) -> u64 {
     match (tier, planted) {
-        (Tier::Small, true) => 100_000,
-        (Tier::Small, false) => 10_000,
         (Tier::Large, true) => 2_000,
         (Tier::Large, false) => 200,
+        (_, true) => 100_000,
+        (_, false) => 10_000,
     }
 }
 

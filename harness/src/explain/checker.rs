@@ -12,7 +12,7 @@ pub fn is_shortened(case: &Case) -> bool {
 
 /// What a report has to say for a valid case that the checker of onnx 1.24 may reject.
 pub fn checker_objection(case: &Case) -> Option<&'static str> {
-    let plan = case.plan().ok()?;
+    let plan = case.plan().ok().filter(|_| case.network.is_none())?;
     let counts_otherwise = |axis: &Axis| match axis.padding {
         Padding::Explicit(..) => axis.dropped,
         _ => axis.ceil_mode || axis.output_padding > 0,

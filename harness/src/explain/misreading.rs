@@ -2,10 +2,11 @@
 //! reproduces every output that the backend gave.
 
 use crate::edit::{AxisParams, Edit};
-use crate::judge::Subject;
+use crate::features::Feature;
+use crate::judge::{OVERWRITTEN, Subject};
 use convict_backends::POISON;
 use convict_core::neighbour::{FIRST_OPSET, Fill, Number};
-use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan};
+use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan, Reading};
 use convict_core::quantisation::{Bias, Quantisation};
 use convict_core::schema::Reduce;
 use convict_core::{Answer, Attr, Case, Neighbour, Op, unravel, volume};
@@ -60,13 +61,13 @@ fn without(case: &mut Case, attr: Attr) {
 
 /// `value` for a maximum, and otherwise the right one.
 fn of_maximum(oracle: &Oracle, right: f64, value: f64) -> f64 {
-    if oracle.reduce == Reduce::Max { value } else { right }
+    if oracle.node.reduce == Reduce::Max { value } else { right }
 }
 
 fn without_magnitudes(case: &Case, oracle: &Oracle, position: i64, right: f64) -> f64 {
     let (p, mut sum) = (case.node.p() as i32, 0.0);
-    oracle.plan.window(position).for_each(|offset, _| sum += oracle.sources[0].at(offset).powi(p));
-    if oracle.reduce == Reduce::Norm { oracle.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
+    oracle.node.plan.window(position).for_each(|offset, _| sum += oracle.node.sources[0].at(offset).powi(p));
+    if oracle.node.reduce == Reduce::Norm { oracle.node.dtype.round(sum.powf(1.0 / f64::from(p))) } else { right }
 }
 
 /// Changes the scales and zero points of a case that has some.
@@ -92,6 +93,8 @@ fn padded_with_zeros(case: &mut Case) {
 pub const UNWRITTEN: &str = "part of the output is never written";
 pub const SWALLOWED: &str = "an error is swallowed, and the output is left empty";
 pub const SATURATED: &str = "pairs of products saturate in 16 bits, as documented for a CPU without VNNI";
+pub const UNEVEN_TIE: &str = "a tie is not rounded to even";
+pub const STRAY_STEPS: &str = "quantised tensors are a step off";
 const TRANSPOSED: &str = "the Indices tensor is transposed instead of renumbered";
 
 /// Known lists store these names.
@@ -173,11 +176,13 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ),
     (
         "the bias is dropped",
-        Variation::Value(|_, o, at, right| right - o.sources.get(2).map_or(0.0, |b| b.at(o.plan.window(at).filter))),
+        Variation::Value(|_, o, at, right| {
+            right - o.node.sources.get(2).map_or(0.0, |b| b.at(o.node.plan.window(at).filter))
+        }),
     ),
     (
         "padding takes part as 0",
-        Variation::Value(|_, o, at, right| match o.plan.window(at).len() < o.plan.taps() {
+        Variation::Value(|_, o, at, right| match o.node.plan.window(at).len() < o.node.plan.taps() {
             true => of_maximum(o, right, right.max(0.0)),
             false => right,
         }),
@@ -185,22 +190,28 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("the maximum starts at 0", Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(0.0)))),
     (
         "the maximum starts at the lowest finite value",
-        Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(o.dtype.lowest()))),
+        Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(o.node.dtype.lowest()))),
     ),
-    ("+inf is clamped to the highest finite value", Variation::Value(|_, o, _, right| right.min(o.dtype.highest()))),
+    (
+        "+inf is clamped to the highest finite value",
+        Variation::Value(|_, o, _, right| right.min(o.node.dtype.highest())),
+    ),
     ("a negative window start is clamped to 0, which shifts the dilated taps", Variation::Taps(clamped_start)),
     (
         "a maximum of the lowest finite value gets the first index of its plane",
         Variation::Index(|o, at, right| {
-            if o.at(at).value().is_some_and(|maximum| maximum <= o.dtype.lowest()) {
-                right - right % o.plan.plane()
+            if o.at(at).value().is_some_and(|maximum| maximum <= o.node.dtype.lowest()) {
+                right - right % o.node.plan.plane()
             } else {
                 right
             }
         }),
     ),
-    ("indices count within one plane", Variation::Index(|o, _, right| right % o.plan.plane())),
-    ("indices count within one image", Variation::Index(|o, _, right| right % (o.plan.plane() * o.plan.channels))),
+    ("indices count within one plane", Variation::Index(|o, _, right| right % o.node.plan.plane())),
+    (
+        "indices count within one image",
+        Variation::Index(|o, _, right| right % (o.node.plan.plane() * o.node.plan.channels)),
+    ),
     ("the index wraps at 32 bits", Variation::Index(|_, _, right| (right as i32).into())),
     ("the index wraps at 32 unsigned bits", Variation::Index(|_, _, right| (right as u32).into())),
     ("the index passes through a float32", Variation::Index(|_, _, right| right as f32 as i64)),
@@ -208,8 +219,8 @@ const MISREADINGS: &[(&str, Variation)] = &[
 ];
 
 fn clamped_start(oracle: &Oracle, position: i64) -> Vec<i64> {
-    let window = oracle.plan.window(position);
-    let mut plan = oracle.plan.clone();
+    let window = oracle.node.plan.window(position);
+    let mut plan = oracle.node.plan.clone();
     for (nth, axis) in plan.axes.iter_mut().enumerate() {
         let start = axis.start(window.coordinate(nth)).min(0);
         axis.pad_begin += start;
@@ -222,37 +233,49 @@ fn clamped_start(oracle: &Oracle, position: i64) -> Vec<i64> {
 
 /// The row-major index of the output whose spatial coordinates are these, read in reverse.
 fn transposed(oracle: &Oracle, position: i64, right: i64) -> i64 {
-    let (extents, pixel) = (&oracle.plan.shape[2..], position % oracle.plan.pixels());
+    let (extents, pixel) = (&oracle.shape[2..], position % oracle.node.plan.pixels());
     let reversed: Vec<i64> = extents.iter().rev().copied().collect();
     let source =
         unravel(pixel, &reversed).iter().rev().zip(extents).fold(0, |offset, (at, extent)| offset * extent + at);
-    oracle.offset_of_maximum(position - pixel + source).unwrap_or(right)
+    oracle.node.offset_of_maximum(position - pixel + source).unwrap_or(right)
 }
 
 /// The misreadings that give exactly `answer`, which must differ from the oracle's.
 pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
-    let differing = |(nth, &value): (usize, &f64)| {
-        Some((answer.position(nth), value)).filter(|&(at, _)| !is_allowed(oracle, at, value))
-    };
-    let differing = || answer.values.iter().enumerate().filter_map(differing);
-    let has_own_shape = answer.shape == oracle.plan.shape;
+    let outputs = answer.values.iter().enumerate().map(|(nth, &value)| (answer.position(nth), value));
+    let gives_all = |own: &Oracle| outputs.clone().all(|(at, value)| is_allowed(own, at, value));
+    let differs = || !gives_all(oracle);
+    let has_own_shape = answer.shape == oracle.shape;
     // Where only a tie or the intermediate output is off, every variation that changes nothing would pass for an explanation.
     let has_its_indices = || {
         let is_allowed = |(nth, &index): (usize, &i64)| oracle.allows_index(answer.position(nth), index);
         answer.indices_shape.iter().all(|shape| *shape == answer.shape)
             && answer.indices.iter().enumerate().all(is_allowed)
     };
-    if has_own_shape && differing().next().is_none() && has_its_indices() {
-        return vec![];
+    if has_own_shape && !differs() && has_its_indices() {
+        return Vec::from_iter(answer.overwrote_input.then(|| OVERWRITTEN.into()));
     }
     // Saturated outputs are often what some misreading would give too.
-    if has_own_shape && differing().next().is_some() && oracle.saturation_explains(case, differing()) {
+    if has_own_shape && differs() && oracle.saturated().any(|lossy| gives_all(&lossy)) {
         return vec![SATURATED.into()];
     }
+    if has_own_shape && subject.profile.all.has(Feature::Quantised) && differs() && gives_all(&oracle.moving_ties()) {
+        return vec![UNEVEN_TIE.into()];
+    }
+    if has_own_shape
+        && case.network.is_some()
+        && differs()
+        && is_slight(case, oracle, answer)
+        && gives_all(&oracle.straying())
+    {
+        return vec![STRAY_STEPS.into()];
+    }
     // A quantised case's recipe follows its zero points.
-    let fixed = if case.quantisation.is_some() && !oracle.plan.is_large() { &case.spelt_out() } else { case };
+    let fixed = if case.quantisation.is_some() && !oracle.is_large() { &case.spelt_out() } else { case };
     let reproduces = |variation: &Variation| match variation {
+        // Each is about one node. Working a layer out again for each would take seconds, and its minimal case will tell.
+        _ if case.network.is_some() || oracle.node.plan.is_layer() && oracle.node.plan.work() > 1 << 20 => false,
         Variation::Node(change) => {
             let varied = fixed.with(change);
             varied != *fixed
@@ -260,15 +283,19 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
                 && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
         }
         // Indices, and constants after the node, were made for the right shape.
-        Variation::Axis(_) if oracle.reduce == Reduce::Scatter || case.axes_spanned_after().next().is_some() => false,
-        Variation::Axis(change) => {
-            let axes: Vec<Axis> = oracle.plan.axes.iter().map(change).collect();
-            let shape = oracle.plan.shape[..2].iter().copied().chain(axes.iter().map(|axis| axis.out)).collect();
-            gives(case, &Oracle::with_plan(case, Plan { axes, shape, ..oracle.plan.clone() }), variation, answer)
+        Variation::Axis(_) if oracle.node.reduce == Reduce::Scatter || case.axes_spanned_after().next().is_some() => {
+            false
         }
-        Variation::Taps(_) if oracle.reduce != Reduce::Max => false,
+        Variation::Axis(change) => {
+            let axes: Vec<Axis> = oracle.node.plan.axes.iter().map(change).collect();
+            let plan = oracle.node.plan.with_axes(axes);
+            plan != oracle.node.plan && gives(case, &Oracle::with_plan(case, plan), variation, answer)
+        }
+        Variation::Taps(_) if oracle.node.reduce != Reduce::Max => false,
         // These compute on the node's own values, which a quantised output does not hold.
-        Variation::Taps(_) | Variation::Value(_) if oracle.quantiser.is_some() => false,
+        Variation::Taps(_) | Variation::Value(_) if case.is_requantised() || oracle.shape != oracle.node.plan.shape => {
+            false
+        }
         _ => gives(case, oracle, variation, answer),
     };
     // If the elements are right as they stand and only the shape of Indices is off, every variation that changes
@@ -282,12 +309,12 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         .map(|(name, _)| (*name).into())
         .collect();
     found.dedup();
-    if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.plan.shape.first() {
+    if found.is_empty() && volume(&answer.shape) == 0 && answer.shape.first() != oracle.shape.first() {
         found.push(SWALLOWED.into());
     }
     let poison = case.output_type().read(&[POISON; 8], 0);
     let unwritten = |(nth, &value): (usize, &f64)| value == poison || oracle.at(answer.position(nth)).allows(value);
-    if answer.shape == oracle.plan.shape
+    if answer.shape == oracle.shape
         && answer.values.contains(&poison)
         && answer.values.iter().enumerate().all(unwritten)
     {
@@ -296,21 +323,36 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
     found
 }
 
+/// Through many layers, steps could add up to anything. In sound networks they come to a small part of the range.
+fn is_slight(case: &Case, oracle: &Oracle, answer: &Answer) -> bool {
+    let right = Vec::from_iter((0..oracle.outputs()).map(|at| oracle.at(at).value().unwrap_or(0.0)));
+    let range = right.iter().copied().fold(0.0, f64::max) - right.iter().copied().fold(0.0, f64::min);
+    let squares: f64 = right.iter().zip(&answer.values).map(|(right, actual)| (right - actual).powi(2)).sum();
+    case.windows().len() == 1 || (squares / right.len() as f64).sqrt() <= 0.02 * range
+}
+
 /// A tie may go either way.
 fn is_allowed(oracle: &Oracle, position: i64, actual: f64) -> bool {
-    oracle.at(position).allows(actual) || oracle.other_side_of_tie(position) == Some(actual)
+    let expected = oracle.at(position);
+    let is_other_side = || oracle.is_alternative(Reading::Tie, position, actual, None) == Some(true);
+    expected.allows(actual) || expected.reading() == Some(Reading::Tie) && is_other_side()
 }
 
 fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -> bool {
-    let right = case.model_plan();
-    let compared = std::cell::Cell::new(!right.as_ref().is_ok_and(|right| right.shape == oracle.plan.shape));
+    let right = case.plan();
+    let compared = std::cell::Cell::new(!right.as_ref().is_ok_and(|right| right.shape == oracle.node.plan.shape));
     let matches = |(nth, &actual): (usize, &f64)| {
         let position = answer.position(nth);
         let Expected::Value { value, tolerance, reading } = oracle.at(position) else {
             // A variation that moves a window off the input accounts for what an empty window gives.
-            let emptied = |right: &Plan| right.window(position).len() > 0 && oracle.plan.window(position).len() == 0;
+            let is_filled = |plan: &Plan| position < plan.outputs() && plan.window(position).len() > 0;
+            let emptied = |right: &Plan| is_filled(right) && !is_filled(&oracle.node.plan);
             let is_empty_value = actual == 0.0 || actual.is_nan() || actual <= case.dtype.lowest();
-            compared.set(compared.get() || is_empty_value && right.as_ref().is_ok_and(emptied));
+            compared.set(
+                compared.get()
+                    || oracle.at(position).value().is_some()
+                    || is_empty_value && right.as_ref().is_ok_and(emptied),
+            );
             return oracle.at(position).allows(actual);
         };
         compared.set(true);
@@ -324,9 +366,10 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
                 Expected::Value { value: changed, tolerance, reading }.allows(actual) && index_fits
             }
             Variation::Taps(taps) => {
-                let (offsets, at) = (taps(oracle, position), |offset: i64| oracle.sources[0].at(offset));
+                let (offsets, at) = (taps(oracle, position), |offset: i64| oracle.node.sources[0].at(offset));
                 let maximum = offsets.iter().map(|&offset| at(offset)).fold(f64::NEG_INFINITY, f64::max);
-                let holds_it = |index| offsets.iter().any(|&one| at(one) == maximum && oracle.index_of(one) == index);
+                let holds_it =
+                    |index| offsets.iter().any(|&one| at(one) == maximum && oracle.node.index_of(one) == index);
                 let keeps_nan = actual.is_nan() && offsets.iter().any(|&offset| at(offset).is_nan());
                 keeps_nan || actual == maximum && index.is_none_or(holds_it)
             }
@@ -337,5 +380,5 @@ fn gives(case: &Case, oracle: &Oracle, variation: &Variation, answer: &Answer) -
             _ => is_allowed(oracle, position, actual) && index.is_none_or(|index| oracle.allows_index(position, index)),
         }
     };
-    oracle.plan.shape == answer.shape && answer.values.iter().enumerate().all(matches) && compared.get()
+    oracle.shape == answer.shape && answer.values.iter().enumerate().all(matches) && compared.get()
 }

@@ -5,5 +5,5 @@ mod misreading;
 mod worked;
 
 pub use checker::{checker_objection, hostile_objection, is_shortened};
-pub use misreading::{SATURATED, SWALLOWED, UNWRITTEN, misreadings};
+pub use misreading::{SATURATED, STRAY_STEPS, SWALLOWED, UNEVEN_TIE, UNWRITTEN, misreadings};
 pub use worked::{rests_on_convention, rule, taps, worked};

@@ -1,14 +1,16 @@
 //! One output, worked out the way a person would on paper.
 
 use crate::judge::{Class, Kind, Subject, show_shape};
-use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading};
+use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading, Step, WindowOracle};
 use convict_core::quantisation::Quantiser;
 use convict_core::schema::{Form, Reduce};
 use convict_core::tensor::Quantised;
-use convict_core::{Attr, Neighbour, abridge, join, unravel};
+use convict_core::{Attr, Case, Neighbour, abridge, join, unravel, volume};
 
 /// How many taps of a window are spelt out: all of a 3×3×3 kernel.
 const SHOWN: usize = 27;
+/// How many elements of each tensor of a network are.
+const LISTED: usize = 4;
 
 /// One tap of a window, in its first channel.
 pub struct Tap {
@@ -21,7 +23,7 @@ pub struct Tap {
 }
 
 /// The first `limit` taps of the window at `position`.
-pub fn taps(oracle: &Oracle, position: i64, limit: usize) -> Vec<Tap> {
+pub fn taps(oracle: &WindowOracle, position: i64, limit: usize) -> Vec<Tap> {
     let (plan, window) = (&oracle.plan, oracle.plan.window(position));
     let (channels, extents) =
         (window.channels(), |extent: fn(&Axis) -> i64| plan.axes.iter().map(extent).collect::<Vec<_>>());
@@ -91,25 +93,48 @@ fn size_of(axis: &Axis, stride: i64) -> String {
 /// The output's shape, and then the output at `position`, line by line. Nothing for an invalid node.
 pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
-    let (plan, show) = (&oracle.plan, |value| oracle.dtype.show(value));
+    let position = position.filter(|position| (0..oracle.outputs()).contains(position));
+    if case.network.is_some() {
+        return node_by_node(case, oracle, position);
+    }
     let stride = |nth: usize| case.node.ints(Attr::Strides).map_or(1, |strides| strides[nth]);
-    let mut lines: Vec<String> = plan
-        .axes
-        .iter()
-        .enumerate()
-        .map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis, stride(nth))))
-        .collect();
+    let mut lines: Vec<String> = case.quantised().iter().filter(|tensor| tensor.name != "y").map(real_values).collect();
     if !case.before.is_empty() {
         let (input, kinds) = (show_shape(&case.shape_before(0)), nodes(&case.before));
-        lines.insert(0, format!("x is what {kinds} makes of the model's input of {input}"));
+        lines.push(format!("x is what {kinds} makes of the model's input of {input}"));
     }
-    lines.splice(..0, case.quantised().iter().filter(|tensor| tensor.name != "y").map(real_values));
-    lines.push(format!("so the output is {}", show_shape(&plan.shape)));
-    let Some(position) = position.filter(|position| (0..plan.outputs()).contains(position)) else { return lines };
+    let axes = oracle.node.plan.axes.iter().enumerate();
+    lines.extend(axes.map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis, stride(nth)))));
+    lines.push(format!("so the output is {}", show_shape(&oracle.shape)));
+    if let Some((position, own)) = position.and_then(|position| Some((position, oracle.node_position(position)?))) {
+        lines.extend(one_window(case, &oracle.node, own));
+        lines.extend(after_the_node(case, oracle, position));
+    }
+    lines
+}
 
+/// Each node of a network with its shape and a few values. Those are from `position` on, where the shape is the output's.
+fn node_by_node(case: &Case, oracle: &Oracle, position: Option<i64>) -> Vec<String> {
+    let (graph, steps) = (case.graph(), oracle.steps());
+    let activations = graph.activations();
+    let line = |step: &Step| {
+        let first = position.filter(|_| step.shape == oracle.shape).unwrap_or(0);
+        let values = (first..volume(&step.shape)).take(LISTED).map(|at| step.dtype.show(step.values.at(at)));
+        let source = graph.writer(&step.name).map_or("the input".into(), |node| {
+            format!("{}({})", node.op_type, join(node.input.iter().filter(|name| activations.contains(&***name)), ", "))
+        });
+        let (name, shape, at) = (&step.name, show_shape(&step.shape), join(unravel(first, &step.shape), ","));
+        format!("{name} is {source}, {} of {shape}, with {} from [{at}] on", step.dtype, join(values, ", "))
+    };
+    steps.iter().filter(|step| activations.contains(&*step.name)).map(line).collect()
+}
+
+/// What the window at `position` reads, and what it makes of that.
+fn one_window(case: &Case, oracle: &WindowOracle, position: i64) -> Vec<String> {
+    let (plan, show) = (&oracle.plan, |value| oracle.dtype.show(value));
     let (window, at) = (plan.window(position), join(unravel(position, &plan.shape), ","));
     let (channels, taps) = (window.channels(), taps(oracle, position, SHOWN));
-    lines.push(format!("y[{at}] reads:"));
+    let mut lines = vec![format!("y[{at}] reads:")];
     for tap in &taps {
         let what = match tap.value {
             Some(value) => format!("= {}", show(value)),
@@ -124,7 +149,7 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     if rest > 0 {
         lines.push(format!("  and {rest} more taps"));
     }
-    lines.push(match (oracle.of_the_node_at(position), oracle.reduce) {
+    lines.push(match (oracle.at(position), oracle.reduce) {
         (Expected::Undefined, _) => "no tap lies on the input, so it has no defined value".into(),
         (Expected::Unjudged | Expected::Between { .. }, _) => {
             format!("its terms are too large or too many for {}", oracle.dtype)
@@ -158,22 +183,26 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
             format!("the products{bias} add up to {}", show(value))
         }
     });
-    let Some(value) = oracle.unquantised_at(position).value() else { return lines };
-    if !case.after.is_empty() {
-        lines.push(format!("after {}, that is {}", nodes(&case.after), show(value)));
-    }
-    if let Some(quantiser) = &oracle.quantiser {
-        let channel = oracle.channel_at(position);
-        let (scale, zero_point, integer) =
-            (quantiser.scale(channel), quantiser.zero_point(channel), quantiser.quantise(channel, value));
-        lines.push(format!(
-            "round({} / {}) + {zero_point}, within {}, is {integer}",
-            show(value),
-            show(scale),
-            quantiser.dtype
-        ));
-    }
     lines
+}
+
+/// What the neighbours after the node and a QuantizeLinear make of the output at `position`.
+fn after_the_node(case: &Case, oracle: &Oracle, position: i64) -> Vec<String> {
+    let (steps, show) = (oracle.steps(), |value| oracle.node.dtype.show(value));
+    // An integer operator rounds by itself.
+    let real = match steps.iter().rfind(|step| step.dtype.is_float() && step.shape == oracle.shape) {
+        Some(step) if !case.after.is_empty() => Some(step.values.at(position)),
+        _ => oracle.node_position(position).and_then(|own| oracle.node.at(own).value()),
+    };
+    let Some(real) = real.filter(|_| oracle.at(position).value().is_some()) else { return vec![] };
+    let after = (!case.after.is_empty()).then(|| format!("after {}, that is {}", nodes(&case.after), show(real)));
+    let rounded = case.quantised().pop().filter(|tensor| tensor.name == "y").map(|y| {
+        let (quantiser, channel) = (&y.quantiser, y.channel(position));
+        let (scale, zero_point) = (show(quantiser.scale(channel)), quantiser.zero_point(channel));
+        let integer = quantiser.quantise(channel, real);
+        format!("round({} / {scale}) + {zero_point}, within {}, is {integer}", show(real), quantiser.dtype)
+    });
+    after.into_iter().chain(rounded).collect()
 }
 
 fn nodes(neighbours: &[Neighbour]) -> String {
@@ -194,10 +223,12 @@ fn real_values(tensor: &Quantised) -> String {
 
 /// Whether a wrong value may be no more than another count of the taps past the end pad, on which the text is silent.
 pub fn rests_on_convention(subject: &Subject, kind: Option<Kind>) -> bool {
-    let overhangs = subject.oracle.as_ref().is_ok_and(|oracle| oracle.plan.axes.iter().any(Axis::has_overhang));
+    let overhangs = subject.oracle.as_ref().is_ok_and(|oracle| oracle.node.plan.axes.iter().any(Axis::has_overhang));
     let case = &subject.case;
     kind == Some(Kind::Value) && overhangs && case.node.flag(Attr::CountIncludePad) && !case.has_neighbours()
 }
+
+const CHAINED: &str = "Each node is computed on the output of the one before. An optimiser that joins them must leave the result as it is.";
 
 /// The rule of the specification that a failure of this class departs from.
 pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
@@ -206,8 +237,12 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
         (_, Class::Unclear { reading, .. }) => return Reading::explanation(*reading).into(),
         (Ok(oracle), _) => oracle,
     };
-    let (node, axes) = (&subject.case.node, &oracle.plan.axes);
-    let text = match (kind, oracle.reduce) {
+    let (node, axes) = (&subject.case.node, &oracle.node.plan.axes);
+    let text = match (kind, oracle.node.reduce) {
+        (None | Some(Kind::Validation), _) if subject.case.network.is_some() => {
+            "Each node meets every constraint of its operator's schema, and each output has a defined value."
+        }
+        _ if subject.case.network.is_some() => CHAINED,
         (None | Some(Kind::Validation), _) => {
             "The node meets every constraint of the operator's schema, and each of its outputs has a defined value."
         }
@@ -235,9 +270,7 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
         _ if subject.case.quantisation.is_some() => {
             "Each integer stands for (integer - zero point) x scale, and padding for the real value 0. The node computes on those values. A quantised output is the result divided by its scale, rounded, plus its zero point, and saturated."
         }
-        _ if subject.case.has_neighbours() => {
-            "Each node is computed on the output of the one before. An optimiser that joins them must leave the result as it is."
-        }
+        _ if subject.case.has_neighbours() => CHAINED,
         (_, Reduce::Norm) => {
             "Each output is the Lp norm of its window: the p-th root of the sum of the magnitudes to the power p."
         }

@@ -1,11 +1,12 @@
 //! A finding as files that a maintainer can use without convict.
 
+mod graph;
 mod model;
 mod right;
 mod script;
 
 use crate::finding::Finding;
-use crate::judge::Verdict;
+use crate::judge::{OVERWRITTEN, Verdict};
 use crate::report::story::Story;
 use crate::report::templates::{render_short, render_source};
 use crate::run::{Backend, RunSettings};
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use convict_backends::{Limits, Release, Spec, Test};
 use convict_core::data::Source;
 use convict_core::oracle::Oracle;
-use convict_core::{Case, DType, onnx};
+use convict_core::{Case, DType, Hint, onnx};
 use minijinja::{Value, context};
 use std::path::{Path, PathBuf};
 
@@ -48,9 +49,10 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
         fenced => is_fenced,
     private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && is_fenced || finding.is_security_matter(),
         gpu => spec.on_cuda(),
-                thread_count => match spec.threads() {
-                    Some(1) => "one thread".into(),
-                    count => count.map_or("the default number of threads".into(), |count| format!("{count} threads")),
+                thread_count => match spec.threads_for(&finding.case) {
+                    0 => "the default number of threads".into(),
+                    1 => "one thread".into(),
+                    count => format!("{count} threads"),
                 },
                 optimiser => !spec.has_optimiser_off(),
                 environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
@@ -85,7 +87,16 @@ fn short(spec: &Spec, reproducer: &Value, form_of_script: &str) -> Result<Option
 
 /// The files of a test in the form of the runtime's own project. A question has no right answer to test for.
 fn regression_test(finding: &Finding, spec: &Spec, reproducer: &Value) -> Result<Vec<(String, Vec<u8>)>> {
+    // Those frames run a model once, with one thread, and have no word for a custom operator or for 4 or 16 bits.
+    let is_standard = |case: &Case| {
+        let (graph, is_run_plainly) = (case.graph(), case.hints.iter().all(|hint| *hint < Hint::Rerun));
+        is_run_plainly
+            && graph.nodes.iter().all(|node| node.is_standard())
+            && !graph.tensors.iter().any(|one| one.dtype.is_4_or_16_bit_integer())
+    };
     let is_listable = finding.then.is_none()
+        && is_standard(&finding.case)
+        && finding.message != OVERWRITTEN
         && finding.company.is_empty()
         && finding.case.model_tensors().iter().all(|one| one.elements() <= model::LISTED);
     let texts: Vec<(&str, String)> = match spec.runtime.export.test {
@@ -119,7 +130,11 @@ fn graph(finding: &Finding) -> String {
     let case = &finding.case;
     match &onnx::graph(&finding.model()).node[..] {
         [node] => format!("One {} node", node.op_type),
-        nodes if case.is_qdq() && case.node.weights.is_some() || !finding.company.is_empty() => {
+        nodes
+            if case.is_qdq() && case.node.weights.is_some()
+                || case.network.is_some()
+                || !finding.company.is_empty() =>
+        {
             format!("A graph of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), ", "))
         }
         nodes => format!("A chain of {}", convict_core::join(nodes.iter().map(|node| &node.op_type), " → ")),
@@ -157,7 +172,7 @@ pub fn backend_test(cases: &[&Case]) -> Vec<(String, Vec<u8>)> {
             inputs.push(encoded(&tensor.name, tensor.dtype, &tensor.shape, tensor.encode(&Source::of(case, slot))));
         }
         for ((name, dtype), (shape, values)) in case.outputs().into_iter().zip(right.get(nth).into_iter().flatten()) {
-            outputs.push(encoded(name, dtype, shape, dtype.encode(values)));
+            outputs.push(encoded(&name, dtype, shape, dtype.encode(values)));
         }
     }
     for (kind, tensors) in [("input", inputs), ("output", outputs)] {
@@ -170,15 +185,12 @@ pub fn backend_test(cases: &[&Case]) -> Vec<(String, Vec<u8>)> {
 
 /// The shape and the elements of each of [`Case::outputs`], if all of them have a right value.
 fn right_outputs(case: &Case) -> Option<Vec<(Vec<i64>, Vec<f64>)>> {
-    let oracle = Oracle::new(case).ok().filter(|oracle| !oracle.plan.is_large())?;
+    let oracle = Oracle::new(case).ok().filter(|oracle| !oracle.is_large())?;
     let all = |oracle: &Oracle, element: fn(&Oracle, i64) -> Option<f64>| {
-        Some((
-            oracle.plan.shape.clone(),
-            (0..oracle.plan.outputs()).map(|at| element(oracle, at)).collect::<Option<_>>()?,
-        ))
+        Some((oracle.shape.clone(), (0..oracle.outputs()).map(|at| element(oracle, at)).collect::<Option<_>>()?))
     };
     let value = |oracle: &Oracle, at| oracle.at(at).value();
-    let indices = case.node.indices.then(|| all(&oracle, |oracle, at| Some(oracle.index_at(at)? as f64)));
-    let intermediate = oracle.of_intermediate(case).map(|oracle| all(&oracle, value));
-    [all(&oracle, value)].into_iter().chain(indices).chain(intermediate).collect()
+    let indices = case.node.indices.then(|| all(&oracle, |oracle, at| Some(oracle.node.index_at(at)? as f64)));
+    let further = oracle.of_each_output().into_iter().skip(1).map(|oracle| all(&oracle, value));
+    [all(&oracle, value)].into_iter().chain(indices).chain(further).collect()
 }

@@ -7,6 +7,7 @@ use convict_core::onnx::proto;
 use convict_core::tensor::Tensor;
 use convict_core::{Case, DType, Recipe, join, onnx, unravel};
 use minijinja::{Value, context};
+use std::collections::BTreeSet;
 
 /// Tensors up to this many elements, which is four lines, are written out as numbers.
 const LITERAL: i64 = 64;
@@ -30,7 +31,7 @@ pub fn model(cases: &[&Case], place: usize, spec: &Spec, prefix: &str) -> Result
         let bits: Vec<u16> =
             tensor.dtype.encode(&values).as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
         let values: Vec<String> = values.iter().map(|&value| tensor.dtype.show(value)).collect();
-        let own = context!(values, bits, name, is_own, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, elements => tensor.elements(), variable);
+        let own = context!(values, bits, name, is_own, shape => *tensor.shape, fed => tensor.fed, dtype => tensor.dtype, onnx_type => onnx_type(tensor.dtype), elements => tensor.elements(), variable);
         Ok(context!(..own, ..elements(case, slot, tensor)?))
     };
     // MaxUnpool's output_shape.
@@ -50,6 +51,7 @@ pub fn model(cases: &[&Case], place: usize, spec: &Spec, prefix: &str) -> Result
         has_bfloat16 => cases.iter().any(|own| own.dtype == DType::BF16),
         onnx_type => onnx_type(case.dtype),
         opset => case.opset,
+        domains => BTreeSet::from_iter(graph.node.iter().filter(|node| !node.is_standard()).map(|node| &node.domain)),
         dtype => case.dtype,
         own => (spec.runtime.export.context)(spec, case)?,
         indices => case.node.indices,
@@ -79,18 +81,21 @@ fn declaration(info: &proto::ValueInfo) -> Option<Value> {
     Some(context!(name => info.name, onnx_type => onnx_type(dtype), dtype, shape))
 }
 
-fn node(node: &proto::Node) -> Value {
+pub(super) fn node(node: &proto::Node) -> Value {
     let attribute = |attribute: &proto::Attribute| {
         let value = match (attribute.i, attribute.f, &attribute.s) {
             (Some(number), ..) => Value::from(number),
             (_, Some(number), _) => Value::from(f64::from(number)),
             (.., Some(text)) => Value::from(String::from_utf8_lossy(text).into_owned()),
+            _ if !attribute.floats.is_empty() => {
+                Value::from_iter(attribute.floats.iter().map(|&number| f64::from(number)))
+            }
             _ => Value::from(attribute.ints.clone()),
         };
         (attribute.name.clone(), value)
     };
     let attributes: Vec<_> = node.attribute.iter().map(attribute).collect();
-    context!(op => node.op_type, inputs => node.input, outputs => node.output, attributes)
+    context!(op => node.op_type, domain => node.domain, inputs => node.input, outputs => node.output, attributes)
 }
 
 /// How the script gets the elements of `tensor`, which is at `slot`.
@@ -106,11 +111,12 @@ fn elements(case: &Case, slot: usize, tensor: &Tensor) -> Result<Value> {
         }
         (_, Some(Formula { recipe: Recipe::Ramp, bound, .. })) => context!(how => "ramp", len, bound),
         (_, Some(Formula { recipe: Recipe::Positive, bound, key, .. })) => context!(how => "random", len, bound, key),
+        (_, Some(Formula { recipe: Recipe::Ints, bound, key, .. })) if len > LISTED && tensor.dtype != DType::U8 => {
+            context!(how => "random", signed => true, len, bound, key)
+        }
         (Source::Stored(values), _) => {
             context!(how => "values", lines => lines(values.iter().map(|&v| show(v)).collect(), 16))
         }
-        (Source::Computed(formula), _) => {
-            bail!("a script cannot build {len} elements of the recipe `{}`", formula.recipe)
-        }
+        _ => bail!("a script cannot build {len} elements of that recipe"),
     })
 }

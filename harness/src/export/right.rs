@@ -1,10 +1,9 @@
 //! The right outputs as numbers, for a regression test and for the lines that open a report.
 
-use super::script::{tolerance, widest};
+use super::script::{differing, tolerance, widest};
 use crate::finding::Finding;
 use crate::judge::Kind;
 use convict_core::oracle::Oracle;
-use convict_core::tensor::INTERMEDIATE;
 use convict_core::{DType, volume};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -26,7 +25,7 @@ struct Element {
 #[derive(Serialize)]
 pub struct Output {
     nth: usize,
-    name: &'static str,
+    name: String,
     dtype: DType,
     shape: Vec<i64>,
     count: i64,
@@ -43,23 +42,23 @@ pub struct Output {
 }
 
 pub fn positions(finding: &Finding, oracle: &Oracle) -> BTreeSet<i64> {
-    let differing = finding.own_behaviour().map_or(&[][..], |own| &own.differing);
-    let first = if oracle.plan.is_large() { 1 } else { CHECKED };
-    (0..first).chain(differing.iter().copied()).filter(|&at| at < oracle.plan.outputs()).collect()
+    let differing = differing(finding, oracle);
+    let first = if oracle.is_large() { 1 } else { CHECKED };
+    (0..first).chain(differing.iter().copied()).filter(|&at| at < oracle.outputs()).collect()
 }
 
 /// Each output of the finding's model. For an invalid node they have its input's shape, and no elements.
 pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
     let case = &finding.case;
-    let intermediate = oracle.and_then(|oracle| oracle.of_intermediate(case));
+    let (each, names) = (oracle.map_or(vec![], Oracle::of_each_output), case.outputs());
+    let named = names.iter().find(|(name, _)| finding.message.split(['[', ' ']).next() == Some(name));
     let differed = match finding.kind {
         Some(Kind::Index) => "indices",
-        _ if finding.message.starts_with(INTERMEDIATE) => INTERMEDIATE,
-        _ => "y",
+        _ => named.map_or("y", |(name, _)| name),
     };
-    let one = |(nth, (name, dtype)): (usize, (&'static str, DType))| {
-        let oracle = if name == INTERMEDIATE { intermediate.as_ref() } else { oracle };
-        let shape = oracle.map_or(case.node_output(), |oracle| oracle.plan.shape.clone());
+    let one = |(nth, (name, dtype)): (usize, (String, DType))| {
+        let oracle = each.iter().find(|own| own.place() == nth).or(oracle);
+        let shape = oracle.map_or(case.node_output(), |oracle| oracle.shape.clone());
         let judged =
             oracle.into_iter().flat_map(|oracle| positions(finding, oracle).into_iter().map(move |at| (oracle, at)));
         let judged = judged
@@ -88,7 +87,7 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
 
 fn element(finding: &Finding, oracle: &Oracle, at: i64, dtype: DType) -> Option<Element> {
     let value = oracle.at(at).value()?;
-    if dtype != DType::I64 {
+    if dtype != DType::I64 || !finding.case.node.indices {
         return Some(Element { at, choices: vec![DType::F64.show(value)], plane_choices: vec![] });
     }
     let (indices, sizes) = (oracle.indices_of(at), &finding.case.x[2..]);

@@ -2,6 +2,7 @@
 
 use super::predicate::Clause;
 use super::{KEPT_OUTPUTS, is_default};
+use crate::explain::{SATURATED, STRAY_STEPS, UNEVEN_TIE};
 use crate::features::Feature;
 use crate::judge::Verdict;
 use crate::run::{Cpu, Observed, Repro, Target};
@@ -144,12 +145,27 @@ impl Entry {
     }
 
     pub fn has_operator_of(&self, failure: &Failure) -> bool {
-        self.operators.is_empty() || self.operators.contains(&failure.repro().case().op())
+        self.operators.is_empty()
+            || failure.repro().case().windows().iter().any(|own| self.operators.contains(&own.op()))
+    }
+
+    /// A network has most words somewhere. So words about one node do not make it an entry's, without hard evidence.
+    pub fn can_tell(&self, failure: &Failure) -> bool {
+        let symptom = &failure.symptom;
+        let has_evidence = symptom.is_its_own_trigger()
+            || symptom.text.is_some()
+            || [SATURATED, STRAY_STEPS, UNEVEN_TIE].iter().any(|own| symptom.has_misreading(own));
+        failure.repro().case().network.is_none()
+            || has_evidence
+            || self.symptom.as_ref().is_some_and(|own| own.evidence().is_some())
+            || self.needs().features.is_about_a_graph()
+            || self.when.iter().any(|clause| clause.holds_as_a_graph(failure))
     }
 
     /// Whether `failure` has all that the entry asks for, apart from a stored symptom.
     pub fn reaches(&self, failure: &Failure) -> bool {
         self.has_operator_of(failure)
+            && self.can_tell(failure)
             && self.when.iter().all(|clause| clause.holds_for(failure))
             && self.needs().is_in(&failure.words)
     }

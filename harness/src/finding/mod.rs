@@ -9,7 +9,7 @@ pub use entry::{Entry, gives};
 pub use predicate::Clause;
 
 use crate::explain;
-use crate::judge::{Kind, Verdict};
+use crate::judge::{Kind, OVERWRITTEN, Verdict};
 use crate::run::{Backend, Cpu, Repro};
 use crate::shrink::{Boundary, Complexity};
 use crate::signature::{Change, Failure, Symptom, Trigger};
@@ -164,6 +164,7 @@ impl Finding {
             position,
             rule: match &judgement.class {
                 _ if is_late => "One model must not affect the next in the same process.".into(),
+                _ if judgement.message == OVERWRITTEN => "A run must leave its inputs as they were.".into(),
                 _ if !repro.company.is_empty() => "Nodes that share no tensor must not affect each other.".into(),
                 class => convict_core::join(
                     class.iter().map(|class| explain::rule(&repro.subject, class, judgement.kind)),

@@ -77,7 +77,9 @@ impl Term {
         let mut rules = failure.repro().members().filter_map(|one| one.oracle.as_ref().err());
         match self {
             Self::Not(term) => !term.holds_for(failure),
-            Self::Op(op) => failure.repro().members().any(|one| one.case.op() == *op),
+            Self::Op(op) => {
+                failure.repro().members().any(|one| one.case.windows().iter().any(|window| window.op() == *op))
+            }
             Self::Feature(feature) => words.features.includes(*feature),
             Self::Qualifier(qualifier) => words.has((*qualifier).into()),
             Self::Verdict(verdict) => symptom.verdict == *verdict,
@@ -100,6 +102,13 @@ impl Term {
 impl Clause {
     pub fn holds_for(&self, failure: &Failure) -> bool {
         self.terms.iter().any(|term| term.holds_for(failure))
+    }
+
+    /// Whether it holds by a word that only a graph can have.
+    pub fn holds_as_a_graph(&self, failure: &Failure) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(term, Term::Feature(own) if own.is_about_a_graph()) && term.holds_for(failure))
     }
 
     /// Those of its terms that can be taken out of a case.

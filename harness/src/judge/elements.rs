@@ -2,7 +2,6 @@
 
 use super::{Class, Judgement, KEPT_POSITIONS, Kind, Subject, Tolerance, Verdict, unclear};
 use convict_core::oracle::{Expected, Oracle, Reading};
-use convict_core::tensor::INTERMEDIATE;
 use convict_core::{Answer, join, unravel};
 use rayon::prelude::*;
 use std::borrow::Cow;
@@ -15,6 +14,8 @@ struct Difference {
     expected: f64,
     /// The reading that lists it as an alternative.
     excuse: Option<Reading>,
+    /// Why it cannot be told whether it is one.
+    open: Option<&'static str>,
 }
 
 impl Subject {
@@ -34,31 +35,32 @@ impl Subject {
     }
 
     fn judge_elements_by(&self, oracle: &Oracle, answer: &Answer, tolerance: Tolerance) -> Judgement {
+        if answer.positions.is_none() && !self.case.node.indices && oracle.confirms(&answer.values) {
+            return Judgement::passed(Verdict::Agrees, "");
+        }
         let is_own = self.oracle.as_ref().is_ok_and(|own| std::ptr::eq(own, oracle));
         let expected: Cow<[Expected]> = match answer.positions {
             None if is_own => self.expected.get_or_init(|| expectations(oracle, answer)).into(),
             _ => expectations(oracle, answer).into(),
         };
         let mut differences = self.differences(oracle, answer, &expected, tolerance);
-        if matches!(tolerance, Tolerance::Derived { transforms: true, .. }) && !differences.is_empty() {
-            let slack = oracle.transform_tolerance(&answer.values);
-            let within =
-                |one: &Difference| slack.is_infinite() || (one.expected - answer.values[one.nth]).abs() <= slack;
-            differences.retain(|one| one.kind != Kind::Value || !within(one));
-            // In 16 bits the bound is a large part of the largest value that the data could give.
-            if differences.is_empty() && (slack.is_infinite() || oracle.dtype.bytes() == 2) {
-                return Judgement::passed(Verdict::Unsupported, "the bound for a Winograd kernel admits anything here");
-            }
+        let may_transform = matches!(tolerance, Tolerance::Derived { transforms: true, .. }) && !differences.is_empty();
+        if let Some(is_within) = may_transform.then(|| oracle.by_transforms(&answer.values)).flatten() {
+            differences.retain_mut(|one| {
+                let within =
+                    (one.kind == Kind::Value).then(|| is_within(answer.position(one.nth), answer.values[one.nth]));
+                one.open = one
+                    .open
+                    .or((within == Some(None)).then_some("the bound for a Winograd kernel admits anything here"));
+                within != Some(Some(true))
+            });
         }
-        if differences.iter().any(|one| one.excuse.is_none()) {
-            differences.retain(|one| one.excuse.is_none());
+        let is_wrong = |one: &Difference| one.excuse.is_none() && one.open.is_none();
+        if differences.iter().any(is_wrong) {
+            differences.retain(is_wrong);
         }
-        // No bound holds for such a sum, so one that no usual order explains is not judged.
-        let mut long_sums = differences.iter().filter(|one| one.excuse == Some(Reading::NarrowSum));
-        if !long_sums.all(|one| {
-            oracle.is_alternative(Reading::NarrowSum, answer.position(one.nth), answer.values[one.nth], None)
-        }) {
-            return Judgement::passed(Verdict::Unsupported, "a sum is too long to be judged in this type");
+        if let Some(why) = differences.iter().find_map(|one| one.open) {
+            return Judgement::passed(Verdict::Unsupported, why);
         }
         match () {
             () if !differences.is_empty() => self.report(oracle, answer, &differences),
@@ -79,29 +81,35 @@ impl Subject {
                 () if index.is_some_and(|index| !oracle.allows_index(position, index)) => Kind::Index,
                 () => return None,
             };
-            let excuse = expected.reading().filter(|&reading| {
-                reading == Reading::NarrowSum || oracle.is_alternative(reading, position, actual, index)
-            });
-            Some(Difference { nth, kind, expected: value, excuse })
+            let is_listed =
+                expected.reading().map_or(Some(false), |own| oracle.is_alternative(own, position, actual, index));
+            let open = is_listed.is_none().then_some("no bound holds for its sums in this type");
+            Some(Difference {
+                nth,
+                kind,
+                expected: value,
+                excuse: expected.reading().filter(|_| is_listed == Some(true)),
+                open,
+            })
         };
         answer.values.iter().zip(all).enumerate().filter_map(differs).collect()
     }
 
     fn report(&self, oracle: &Oracle, answer: &Answer, differences: &[Difference]) -> Judgement {
-        let Difference { nth, kind, expected, excuse } = differences[0];
+        let Difference { nth, kind, expected, excuse, .. } = differences[0];
         let (position, dtype) = (answer.position(nth), oracle.output_type);
         let (name, actual, expected) = match kind {
-            Kind::Value => (
-                if answer.intermediate { INTERMEDIATE } else { "y" },
-                dtype.show(answer.values[nth]),
-                dtype.show(expected),
+            Kind::Value => (self.output_name(oracle), dtype.show(answer.values[nth]), dtype.show(expected)),
+            _ => (
+                "indices".into(),
+                answer.indices[nth].to_string(),
+                oracle.node.index_at(position).unwrap_or(-1).to_string(),
             ),
-            _ => ("indices", answer.indices[nth].to_string(), oracle.index_at(position).unwrap_or(-1).to_string()),
         };
-        let at = join(unravel(position, &oracle.plan.shape), ",");
+        let at = join(unravel(position, &oracle.shape), ",");
         let (count, total) = (differences.len(), answer.values.len());
         let why = match excuse {
-            Some(Reading::NarrowSum) => format!(", as the sum gives if it is kept in {}", oracle.dtype),
+            Some(Reading::NarrowSum) => format!(", as the sum gives if it is kept in {}", oracle.node.dtype),
             Some(Reading::Tie) => ", at an exact tie".into(),
             _ => String::new(),
         };
@@ -116,6 +124,6 @@ impl Subject {
 /// What the oracle expects at each position of `answer`.
 fn expectations(oracle: &Oracle, answer: &Answer) -> Vec<Expected> {
     let (all, at) = (0..answer.values.len(), |nth| oracle.at(answer.position(nth)));
-    let terms = oracle.plan.terms().saturating_mul(all.len() as i64);
-    if terms > 1 << 20 { all.into_par_iter().map(at).collect() } else { all.map(at).collect() }
+    let terms = oracle.node.plan.terms().saturating_mul(all.len() as i64);
+    if terms > 1 << 20 && oracle.is_on_demand() { all.into_par_iter().map(at).collect() } else { all.map(at).collect() }
 }

@@ -8,8 +8,7 @@ pub use refusal::{essence, gist, normalise};
 pub use verdict::{Class, Kind, Verdict};
 
 use crate::features::{Feature, Profile};
-use convict_core::oracle::{Axis, Expected, Oracle, Reading, Rule};
-use convict_core::tensor::INTERMEDIATE;
+use convict_core::oracle::{Axis, Expected, Oracle, Plan, Reading, Rule};
 use convict_core::{Answer, Case, DType, Outcome, abridge, join, volume};
 use std::sync::OnceLock;
 
@@ -58,6 +57,8 @@ pub struct Judgement {
     pub swallowed_error: bool,
 }
 
+pub const OVERWRITTEN: &str = "an input is overwritten";
+
 /// How many differing outputs a judgement keeps: as many as a report shows.
 pub const KEPT_POSITIONS: usize = 64;
 
@@ -99,7 +100,9 @@ impl Subject {
             if let Err(rule) = self.oracle {
                 return vec![op * count * count + 1 + rule as u32];
             }
-            let features: Vec<u32> = self.profile.all.iter().map(|feature| feature as u32).collect();
+            // A network has most features somewhere, and what it does says little of the chains that have them.
+            let is_telling = |&feature: &Feature| self.case.network.is_none() || feature >= Feature::Graph;
+            let features: Vec<u32> = self.profile.all.iter().filter(is_telling).map(|feature| feature as u32).collect();
             let mut pairs = Vec::with_capacity(features.len() * (features.len() + 1) / 2);
             for (nth, a) in features.iter().enumerate() {
                 pairs.extend(features[..=nth].iter().map(|b| (op * count + a) * count + b));
@@ -109,7 +112,7 @@ impl Subject {
     }
 
     pub fn is_large(&self) -> bool {
-        self.oracle.as_ref().is_ok_and(|oracle| oracle.plan.is_large())
+        self.oracle.as_ref().is_ok_and(|oracle| oracle.is_large())
     }
 
     pub fn judge(&self, outcome: &Outcome, tolerance: Tolerance) -> Judgement {
@@ -139,7 +142,7 @@ impl Subject {
         }
     }
 
-    /// The worst of one answer for each algorithm, and then the intermediate output.
+    /// The worst of one answer for each algorithm, then the inputs, and then the further outputs.
     fn judge_answers(&self, answers: &[Answer], tolerance: Tolerance) -> Judgement {
         let own: Vec<(usize, &Answer)> = answers.iter().enumerate().filter(|(_, one)| !one.intermediate).collect();
         let judge = |&(answer, one): &(usize, &Answer)| {
@@ -154,47 +157,59 @@ impl Subject {
         };
         let worst = own.iter().map(judge).min_by_key(|judgement| judgement.verdict);
         let worst = worst.unwrap_or_else(|| Judgement::passed(Verdict::Unsupported, "no answer"));
-        let intermediate = answers.iter().find(|one| one.intermediate).filter(|_| worst.verdict == Verdict::Agrees);
-        intermediate.and_then(|answer| self.judge_intermediate(answer, tolerance)).unwrap_or(worst)
+        // Winograd's bound, or an invalid node, is no reason to write to an input.
+        if answers.iter().any(|one| one.overwrote_input) && self.oracle.is_ok() && worst.verdict != Verdict::Wrong {
+            return Judgement::failed(Class::Wrong, Some(Kind::Value), OVERWRITTEN.into());
+        }
+        let further = answers.iter().filter(|one| one.intermediate && worst.verdict == Verdict::Agrees).zip(1..);
+        let failures = further.filter_map(|(answer, nth)| self.judge_further(nth, answer, tolerance));
+        failures.min_by_key(|judgement| judgement.verdict).unwrap_or(worst)
     }
 
-    /// `None` if it is right. A judgement's positions are those of the first output, so this has none.
-    fn judge_intermediate(&self, answer: &Answer, tolerance: Tolerance) -> Option<Judgement> {
+    /// Answer `nth` of a case with several outputs. `None` if it is right. A judgement's positions are those of the
+    /// first output, so this has none.
+    fn judge_further(&self, nth: usize, answer: &Answer, tolerance: Tolerance) -> Option<Judgement> {
         let whole = self.oracle.as_ref().ok()?;
-        let oracle = whole.of_intermediate(&self.case)?;
-        if answer.shape != oracle.plan.shape {
-            let (shape, right) = (show_shape(&answer.shape), show_shape(&oracle.plan.shape));
+        let oracle = whole.of_each_output().into_iter().nth(nth)?;
+        if answer.shape != oracle.shape {
+            let (name, shape, right) =
+                (self.output_name(&oracle), show_shape(&answer.shape), show_shape(&oracle.shape));
             return Some(Judgement::failed(
                 Class::Wrong,
                 Some(Kind::Shape),
-                format!("{INTERMEDIATE} has shape {shape}, expected {right}"),
+                format!("{name} has shape {shape}, expected {right}"),
             ));
         }
         let judgement = self.judge_elements(&oracle, answer, tolerance);
         let wrong = (judgement.verdict == Verdict::Wrong).then(|| Judgement { positions: vec![], ..judgement })?;
         // A later node, such as a Clip, can hide another reading from the first output.
         let gives_it = |(_, other): &(Reading, Oracle)| {
-            let own = other.of_intermediate(&self.case);
-            own.is_some_and(|own| self.judge_elements(&own, answer, tolerance).verdict == Verdict::Agrees)
+            let own = other.of_each_output().into_iter().nth(nth).filter(|own| own.shape == answer.shape);
+            own.is_some_and(|own| self.judge_elements(&own, answer, tolerance).verdict != Verdict::Wrong)
         };
-        Some(match whole.alternatives(&self.case, &whole.plan.shape).find(gives_it) {
+        Some(match whole.alternatives(&self.case, &whole.shape).find(gives_it) {
             Some((reading, _)) => Judgement { verdict: Verdict::Ambiguous, class: Some(unclear(reading)), ..wrong },
             None => wrong,
         })
+    }
+
+    fn output_name(&self, oracle: &Oracle) -> String {
+        self.case.outputs().swap_remove(oracle.place()).0
     }
 
     fn judge_refusal(&self, text: &str) -> Judgement {
         let (validation, gist) = (Some(Kind::Validation), gist(text));
         match &self.oracle {
             Err(rule) => Judgement::passed(Verdict::Agrees, format!("refuses an invalid node ({rule}): {gist}")),
-            Ok(oracle) if oracle.plan.is_empty() => {
+            // The format allows a batch of 0. It does not say whether a window can slide over nothing.
+            Ok(oracle) if oracle.node.plan.is_empty() && !has_only_an_empty_batch(&oracle.node.plan) => {
                 Judgement::passed(Verdict::Agrees, format!("refuses an empty tensor: {gist}"))
             }
-            Ok(oracle) if oracle.has_undefined() => {
+            Ok(oracle) if oracle.has_undefined => {
                 let message = format!("refuses a {}: {gist}", Reading::EmptyWindow);
                 Judgement::failed(Class::Unclear { reading: Reading::EmptyWindow, refused: true }, validation, message)
             }
-            Ok(oracle) => match oracle.plan.unsettled.or_else(|| self.reading_behind_constant(oracle)) {
+            Ok(oracle) => match self.reading_that_may_refuse(oracle) {
                 Some(reading) => Judgement::failed(
                     Class::Unclear { reading, refused: true },
                     validation,
@@ -205,10 +220,14 @@ impl Subject {
         }
     }
 
-    /// A constant after the node has the oracle's extents. If the text allows the node another, the model may be invalid.
-    fn reading_behind_constant(&self, oracle: &Oracle) -> Option<Reading> {
+    /// A reading by which the model may be invalid. The nodes after a window node expect the oracle's extents, and the
+    /// text may allow it others.
+    fn reading_that_may_refuse(&self, oracle: &Oracle) -> Option<Reading> {
         let resized = |axis: &Axis| self.case.alternatives_of(axis).into_iter().find(|(_, one)| one.out != axis.out);
-        self.case.axes_spanned_after().find_map(|axis| resized(&oracle.plan.axes[axis])).map(|(reading, _)| reading)
+        let plans = Vec::from_iter(self.case.windows().iter().filter_map(|window| window.plan().ok()));
+        let in_a_network = plans.iter().filter(|_| self.case.network.is_some()).flat_map(|plan| &plan.axes);
+        let mut expected = self.case.axes_spanned_after().map(|axis| &oracle.node.plan.axes[axis]).chain(in_a_network);
+        plans.iter().find_map(|plan| plan.unsettled).or_else(|| expected.find_map(resized).map(|(reading, _)| reading))
     }
 
     fn judge_answer(&self, answer: &Answer, tolerance: Tolerance) -> Judgement {
@@ -224,9 +243,9 @@ impl Subject {
         if let Some(judgement) = self.judge_indices_shape(oracle, answer) {
             return judgement;
         }
-        let own = (answer.shape == oracle.plan.shape).then(|| self.judge_elements(oracle, answer, tolerance));
+        let own = (answer.shape == oracle.shape).then(|| self.judge_elements(oracle, answer, tolerance));
         match own {
-            Some(own) if own.verdict == Verdict::Agrees && oracle.has_undefined() && !oracle.plan.is_empty() => {
+            Some(own) if own.verdict == Verdict::Agrees && oracle.has_undefined && !oracle.node.plan.is_empty() => {
                 let message = format!("returns {} although it has a {}", shape(), Reading::EmptyWindow);
                 Judgement::failed(unclear(Reading::EmptyWindow), Some(Kind::Validation), message)
             }
@@ -236,7 +255,7 @@ impl Subject {
     }
 
     fn judge_indices_shape(&self, oracle: &Oracle, answer: &Answer) -> Option<Judgement> {
-        let (plan, indices) = (&oracle.plan, answer.indices_shape.as_deref().unwrap_or(&[]));
+        let (plan, indices) = (&oracle.node.plan, answer.indices_shape.as_deref().unwrap_or(&[]));
         let message = || format!("Indices of shape {}, expected {}", show_shape(indices), show_shape(&plan.shape));
         let class = if plan.is_empty() && volume(indices) == 0 { unclear(Reading::EmptyTensor) } else { Class::Wrong };
         let wrong = self.case.node.indices && answer.shape == plan.shape && indices != plan.shape;
@@ -251,11 +270,11 @@ impl Subject {
         tolerance: Tolerance,
         own: Option<Judgement>,
     ) -> Judgement {
-        let message = format!("shape {}, expected {}", show_shape(&answer.shape), show_shape(&oracle.plan.shape));
+        let message = format!("shape {}, expected {}", show_shape(&answer.shape), show_shape(&oracle.shape));
         let departure = own.clone().unwrap_or(Judgement::failed(Class::Wrong, Some(Kind::Shape), message));
         let excused =
             |reading| Judgement { verdict: Verdict::Ambiguous, class: Some(unclear(reading)), ..departure.clone() };
-        if oracle.plan.is_empty() && volume(&answer.shape) == 0 {
+        if oracle.node.plan.is_empty() && volume(&answer.shape) == 0 {
             return excused(Reading::EmptyTensor);
         }
         let has_indices = !self.case.node.indices || answer.indices_shape.as_ref() == Some(&answer.shape);
@@ -273,6 +292,10 @@ impl Subject {
         }
         nearest.unwrap_or(departure)
     }
+}
+
+fn has_only_an_empty_batch(plan: &Plan) -> bool {
+    plan.batch == 0 && volume(&plan.shape[1..]) > 0 && plan.channels * plan.plane() > 0
 }
 
 fn unclear(reading: Reading) -> Class {

@@ -63,7 +63,7 @@ pub fn gist(text: &str) -> String {
 pub fn normalise(gist: &str) -> String {
     static VARIABLE: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
         patterns([
-            (r"case\d+_|Node \((case\d+_)?neighbour\d\) Op \(\w+\) ", ""),
+            (r"case\d+_|Node \((case\d+_)?(neighbour|node)\d+\) Op \(\w+\) ", ""),
             // A node that the runtime made, and numbered by how many the process had made before.
             (r"\b([A-Z][A-Za-z]+)_\d+\b", "${1}_N"),
             (r"-?\b\d+(\.\d+)?", "N"),
@@ -85,7 +85,7 @@ pub fn essence(text: &str) -> String {
             (r"name '[^']*'|node: \S+", "_"),
             // The names that a case's model uses, with whatever a runtime has made of them.
             (
-                r"\b(\w+_)?(x|y|w|b|i|[ct]\d|indices|node|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",
+                r"\b(\w+_)?([xy]\d?|w|b|i|[ct]\d+|indices|node\d*|neighbour\d|scale|shift|mean|variance|intermediate)([_/][\w/]+)?\b",
                 "_",
             ),
             (r"(\w+::)+\w+ _", "_"),

@@ -7,6 +7,7 @@ mod server;
 mod target;
 
 pub use server::{Artifacts, serve};
+pub use target::Client;
 
 use serde::{Deserialize, Serialize};
 

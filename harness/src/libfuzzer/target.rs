@@ -17,7 +17,11 @@ const BROKEN: i32 = 2;
 
 static SERVER: Mutex<Option<Child>> = Mutex::new(None);
 
-impl FuzzTarget {
+/// A fuzz target's side of the conversation with the server.
+#[derive(Clone, Copy)]
+pub struct Client(pub FuzzTarget);
+
+impl Client {
     /// Judges one input, and marks what it reached in `counters`. A new finding ends the process as a crash would.
     pub fn test(self, bytes: &[u8], counters: &mut [u8; COUNTERS]) {
         for &counter in self.ask(&Request::Test, bytes).as_chunks().0 {
@@ -47,7 +51,7 @@ impl FuzzTarget {
             let program = program()?;
             let mut command = Command::new(&program);
             // In a group of its own it outlives a Ctrl-C, and still files what is queued.
-            command.args(["libfuzzer", self.name()]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+            command.args(["libfuzzer", self.0.name()]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
             for flag in ["-artifact_prefix=", "-exact_artifact_path="] {
                 let last = std::env::args().rev().find(|own| own.starts_with(flag));
                 command.args(last.map(|own| format!("-{own}")));

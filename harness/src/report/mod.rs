@@ -98,6 +98,7 @@ pub fn write(store: &Store, folder: &Path) -> Result<()> {
         not_whole => store.not_whole,
         failing => store.count_failing(),
         outcome => text::outcome(store),
+        tiers => text::tiers(store),
         top => rank::TOP,
         has_baseline => store.has_baseline(),
         causes => store.count_causes(),

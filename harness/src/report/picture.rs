@@ -5,7 +5,7 @@ use super::story::Story;
 use crate::explain::taps;
 use crate::finding::Finding;
 use crate::judge::{Kind, Subject};
-use convict_core::oracle::Oracle;
+use convict_core::oracle::{Oracle, WindowOracle};
 use convict_core::{unravel, volume};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -76,16 +76,18 @@ fn offset(at: &[i64], shape: &[i64]) -> Option<i64> {
 impl Picture {
     pub fn of(finding: &Finding) -> Option<Self> {
         let subject = Subject::new(finding.case.clone());
-        let oracle = subject.oracle.as_ref().ok().filter(|oracle| !oracle.plan.is_empty() && finding.then.is_none())?;
+        let oracle =
+            subject.oracle.as_ref().ok().filter(|oracle| !oracle.node.plan.is_empty() && finding.then.is_none())?;
         // A wrong shape shows at the far end.
-        let position = Story::position(finding, &subject).unwrap_or(oracle.plan.outputs() - 1);
-        let mut grids = vec![input(finding, oracle, position)];
-        grids.extend(outputs(finding, oracle, position));
+        let position = Story::position(finding, &subject).unwrap_or(oracle.outputs() - 1);
+        let window = oracle.node_position(position).filter(|_| finding.case.network.is_none());
+        let mut grids = Vec::from_iter(window.map(|own| input(finding, &oracle.node, own)));
+        grids.extend((oracle.shape.len() > 2).then(|| outputs(finding, oracle, position)).into_iter().flatten());
         Some(Self { grids })
     }
 }
 
-fn input(finding: &Finding, oracle: &Oracle, position: i64) -> Grid {
+fn input(finding: &Finding, oracle: &WindowOracle, position: i64) -> Grid {
     let (plan, window, case) = (&oracle.plan, oracle.plan.window(position), &finding.case);
     let taps = taps(oracle, position, 512);
     let rulers = plan.axes.iter().enumerate().map(|(nth, axis)| {
@@ -106,7 +108,7 @@ fn input(finding: &Finding, oracle: &Oracle, position: i64) -> Grid {
 }
 
 fn outputs(finding: &Finding, oracle: &Oracle, position: i64) -> Vec<Grid> {
-    let (right, indices) = (&oracle.plan.shape, finding.kind == Some(Kind::Index));
+    let (right, indices) = (&oracle.shape, finding.kind == Some(Kind::Index));
     let own = finding.own_behaviour().and_then(|own| Some((own, own.indices_shape.as_ref().or(own.shape.as_ref())?)));
     let own = own.filter(|(_, shape)| shape.len() == right.len());
     let (centre, name) = (unravel(position, right), if indices { "Indices" } else { "output" });
@@ -116,7 +118,7 @@ fn outputs(finding: &Finding, oracle: &Oracle, position: i64) -> Vec<Grid> {
         None => cell("", &[("gap", true)]),
         Some(offset) => {
             let value = || oracle.at(offset).value().map(|value| oracle.output_type.show(value));
-            let text = if indices { oracle.index_at(offset).map(|index| index.to_string()) } else { value() };
+            let text = if indices { oracle.node.index_at(offset).map(|index| index.to_string()) } else { value() };
             cell(text.unwrap_or("?".into()), &[("tap", offset == position)])
         }
     });

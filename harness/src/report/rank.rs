@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 pub const TOP: usize = 5;
 
 /// A trigger with any of these needs a node or data that exporters and trained models do not give.
-const EXOTIC: [Feature; 29] = [
+const EXOTIC: [Feature; 30] = [
     StorageOrder,
     HighP,
     PadGeKernel,
@@ -43,6 +43,7 @@ const EXOTIC: [Feature; 29] = [
     Nan,
     Subnormal,
     NonFiniteWeights,
+    HugeScale,
 ];
 
 convict_core::named_enum! {

@@ -3,7 +3,7 @@
 use crate::explain::SATURATED;
 use crate::features::Features;
 use crate::finding::Finding;
-use crate::judge::{Kind, Verdict};
+use crate::judge::{Kind, OVERWRITTEN, Verdict};
 use crate::signature::Qualifier;
 use convict_core::join;
 
@@ -50,6 +50,7 @@ const PHRASES: [(&str, &str); 36] = [
 fn phrase(word: &str) -> String {
     match (PHRASES.iter().find(|(own, _)| *own == word), word.rsplit_once(' ')) {
         (Some((_, phrase)), _) => (*phrase).into(),
+        (_, Some((operator, "node"))) => operator.into(),
         (_, Some((node, side @ ("before" | "after")))) => format!("{node} {side} it"),
         _ => word.replace(" >= ", " of at least ").replace(" > ", " above ").replace(" < ", " below "),
     }
@@ -64,6 +65,7 @@ fn what_it_does(finding: &Finding) -> &'static str {
         (Verdict::AcceptsInvalid, _) => "accepts an invalid",
         (Verdict::Ambiguous, _) => "reads the specification differently for",
         (Verdict::Unsupported, _) => "does not run a valid",
+        _ if finding.message == OVERWRITTEN => "overwrites an input of",
         (_, Some(Kind::Shape)) => "gives a wrong shape for",
         (_, Some(Kind::Index)) => "gives wrong indices for",
         _ => "gives wrong values for",
@@ -95,7 +97,11 @@ pub fn sentence(finding: &Finding) -> String {
     };
     let invalid = if case.plan().is_err() && finding.verdict != Verdict::AcceptsInvalid { " an invalid" } else { "" };
     let with = last.map_or(String::new(), |all| format!(" with {all}"));
-    let company = if finding.company.is_empty() { "" } else { " in a shared model" };
+    let company = match (finding.company.is_empty(), &case.network) {
+        (false, _) => " in a shared model",
+        (true, Some(_)) => " in a graph",
+        (true, None) => "",
+    };
     let sentence = format!("{name} {version}{settings} {}{invalid} {op}{company}{with}{reason}", what_it_does(finding));
     let words = sentence
         .split(|c: char| !(c.is_alphanumeric() || "._-,:=()+^'/".contains(c)))

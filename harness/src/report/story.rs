@@ -3,7 +3,7 @@
 use crate::explain;
 use crate::finding::{Behaviour, Finding};
 use crate::judge::{Kind, Subject, Verdict, show_shape};
-use convict_core::oracle::Oracle;
+use convict_core::oracle::{Expected, Oracle};
 use convict_core::{DType, Isa, abridge, join, unravel};
 use serde::Serialize;
 
@@ -92,8 +92,10 @@ impl Story {
     /// The output to look at: the first that differs, or else the first without a value.
     pub fn position(finding: &Finding, subject: &Subject) -> Option<i64> {
         let oracle = subject.oracle.as_ref().ok()?;
-        let undefined = || (0..oracle.plan.outputs().min(4096)).find(|&at| oracle.plan.window(at).len() == 0);
-        finding.position.filter(|at| (0..oracle.plan.outputs()).contains(at)).or_else(undefined)
+        let is_empty = |at: i64| oracle.node_position(at).is_some_and(|own| oracle.node.plan.window(own).len() == 0);
+        let undefined =
+            || (0..oracle.outputs().min(4096)).find(|&at| oracle.at(at) == Expected::Undefined || is_empty(at));
+        finding.position.filter(|at| (0..oracle.outputs()).contains(at)).or_else(undefined)
     }
 
     /// What is known of the instructions that a quantised convolution's wrong output needs.
@@ -176,16 +178,12 @@ fn far_position(finding: &Finding) -> Option<i64> {
 
 fn expected(oracle: &Oracle, finding: &Finding, dtype: DType, indexed: bool) -> String {
     let value = |position| oracle.at(position).value().map_or("undefined".into(), |value| dtype.show(value));
-    let index = |position| indexed.then(|| oracle.index_at(position).unwrap_or(-1));
-    if let Some(position) = far_position(finding).filter(|&position| position < oracle.plan.outputs()) {
-        return one_output(&oracle.plan.shape, position, &value(position), index(position));
+    let index = |position| indexed.then(|| oracle.node.index_at(position).unwrap_or(-1));
+    if let Some(position) = far_position(finding).filter(|&position| position < oracle.outputs()) {
+        return one_output(&oracle.shape, position, &value(position), index(position));
     }
-    let first = 0..oracle.plan.outputs().min(LISTED as i64);
-    outputs(
-        &oracle.plan.shape,
-        &first.clone().map(value).collect::<Vec<_>>(),
-        &first.filter_map(index).collect::<Vec<_>>(),
-    )
+    let first = 0..oracle.outputs().min(LISTED as i64);
+    outputs(&oracle.shape, &first.clone().map(value).collect::<Vec<_>>(), &first.filter_map(index).collect::<Vec<_>>())
 }
 
 fn actual(behaviour: &Behaviour, finding: &Finding) -> String {

@@ -2,6 +2,7 @@
 
 use super::story::Story;
 use crate::finding::{Entry, Finding};
+use crate::generate::Tier;
 use crate::judge::Verdict;
 use crate::store::{Store, Tally};
 use convict_core::abridge;
@@ -94,7 +95,18 @@ pub fn backends(store: &Store) -> String {
     let idle =
         |tally: &Tally| tally.out_of_scope.then(|| format!("{} has none of these cases\n", plain(&tally.backend)));
     let notes = store.backends.iter().flat_map(|tally| [device(tally), held(tally), idle(tally)]);
-    table(&rows, "") + &notes.flatten().collect::<String>()
+    table(&rows, "")
+        + &convict_core::join(tiers(store).map(|line| line + "\n"), "")
+        + &notes.flatten().collect::<String>()
+}
+
+/// How many cases of each tier were judged, on all backends together.
+pub fn tiers(store: &Store) -> Option<String> {
+    let count = |tier: &Tier| store.backends.iter().filter_map(|tally| tally.tiers.get(tier)).sum::<u64>();
+    let counts = Tier::ALL.iter().filter(|tier| count(tier) > 0).map(|tier| format!("{} {tier}", count(tier)));
+    Some(convict_core::join(counts, ", "))
+        .filter(|counts| !counts.is_empty())
+        .map(|counts| format!("Judged by tier: {counts}"))
 }
 
 /// For each of a user's kernels, the lines that its longest run did not reach.

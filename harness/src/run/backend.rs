@@ -1,7 +1,7 @@
 //! The backends of a run, each with a pool of workers that threads take turns with.
 
 use super::{Cpu, Odds, Workers};
-use crate::features::{Features, of_isa};
+use crate::features::{Feature, Features, Profile, of_isa};
 use crate::judge::Tolerance;
 use crate::lock;
 use anyhow::Result;
@@ -22,6 +22,10 @@ pub fn is_baseline(label: &str) -> bool {
 /// The backend that a report's `label` stands for.
 pub fn spec_of(label: &str) -> Result<Spec> {
     label.trim_end_matches(BASELINE).parse()
+}
+
+fn is_quantised(case: &Case) -> bool {
+    case.quantisation.is_some() || case.network.is_some() && Profile::of(case).all.has(Feature::Quantised)
 }
 
 /// What is being tested, and where.
@@ -49,7 +53,7 @@ impl Target {
 
     /// Its kind of CPU, as far as that matters to `case`.
     pub fn cpu_for(&self, case: &Case) -> Cpu {
-        if self.has_vnni && case.quantisation.is_some() { self.cpu.with_vnni() } else { self.cpu }
+        if self.has_vnni && is_quantised(case) { self.cpu.with_vnni() } else { self.cpu }
     }
 
     /// The features of the instruction set that `case` really gets: this CPU's, unless the runtime can be held to less.
@@ -62,7 +66,7 @@ impl Target {
         };
         let held = if self.spec.isa_environment(case.isa).is_empty() { Isa::Native } else { case.isa };
         let lacks_vnni = !self.has_vnni || held != Isa::Native;
-        of_isa(own.max(held), case.quantisation.is_some() && lacks_vnni)
+        of_isa(own.max(held), is_quantised(case) && lacks_vnni)
     }
 
     /// Its name in reports.

@@ -105,9 +105,9 @@ impl<'a> Executor<'a> {
         let is_accused = matches!(chain.judgement.verdict, Verdict::Wrong | Verdict::RefusesValid);
         let has_choice = |axis| case.alternatives_of(axis).iter().any(|(_, other)| other.out != axis.out);
         if !(is_accused
-            && case.has_neighbours()
+            && case.neighbours().next().is_some()
             && chain.repro.then.is_none()
-            && oracle.plan.axes.iter().any(has_choice))
+            && oracle.node.plan.axes.iter().any(has_choice))
         {
             return Ok(());
         }
@@ -221,7 +221,8 @@ impl<'a> Executor<'a> {
         let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
         // A reading comes first, so this is only for the refusals that nothing else excuses.
         let plan = repro.subject.oracle.as_ref().ok().filter(|_| judgement.class == Some(Class::Refusal));
-        if let Some(limit) = plan.and_then(|own| (self.target().spec.runtime.documented_limit)(repro.case(), &own.plan))
+        if let Some(limit) =
+            plan.and_then(|own| (self.target().spec.runtime.documented_limit)(repro.case(), &own.node.plan))
         {
             return self.judge(repro, Outcome::Unsupported(format!("a documented limit: {limit}")));
         }

@@ -5,6 +5,7 @@
 
 use super::{Executor, Observed, Odds, Repro, RunSettings, TimeLimit};
 use crate::features::Feature;
+use crate::generate::Tier;
 use crate::judge::{Class, Verdict};
 use crate::lock;
 use anyhow::Result;
@@ -86,8 +87,8 @@ impl Packer<'_, '_> {
     fn may_share(&self, nth: usize) -> bool {
         let Repro { subject, company, then, .. } = &self.repros[nth];
         // A hostile number can take gigabytes, or cause an error that names no node.
-        let is_modest = !subject.is_large() && !subject.profile.all.has(Feature::HugeAttribute);
-        let is_plain = is_modest && company.is_empty() && then.is_none();
+        let is_modest = Tier::of(&subject.case) == Tier::Small && !subject.profile.all.has(Feature::HugeAttribute);
+        let is_plain = is_modest && company.is_empty() && then.is_none() && !subject.profile.all.has(Feature::Threads);
         if !is_plain || self.pack == 0 {
             return is_plain;
         }
@@ -98,7 +99,7 @@ impl Packer<'_, '_> {
         let ordinary = match &subject.oracle {
             // Without a rank an error comes late, and may name no node.
             _ if subject.profile.all.has(Feature::UndeclaredRank) => false,
-            Ok(oracle) => !oracle.plan.is_empty(),
+            Ok(oracle) => !oracle.node.plan.is_empty(),
             // A bad index is met only while the model runs, and an error that is swallowed there skips later nodes.
             Err(rule) => *rule != Rule::IndexRange && self.refusals.are_proven_low(subject),
         };

@@ -143,9 +143,9 @@ fn separate_pad(case: &Case) -> Option<Case> {
 fn gives_the_same(old: &Case, new: &Case, group: &Group) -> bool {
     let [old, new] = [old, new].map(|case| trials(case, &group.weights).swap_remove(0));
     let (Ok(one), Ok(other)) = (Oracle::new(&old), Oracle::new(&new)) else { return false };
-    let outputs = one.plan.outputs();
+    let outputs = one.outputs();
     let ends = (0..COMPARED.min(outputs)).flat_map(|at| [at, outputs - 1 - at]);
     let is_same =
         |at: i64| one.at(at).value().is_none_or(|_| other.at(at).value().is_some_and(|value| one.at(at).allows(value)));
-    one.plan.shape == other.plan.shape && ends.chain(probes::positions(&old, &one.plan)).all(is_same)
+    one.shape == other.shape && ends.chain(probes::positions(&old, &one.node.plan)).all(is_same)
 }

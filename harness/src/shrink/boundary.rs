@@ -89,7 +89,7 @@ impl Shrinker<'_> {
         let mut above = fails;
         while above > 1 && thresholds(&(knob.set)(above)).is_some_and(|passed| !passed.is_empty()) {
             let passed = thresholds(&(knob.set)(above));
-            above = crate::least(0, above, |value| thresholds(&(knob.set)(value)) == passed) - 1;
+            above = convict_core::least(0, above, |value| thresholds(&(knob.set)(value)) == passed) - 1;
             guesses.extend([above, above + 1, above + 2]);
         }
         // A case that is already at its boundary costs one run.

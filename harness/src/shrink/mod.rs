@@ -7,6 +7,7 @@ mod boundary;
 mod candidates;
 mod geometry;
 mod neighbours;
+mod network;
 mod quantisation;
 mod variations;
 
@@ -49,6 +50,8 @@ pub struct Complexity {
     pub degenerate: bool,
     /// So is one that passes ONNX's checker.
     shortened: bool,
+    /// Any chain is simpler than any network.
+    network: Option<(usize, i64, usize)>,
     neighbours: usize,
     features: usize,
     op: convict_core::Op,
@@ -80,6 +83,7 @@ impl Complexity {
         Self {
             degenerate: !Plan::new(case).is_ok_and(|plan| !plan.is_empty()),
             shortened: is_shortened(case),
+            network: network::weight(case),
             neighbours: case.neighbours().count(),
             features: features.len(),
             op: case.op(),
@@ -114,6 +118,10 @@ impl<'a> Shrinker<'a> {
 
     /// Shrinks until no candidate fails.
     pub fn shrink(&mut self) -> Result<()> {
+        self.shrink_network()?;
+        if self.case.network.is_some() {
+            return Ok(());
+        }
         // A backend may lack the newest opset. The others are not tried in vain if it does.
         let newest = self.first_of(candidates::leaps(&self.case, LATEST).into_iter().take(1).collect())?;
         let opset = if self.tried.values().any(|&step| step == Step::Unsupported) { self.case.opset } else { LATEST };
@@ -138,6 +146,27 @@ impl<'a> Shrinker<'a> {
                 return self.even_out_pads();
             }
         }
+    }
+
+    /// Until no candidate fails, or a chain does. A pass goes on from where it has got to, since a network has hundreds
+    /// of candidates, and those before have mostly just been tried.
+    fn shrink_network(&mut self) -> Result<()> {
+        let mut passes = network::PASSES.iter().cycle();
+        let mut idle = 0;
+        while let Some(pass) = passes.next().filter(|_| idle < network::PASSES.len() && self.case.network.is_some()) {
+            let (mut candidates, mut nth) = (pass(&self.case), 0);
+            idle += 1;
+            while let Some(candidate) = candidates.get(nth).cloned() {
+                if !self.attempt(candidate)? {
+                    nth += 1;
+                } else if self.case.network.is_some() {
+                    (candidates, idle) = (pass(&self.case), 0);
+                } else {
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// With even pads libtorch can run the case too, which is worth more than one number less.
@@ -186,7 +215,8 @@ impl<'a> Shrinker<'a> {
     /// Whether `candidate` may have these `features`.
     fn may_have(&self, candidate: &Case, features: Features) -> bool {
         // A neighbour changes what the node sees, so with fewer or plainer ones the features may differ.
-        let barer = self.case.quantisation.is_some() && candidate.quantisation.is_none()
+        let barer = self.case.network.is_some()
+            || self.case.quantisation.is_some() && candidate.quantisation.is_none()
             || !candidate.neighbours().map(Neighbour::kind).eq(self.case.neighbours().map(Neighbour::kind));
         let spelt_out = matches!(candidate.data, Data::Literal(_)).then_some(Feature::Real);
         let free = candidates::FREE.iter().copied().chain(spelt_out).collect();

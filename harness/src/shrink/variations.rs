@@ -2,7 +2,8 @@
 
 use super::candidates::PASSES;
 use crate::edit::{AxisParams, Edit};
-use crate::features::{Feature, Features, of_axis};
+use crate::features::{Feature, Features, Profile, of_axis};
+use crate::generate::Tier;
 use crate::judge::Subject;
 use crate::signature::{Qualifier, Trigger, Word};
 use convict_core::neighbour::Kind;
@@ -12,13 +13,18 @@ use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Neighbour, Op
 /// The valid cases nearest to `subject` that lack `word`, best first. They keep as much of `keep` as they can.
 pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Vec<Case> {
     let (case, Ok(oracle)) = (&subject.case, &subject.oracle) else { return vec![] };
-    if oracle.plan.is_large() {
+    if case.network.is_some() {
+        let lacks_it = |own: &Case| matches!(word, Word::Feature(feature) if !Profile::of(own).all.has(feature));
+        let all = super::network::PASSES.iter().flat_map(|pass| pass(case));
+        return all.filter(|own| own.network.is_some() && lacks_it(own)).take(most).collect();
+    }
+    if oracle.is_large() {
         // Any other change would cost another large run.
         return super::candidates::leaps(case, case.opset);
     }
-    let on_axes = |has: &dyn Fn(&Axis) -> bool| redrawn_axes(case, &oracle.plan.axes, has, keep.features);
+    let on_axes = |has: &dyn Fn(&Axis) -> bool| redrawn_axes(case, &oracle.node.plan.axes, has, keep.features);
     let mut changed = match word {
-        Word::Feature(feature) if oracle.plan.axes.iter().any(|axis| of_axis(axis).has(feature)) => {
+        Word::Feature(feature) if oracle.node.plan.axes.iter().any(|axis| of_axis(axis).has(feature)) => {
             [on_axes(&|axis| of_axis(axis).has(feature)), super::candidates::flags(case)].concat()
         }
         Word::Feature(_) => PASSES.iter().flat_map(|pass| pass(case)).chain(swaps(case)).collect(),
@@ -26,7 +32,7 @@ pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Ve
         Word::Qualifier(qualifier) => negations(case, qualifier),
     };
     // An empty tensor is a bug's trigger by itself, so no other word is tested by making or unmaking one.
-    let empty = oracle.plan.is_empty() && word != Qualifier::EmptyInput.into();
+    let empty = oracle.node.plan.is_empty() && word != Qualifier::EmptyInput.into();
     changed.retain(|case| small_plan(case).is_some_and(|plan| plan.is_empty() == empty));
     let distance = |case: Case| {
         let subject = Subject::new(case);
@@ -49,6 +55,9 @@ pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Ve
 
 /// Valid cases like `case`, with other sizes. The last has the most windows.
 pub fn resized(case: &Case) -> Vec<Case> {
+    if case.network.is_some() || Tier::of(case) == Tier::Layers {
+        return vec![];
+    }
     let each_axis = |change: fn(&mut AxisParams)| {
         case.with(|case| {
             for axis in 0..case.rank() {

@@ -91,11 +91,15 @@ pub fn is_same_failure(own: &Observed, theirs: &Observed) -> bool {
 fn adds_no_error(own: &Observed, answer: &Answer, other: &Answer) -> bool {
     let (subject, at) = (own.repro.judged(), |nth| answer.position(nth));
     let dtype = subject.case.output_type();
-    let oracle = subject.oracle.as_ref().ok().filter(|own| own.plan.shape == answer.shape && !answer.intermediate);
+    let oracle = subject.oracle.as_ref().ok().filter(|own| own.shape == answer.shape && !answer.intermediate);
     let keeps_value = |(nth, &value): (usize, &f64)| {
         let Some(theirs) = other.find(at(nth)).map(|nth| other.values[nth]) else { return true };
         let expected = oracle.map(|oracle| oracle.at(at(nth)));
-        let bound = if let Some(Expected::Value { tolerance, .. }) = expected { 2.0 * tolerance } else { 0.0 };
+        let bound = match expected {
+            Some(Expected::Value { tolerance, .. }) => 2.0 * tolerance,
+            Some(Expected::Between { low, high, .. }) => high - low,
+            _ => 0.0,
+        };
         let rounding = if dtype.is_float() && theirs.is_finite() { ROUNDING_ULPS * dtype.ulp(theirs) } else { 0.0 };
         let is_theirs =
             value == theirs || value.is_nan() && theirs.is_nan() || (value - theirs).abs() <= bound + rounding;
@@ -106,6 +110,7 @@ fn adds_no_error(own: &Observed, answer: &Answer, other: &Answer) -> bool {
             || oracle.is_some_and(|oracle| oracle.allows_index(at(nth), *index))
     };
     (&answer.shape, &answer.indices_shape) == (&other.shape, &other.indices_shape)
+        && answer.overwrote_input <= other.overwrote_input
         && answer.values.iter().enumerate().all(keeps_value)
         && answer.indices.iter().take(answer.values.len()).enumerate().all(keeps_index)
 }

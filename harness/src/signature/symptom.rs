@@ -1,7 +1,7 @@
 //! How a failure looks from outside.
 
 use super::Trigger;
-use crate::explain::{self, SWALLOWED, UNWRITTEN};
+use crate::explain::{self, STRAY_STEPS, SWALLOWED, UNWRITTEN};
 use crate::features::Feature;
 use crate::judge::{self, Class, Kind, Subject, Verdict};
 use crate::run::{Observed, Target};
@@ -136,7 +136,7 @@ impl Symptom {
             (symptom.signal, symptom.site) = (Some(how.clone()), site.clone().or(Some(Self::UNKNOWN_SITE.into())));
         }
         // Bad elements in a shape that a reading allows may come of a wrong shape as well as of a wrong value.
-        let own_shape = observed.repro.subject.oracle.as_ref().ok().map(|oracle| &oracle.plan.shape);
+        let own_shape = observed.repro.subject.oracle.as_ref().ok().map(|oracle| &oracle.shape);
         let reshaped = observed.answer().is_some_and(|answer| Some(&answer.shape) != own_shape);
         symptom.kind = judgement.kind.filter(|_| !reshaped || judgement.positions.is_empty());
         match *class {
@@ -213,7 +213,9 @@ impl Symptom {
         let evidence = self.text == other.text
             && agree(&self.signal, &other.signal)
             && agree(&self.site, &other.site)
-            && agree(&is_shape(self), &is_shape(other));
+            && agree(&is_shape(self), &is_shape(other))
+            // In a network, a gross error would otherwise shrink into a rounding that is nearly everywhere.
+            && (self.has_misreading(STRAY_STEPS) || !other.has_misreading(STRAY_STEPS));
         company(self) == company(other) && (evidence || self.is_its_own_trigger())
     }
 
@@ -254,7 +256,7 @@ fn holds(observed: &Observed, answer: &Answer) -> Holds {
         let value = answer.values[answer.find(position)?];
         Some(match value {
             // The ends of a quantised range are ordinary values.
-            _ if case.quantisation.is_some() && dtype.is_8_bit() => Holds::Other,
+            _ if profile.all.has(Feature::Quantised) && (dtype.is_8_bit() || case.network.is_some()) => Holds::Other,
             0.0 => Holds::Zero,
             _ if value.is_nan() => Holds::Nan,
             _ if value.is_infinite() => Holds::Infinity,

@@ -37,8 +37,9 @@ convict_core::named_enum! {
 
 impl Qualifier {
     fn holds_for(self, subject: &Subject) -> bool {
-        let Subject { case, oracle: Ok(oracle), .. } = subject else { return false };
-        let (plan, absent) = (&oracle.plan, |attr| !case.node.attrs.contains_key(&attr));
+        // They are about one node.
+        let (Subject { case, oracle: Ok(oracle), .. }, None) = (subject, &subject.case.network) else { return false };
+        let (plan, absent) = (&oracle.node.plan, |attr| !case.node.attrs.contains_key(&attr));
         // A convolution's kernel works on one group at a time.
         let (groups, channels) = (case.node.group(), plan.channels / case.node.group());
         match self {
@@ -111,7 +112,7 @@ impl Trigger {
     pub fn resolved(repro: &Repro, target: &Target) -> Self {
         let (own, features) = (Self::of(&repro.subject), |one: &Arc<Subject>| {
             one.profile.all
-                | one.oracle.as_ref().map_or(Features::default(), |own| of_padded_axes(&one.case, &own.plan))
+                | one.oracle.as_ref().map_or(Features::default(), |own| of_padded_axes(&one.case, &own.node.plan))
         });
         let all = repro.members().map(features).fold(Features::default(), |all, own| all | own);
         let features = (all - of_isa(Isa::Sse41, true)) | target.isa_features(repro.case());

@@ -57,6 +57,9 @@ pub struct Tally {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
     pub verdicts: Counts,
+    /// How many cases of each tier it judged.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tiers: BTreeMap<Tier, u64>,
     /// The verdicts by operator and feature. In the totals they are left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub features: BTreeMap<Op, BTreeMap<String, Counts>>,
@@ -145,8 +148,9 @@ pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
     let mut totals: Vec<Tally> = Vec::new();
-    for Tally { backend, version, device, baseline, out_of_scope, verdicts, run_seconds, triage_seconds, .. } in
-        distinct(runs)
+    for Tally {
+        backend, version, device, baseline, out_of_scope, verdicts, tiers, run_seconds, triage_seconds, ..
+    } in distinct(runs)
     {
         let nth = totals
             .iter()
@@ -159,6 +163,7 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
             });
         let total = &mut totals[nth];
         verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
+        tiers.iter().for_each(|(&tier, count)| *total.tiers.entry(tier).or_default() += count);
         (total.device, total.baseline) = (device.clone(), baseline.clone());
         total.out_of_scope = *out_of_scope && total.judged() == 0;
         total.run_seconds += run_seconds;

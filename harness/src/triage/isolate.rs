@@ -13,6 +13,25 @@ use convict_core::Case;
 /// The ways in which a feature is taken out. The second is often a swap, such as an end pad for a begin pad.
 const WAYS: usize = 2;
 
+/// What a shrink leaves of these in a network is an accident more often than not, and would split one bug into many.
+const SIZES: [Feature; 12] = {
+    use Feature::*;
+    [
+        TwoAxes,
+        Channels,
+        Channels4,
+        Channels16,
+        Filters,
+        Filters4,
+        Filters16,
+        Kernel,
+        Wide,
+        Bias,
+        KernelPastInput,
+        Before22,
+    ]
+};
+
 /// What a case must have to fail like `minimal`. `control` is the nearest case that passes.
 pub fn trigger(executor: &mut Executor, minimal: &Failure, control: Option<&Case>) -> Result<Trigger> {
     let (repro, symptom, all) = (minimal.repro(), &minimal.symptom, minimal.repro().subject.profile.all);
@@ -26,6 +45,10 @@ pub fn trigger(executor: &mut Executor, minimal: &Failure, control: Option<&Case
     }
     if repro.subject.is_large() {
         return Ok(of_large_case(all, control.and_then(|control| Boundary::between(control, repro.case()))));
+    }
+    // The shrink has tried to take out each node of a network, and each of its settings.
+    if repro.case().network.is_some() {
+        return Ok(Trigger::of_features(all - SIZES.into_iter().collect(), all));
     }
     let (mut features, mut witness) = needed_features(executor, minimal, repro, all)?;
     // Each run of a late failure takes a fresh worker.

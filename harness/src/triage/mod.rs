@@ -160,9 +160,13 @@ impl Triage {
         // It may differ from a finding in nothing but what its outputs hold, or in its operator.
         let covers = |entry: &Entry| {
             let is_like = |own: &Symptom| {
-                own.is_like(&failure.symptom) && (own.evidence().is_some() || entry.has_operator_of(&failure))
+                own.is_like(&failure.symptom)
+                    && failure.symptom.is_like(own)
+                    && (own.evidence().is_some() || entry.has_operator_of(&failure))
             };
-            entry.symptom.as_ref().is_some_and(is_like) && entry.needs().is_in(&failure.words)
+            entry.symptom.as_ref().is_some_and(is_like)
+                && entry.can_tell(&failure)
+                && entry.needs().is_in(&failure.words)
         };
         let alike = |(place, (finding, standing)): (usize, &(Finding, Standing))| {
             let entry = finding.variants.iter().find(|entry| covers(entry))?;
@@ -224,10 +228,13 @@ impl Triage {
             minimal.filter(|one| original.is_like(one)).map_or((original.clone(), None), |one| (one, control));
         *self.shrink_runs.entry(runs).or_default() += 1;
         let recognised = self.recognise(executor, &minimal)?.zip(self.look_up(&minimal).map(Entry::needs));
+        // A network has none of the words for a chain's neighbours.
+        let became_a_chain = original.repro().case().network.is_some() && minimal.repro().case().network.is_none();
+        let words = if became_a_chain { minimal.words } else { original.words };
         let (place, trigger) = match recognised {
-            Some((place, trigger)) => (place, trigger.in_common(&original.words)),
+            Some((place, trigger)) => (place, trigger.in_common(&words)),
             None => {
-                let trigger = isolate::trigger(executor, &minimal, control.as_ref())?.in_common(&original.words);
+                let trigger = isolate::trigger(executor, &minimal, control.as_ref())?.in_common(&words);
                 (self.file(&minimal, Some(&trigger), control, executor.backend), trigger)
             }
         };
@@ -284,7 +291,11 @@ impl Triage {
     fn add_variant(&mut self, place: usize, failure: &Failure, trigger: &Trigger, backend: &Backend) {
         let (is_owned, finding) = (self.look_up(failure).is_some(), &mut self.findings[place].0);
         if !is_owned && !finding.variants.is_empty() {
-            finding.variants.push(Entry::of(finding.id.clone(), failure, trigger, &backend.target));
+            let entry = |trigger| Entry::of(finding.id.clone(), failure, trigger, &backend.target);
+            // The chain that a network has shrunk to has no words for it.
+            let all = Trigger::of_features(failure.words.features, failure.words.features);
+            let variant = Some(entry(trigger)).filter(|own| own.reaches(failure)).unwrap_or_else(|| entry(&all));
+            finding.variants.push(variant);
             self.revision += 1;
         }
     }

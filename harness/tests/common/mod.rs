@@ -105,3 +105,21 @@ pub fn text<'a>(value: &'a Value, key: &str) -> &'a str {
 pub fn has_trigger(finding: &Value, word: &str) -> bool {
     finding["trigger"].as_array().unwrap().iter().any(|own| own == word)
 }
+
+/// The share of the valid `networks` in which a change of one output by a tenth of their range is `wrong`.
+pub fn changed_outputs_caught(networks: impl Iterator<Item = Case>) -> f64 {
+    use convict::judge::{Subject, Tolerance, Verdict};
+    let is_caught = |(network, nth): (Case, u64)| {
+        let subject = Subject::new(network);
+        let oracle = subject.oracle.as_ref().ok()?;
+        let mut values = Vec::from_iter((0..oracle.outputs()).map(|at| oracle.at(at).value().unwrap_or(0.0)));
+        let range = values.iter().fold(0.0, |most: f64, &y| most.max(y))
+            - values.iter().fold(0.0, |least: f64, &y| least.min(y));
+        let (at, change) = (convict_core::random::mix(2, nth) as usize % values.len(), range / 10.0);
+        values[at] += if oracle.output_type.is_float() { change } else { change.ceil() };
+        let answer = convict_core::Answer { shape: oracle.shape.clone(), values, ..Default::default() };
+        Some(subject.judge(&convict_core::Outcome::Answered(vec![answer]), Tolerance::PLAIN).verdict == Verdict::Wrong)
+    };
+    let all: Vec<bool> = networks.zip(0..).filter_map(is_caught).collect();
+    all.iter().filter(|&&is_caught| is_caught).count() as f64 / all.len() as f64
+}

@@ -68,7 +68,7 @@ fn an_empty_answer_is_followed_by_a_harmless_model() {
 }
 
 fn is_ordinary(one: &Subject) -> bool {
-    let has_outputs = one.oracle.as_ref().is_ok_and(|own| !own.plan.is_empty() && !own.has_undefined());
+    let has_outputs = one.oracle.as_ref().is_ok_and(|own| !own.node.plan.is_empty() && !own.has_undefined);
     has_outputs && one.case.opset > 6 && one.case.to_string().contains("data=ints")
 }
 

@@ -112,10 +112,10 @@ pub struct Fake {
 }
 
 pub fn right(oracle: &Oracle, indexed: bool) -> Answer {
-    let (shape, all) = (oracle.plan.shape.clone(), || 0..oracle.plan.outputs());
+    let (shape, all) = (oracle.shape.clone(), || 0..oracle.outputs());
     Answer {
         values: all().map(|at| oracle.at(at).value().unwrap_or(0.0)).collect(),
-        indices: all().filter(|_| indexed).map(|at| oracle.index_at(at).unwrap_or(0)).collect(),
+        indices: all().filter(|_| indexed).map(|at| oracle.node.index_at(at).unwrap_or(0)).collect(),
         indices_shape: indexed.then(|| shape.clone()),
         shape,
         ..Answer::default()
@@ -220,7 +220,7 @@ impl Fake {
     fn outcome(&mut self, case: &Case, of_model: Option<Effect>) -> Outcome {
         let subject = &Subject::new(case.clone());
         // Any answer to these is a finding, which no test is about.
-        if subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined() || oracle.plan.is_large()) {
+        if subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined || oracle.is_large()) {
             return Outcome::Unsupported("the fake leaves it out".into());
         }
         match of_model.or_else(|| self.bugs.iter().find_map(|bug| bug(subject))) {

@@ -26,7 +26,7 @@ fn a_constant_may_widen_the_tensor_before_or_after_the_node() {
     assert_eq!(right_values("Conv x=1x2x2 w=1x2x1 before=Mul:Wx1 data=[1,2][1,10][3,4]"), [43., 86.]);
     let widened = "MaxPool x=1x2x2 kernel_shape=2 after=Add:3+Mul:Cx1 data=[1,2,4,3][10,20,30][1,-1]";
     assert_eq!(right_values(widened), [12., 22., 32., -14., -24., -34.]);
-    assert_eq!(Oracle::new(&case(widened)).unwrap().plan.shape, [1, 2, 3]);
+    assert_eq!(Oracle::new(&case(widened)).unwrap().shape, [1, 2, 3]);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn any_failure_of_a_hostile_node_is_filed() {
     let cases = (0..8000).map(|nth| generator.nth(2, nth)).filter(|case| is_hostile(&Subject::new(case.clone())));
     for (case, effect) in cases.zip([Effect::Off(1.0), Effect::Crash("lib+0x1"), Effect::Longer].into_iter().cycle()) {
         let crashes =
-            matches!(effect, Effect::Crash(_)) && Oracle::new(&case).is_ok_and(|oracle| !oracle.has_undefined());
+            matches!(effect, Effect::Crash(_)) && Oracle::new(&case).is_ok_and(|oracle| !oracle.has_undefined);
         let store = Run::of(&Fake::new([when(is_hostile, effect)])).repros([case.clone().into()]);
         store.findings.iter().for_each(|finding| drop(convict::report::story::Story::new(finding)));
         assert!(!crashes || !store.findings.is_empty(), "{case}");
@@ -108,5 +108,5 @@ fn an_infinity_may_be_clamped_by_a_clip_that_leaves_its_bound_out() {
         let subject = Subject::new(case(&format!("MaxPool x=1x1x1 kernel_shape=1 before=Clip:{bounds} data=[inf]")));
         subject.judge(&Outcome::Answered(vec![answer]), Tolerance::PLAIN).verdict
     };
-    assert_eq!(["0,none", "0,6"].map(verdict), [Unsupported, Wrong]);
+    assert_eq!(["0,none", "0,6"].map(verdict), [Ambiguous, Wrong]);
 }

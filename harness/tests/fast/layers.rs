@@ -5,10 +5,11 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-const CORE: &str = "random answer dtype dynamic schema recipe neighbour quantisation case geometry probes tensor data oracle limits line onnx";
+const CORE: &str = "random answer dtype proto dynamic schema recipe neighbour quantisation tensor graph case geometry probes operands lower data expected \
+ window evaluate operators oracle limits network rerun line onnx edit features generate";
 const BACKENDS: &str =
     "code coverage cost protocol process sanitizer adapter package spec setup runtimes registry worker supervisor";
-const HARNESS: &str = "edit features generate judge explain run signature shrink finding triage store report export model_file inputs scan \
+const HARNESS: &str = "judge explain run signature shrink finding triage store report export model_file inputs scan \
                        parsers campaign libfuzzer cli";
 
 fn source(path: &Path) -> String {

@@ -88,7 +88,7 @@ fn an_output_size_of_zero_may_be_refused_and_a_negative_one_must_be() {
 
 fn outputs(line: &str) -> Vec<Option<f64>> {
     let oracle = Oracle::new(&case(line)).unwrap();
-    (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect()
+    (0..oracle.outputs()).map(|at| oracle.at(at).value()).collect()
 }
 
 #[test]
@@ -116,7 +116,8 @@ fn the_oracle_gives_what_was_worked_out_on_paper() {
     }
     let tie = "MaxUnpool x=1x1x2 kernel_shape=2 strides=2 before=MaxPool:1 data=[5,5,1,2]";
     assert_eq!(outputs(tie), [None, None, Some(0.), Some(2.)]);
-    assert_eq!(outputs("Conv x=1x1x2 w=2x1x2 before=Pad:0,1 data=[3][2,1,1,inf]"), [Some(6.), None]);
+    let on_a_pad = |y: f64| answer("Conv x=1x1x2 w=1x1x2 before=Pad:0,1 data=[3][1,inf]", &[y], &[]);
+    assert_eq!([f64::NAN, 3., 4.].map(on_a_pad), [Agrees, Ambiguous, Wrong]);
 }
 
 #[test]
@@ -173,7 +174,7 @@ fn garbage_is_excused_on_no_case_with_a_defined_output() {
     let mut accused = 0;
     for subject in (0..2500).map(|nth| Subject::new(generator.nth(0, nth))) {
         let Ok(oracle) = &subject.oracle else { continue };
-        if (0..oracle.plan.outputs()).all(|at| oracle.at(at) == Expected::Undefined) {
+        if (0..oracle.outputs()).all(|at| oracle.at(at) == Expected::Undefined) {
             continue;
         }
         for tolerance in [Tolerance::PLAIN, WINOGRAD] {

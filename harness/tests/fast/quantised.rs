@@ -45,7 +45,8 @@ fn saturation_explains_only_what_it_could_give() {
         let subject = Subject::new(case(&format!("QLinearConv uint8 x=1x2x1 w=1x2x1 qy=uint8:500:0 data={data}")));
         misreadings(&subject, &Answer { shape: vec![1, 1, 1], values: vec![y], ..Answer::default() }) == [SATURATED]
     };
-    assert_eq!([66., 30., 200.].map(|y| explained("[250,250][120,120]", y)), [true, false, false]);
+    let ys = [66., 30., 67., 90., 119., 200.];
+    assert_eq!(ys.map(|y| explained("[250,250][120,120]", y)), ys.map(|y| y == 66.));
     assert!(!explained("[250,250][60,60]", 59.));
 }
 
@@ -55,9 +56,8 @@ fn one_recipe_alone_lets_an_integer_kernel_saturate() {
     let mut saturable = 0;
     for case in (0..4000).map(|nth| generator.nth(1, nth)) {
         let Ok(oracle) = Oracle::new(&case) else { continue };
-        let explains =
-            |at| oracle.at(at).value().is_some_and(|y| oracle.saturation_explains(&case, [(at, y)].into_iter()));
-        if (0..oracle.plan.outputs().min(2)).any(explains) {
+        if oracle.saturated().any(|lossy| (0..oracle.outputs()).any(|at| lossy.at(at).value() != oracle.at(at).value()))
+        {
             let is_extreme =
                 |recipe| recipe == Recipe::Highest || recipe == Recipe::Lowest && case.op() == Op::ConvInteger;
             assert!(matches!(case.data, Data::Recipe(recipe, _) if is_extreme(recipe)), "{case}");
@@ -72,9 +72,9 @@ fn one_recipe_alone_lets_an_integer_kernel_saturate() {
 fn generated_scales_let_most_outputs_show() {
     let generator = Generator::new(&[Op::QLinearConv], Tier::Small);
     let oracles =
-        (0..500).filter_map(|nth| Oracle::new(&generator.nth(1, nth)).ok()).filter(|oracle| oracle.plan.outputs() >= 8);
+        (0..500).filter_map(|nth| Oracle::new(&generator.nth(1, nth)).ok()).filter(|oracle| oracle.outputs() >= 8);
     let varies = |oracle: Oracle| {
-        let values = (0..oracle.plan.outputs()).map(|at| oracle.at(at).value().unwrap() as i64);
+        let values = (0..oracle.outputs()).map(|at| oracle.at(at).value().unwrap() as i64);
         values.collect::<std::collections::HashSet<_>>().len() >= 3
     };
     let (varied, flat): (Vec<bool>, Vec<bool>) = oracles.map(varies).partition(|&varies| varies);

@@ -51,7 +51,7 @@ fn a_crash_in_a_shared_model_costs_only_the_cases_that_cause_it() {
     let words = "count_include_pad; channels-last";
     let store = Run::of(&Fake::new([bug(words, Crash("lib+0x1"))])).fuzz(600, 0);
     let generator = Generator::new(&Op::CORE, Tier::Small);
-    let is_guilty = |one: &Subject| has(one, words) && one.oracle.as_ref().is_ok_and(|oracle| !oracle.has_undefined());
+    let is_guilty = |one: &Subject| has(one, words) && one.oracle.as_ref().is_ok_and(|oracle| !oracle.has_undefined);
     let guilty = (0..600).filter(|&nth| is_guilty(&Subject::new(generator.nth(0, nth)))).count();
     assert!(guilty > 0);
     assert_eq!(store.backends[0].verdicts[&Verdict::Crashes], guilty as u64);

@@ -277,7 +277,7 @@ fn each_planted_bug_is_found_in_any_order_of_cases_and_seldom_twice() {
         !["lowest value", "highest value", "non-finite values", "subnormal values", "non-finite weights"]
             .iter()
             .any(|word| has(&repro.subject, word))
-            && repro.subject.oracle.as_ref().is_ok_and(|oracle| oracle.plan.outputs() < 200)
+            && repro.subject.oracle.as_ref().is_ok_and(|oracle| oracle.outputs() < 200)
     };
     // Far apart, so that each has a swarm of its own.
     let cases: Vec<Repro> = (0..).map(|nth| generator.nth(0, nth << 10).into()).filter(plain).take(300).collect();
@@ -334,7 +334,7 @@ fn a_failure_with_an_extreme_attribute_is_shrunk_and_filed_without_overflow() {
         // Every feature is needed, so the shrink stays among extreme cases.
         let (features, line) = (subject.profile.all, subject.case.to_string());
         let like_it = when(move |one| (features - one.profile.all).len() < 3 && is_extreme(one), Crash("lib+0x1"));
-        let is_run = !subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined() || oracle.plan.is_large());
+        let is_run = !subject.oracle.as_ref().is_ok_and(|oracle| oracle.has_undefined || oracle.is_large());
         assert_eq!(feed([like_it], &[&line]).findings.len(), usize::from(is_run), "{line}");
     }
 }

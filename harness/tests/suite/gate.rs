@@ -77,6 +77,43 @@ fn garbage_inside_the_trigger_of_a_catalogued_bug_is_worse() {
 }
 
 #[test]
+fn a_fault_that_needs_a_real_size_or_a_program_s_way_of_running_is_worse() {
+    for (fault, word) in [
+        ("BIG_CONV", "filters >= 16"),
+        ("LAST_IMAGE", "batch >= 8"),
+        ("STALE", "a second run"),
+        ("THREADED", "several threads"),
+        ("OVERWRITE", "an input is overwritten"),
+    ] {
+        let sandbox = wrapped_ort(&[&format!("-DFAULT={fault}")]);
+        let out = sandbox
+            .convict("fuzz --cases 1000 --ops Conv --valid-only -b ort@./libonnxruntime.so --baseline ort")
+            .expect(1)
+            .out;
+        let findings = sandbox.findings("reports/latest");
+        let tells = |finding: &Value| finding["trigger"].to_string().contains(word) || finding["message"] == word;
+        assert!(findings.iter().any(|one| one["worse"] == "worked before" && tells(one)), "{fault}: {out}");
+    }
+}
+
+#[test]
+fn run_sends_a_model_s_own_bytes() {
+    let sandbox = wrapped_ort(&["-DFAULT=OTHER_BYTES", "-DTRIGGER=\"exporter\""]);
+    for line in [
+        "Conv x=1x1x2 w=1x1x1 b=1 fed=b before=Sub:D:first:input",
+        "Graph x=Input(1x1x2:[1]) t=Tanh(x) y=GlobalMaxPool(t)",
+    ] {
+        let mut model = convict_core::onnx::model(&[&line.parse().unwrap()]);
+        std::fs::write(sandbox.path("plain.onnx"), &model).unwrap();
+        // A doc_string, which convict does not read.
+        model.extend(b"\x32\x08exporter");
+        std::fs::write(sandbox.path("own.onnx"), model).unwrap();
+        sandbox.convict("run own.onnx -b ort@./libonnxruntime.so").expect(0);
+        sandbox.convict("run plain.onnx -b ort@./libonnxruntime.so").expect(1);
+    }
+}
+
+#[test]
 fn a_build_that_dies_on_load_is_no_whole_run_in_any_report() {
     let sandbox = wrapped_ort(&["-DFAULT=ON_LOAD"]);
     fuzz(&sandbox).expect_error("SIGSEGV while loading");

@@ -8,9 +8,9 @@ use convict_core::oracle::Oracle;
 fn check(name: &str, line: &str, right: &[f64], verdicts: &[(&str, &str)]) {
     let corpus = std::fs::read_to_string(checkout("corpus/regression.cases")).unwrap();
     assert!(corpus.lines().any(|stored| stored == case(line).to_string()), "{line} is not in the corpus");
-    let values =
-        |oracle: Oracle| (0..oracle.plan.outputs()).map(|at| oracle.at(at).value()).collect::<Option<Vec<_>>>();
-    assert_eq!(Oracle::new(&case(line)).ok().and_then(values).unwrap_or_default(), right);
+    let values = |oracle: Oracle| (0..oracle.outputs()).map(|at| oracle.at(at).value()).collect::<Option<Vec<_>>>();
+    let plain = |values: &[f64]| Vec::from_iter(values.iter().map(|value| (!value.is_nan()).then_some(*value)));
+    assert_eq!(plain(&Oracle::new(&case(line)).ok().and_then(values).unwrap_or_default()), plain(right));
     let folder = shared("cases").map(|cases| format!("{cases}/{}", name.replace('_', "-")));
     for (spec, verdict) in verdicts {
         assert_eq!(judge(&backend(spec), line).verdict.name(), *verdict, "{spec}");
@@ -92,6 +92,14 @@ cases! {
         [120.], [("ort", if Cpu::this_machine_has_vnni() { "agrees" } else { "wrong" })];
     ov_q_avgpool_zp_pad: "AveragePool opset=21 uint8 x=1x1x1x2 kernel_shape=1,2 pads=0,1,0,1 count_include_pad=1 qx=1:10 qy=1:10 data=[10,20]",
         [10., 15., 15.], [("openvino", "wrong"), ("ort", "agrees")];
+    ort_qdq_conv_float_weights: "Graph opset=17 x=Input(uint8:1x1x2x2:[8,16,40,80]) t1=DequantizeLinear(x,1,uint8:0) t2=Conv(t1,2x1x1x1:[64,0.125]) y=QuantizeLinear(t2,0.125,uint8:0)",
+        [255., 255., 255., 255., 8., 16., 40., 80.], [("ort", "wrong"), ("ort:opt=off", "agrees")];
+    ort_qdq_conv_float_bias_overflow: "Conv opset=17 uint8 x=1x1x2x2 w=1x1x1x1 b=1 qx=0.5:0 qw=int8:2.3283064e-10:0 qy=uint8:0.125:0 qb=float data=[8,16,40,80][3][6]",
+        [48., 48., 48., 48.], [("ort", "wrong"), ("ort:opt=off", "agrees")];
+    ort_convt_rank1_weights: "ConvTranspose opset=17 x=1x1x4x4 w=1",
+        [], [("ort@1.26.0", "crashes")];
+    ov_conv_relu_nan: "Conv opset=17 x=1x1x1x4 w=1x1x1x1 after=Relu data=[1,nan,-2,3][2]",
+        [2., f32::NAN, 0., 6.], [("openvino", "ambiguous")];
     ov_qlinearconv_per_channel: "QLinearConv opset=21 uint8 x=1x2x1x1 w=2x2x1x1 qw=int8:[1,4]:[0] data=[1,1][1,2,3,4]",
         [3., 28.], [("openvino", "wrong"), ("ort", "agrees")];
 }
@@ -100,7 +108,7 @@ cases! {
 fn indices_are_numbered_as_the_specification_says() {
     let indices = |line: &str| {
         let oracle = Oracle::new(&case(line)).unwrap();
-        (0..oracle.plan.outputs()).map(|at| oracle.index_at(at).unwrap()).collect::<Vec<_>>()
+        (0..oracle.outputs()).map(|at| oracle.node.index_at(at).unwrap()).collect::<Vec<_>>()
     };
     let founding = "MaxPool x=1x1x9 kernel_shape=2 dilations=2 pads=1,1 indices data=[1,9,2,8,3,7,4,6,5]";
     assert_eq!(indices(founding), [1, 2, 1, 4, 3, 6, 5, 8, 7]);

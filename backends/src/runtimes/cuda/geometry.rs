@@ -143,8 +143,8 @@ fn check_opset(case: &Case) -> Result<(), &'static str> {
     let dtype = match case.dtype {
         DType::F16 | DType::F32 | DType::F64 => 1,
         DType::BF16 => 22,
-        DType::I32 | DType::I64 => NEVER,
         DType::U8 | DType::I8 => since(12, NEVER, NEVER),
+        _ => NEVER,
     };
     let indices = if case.node.indices { since(8, NEVER, NEVER) } else { 1 };
     let needed = case.node.attrs.keys().map(attribute).fold(dtype.max(indices), i64::max);

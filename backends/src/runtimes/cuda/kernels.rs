@@ -118,7 +118,7 @@ impl Adapter for Kernels {
     }
 
     fn declines(&mut self, case: &Case) -> Option<String> {
-        if !Op::CORE.contains(&case.op()) || case.has_neighbours() || case.quantisation.is_some() {
+        if !Op::CORE.contains(&case.op()) || !case.is_bare() {
             return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
         }
         let is_huge = |value: &Value| match value {

@@ -3,7 +3,7 @@
 use super::COVERAGE;
 use super::build::{Build, LINES, TRACED};
 use super::problem::{Call, Problem, VERSION};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, POISON, byte_ranges, poisoning};
+use crate::adapter::{Adapter, Buffer, Failure, Job, Output, POISON, byte_ranges, fingerprint, poisoning};
 use crate::protocol::Description;
 use crate::runtimes::gpu::Memory;
 use crate::runtimes::shim::{Control, Probe};
@@ -158,14 +158,17 @@ impl Kernel {
             element_size: width as i64,
             ..Control::default()
         };
+        let prints = || Vec::from_iter(buffers[..inputs].iter().map(|buffer| fingerprint(job, buffer)));
+        let before = prints();
         let control = poisoning(job.probes.is_none(), || {
             self.call(&task.call(&addresses[..inputs], &addresses[inputs..]), control)
         })?;
+        let overwrote_input = prints() != before;
         if buffers.iter_mut().any(Buffer::is_overrun) {
             let log = "the option sanitize=on names the line".into();
             return Err(Failure::Crashed { how: "a write outside its buffers".into(), log, site: None });
         }
-        Ok((task.answer(&buffers[inputs..], control.has_skipped != 0), control))
+        Ok((Answer { overwrote_input, ..task.answer(&buffers[inputs..], control.has_skipped != 0) }, control))
     }
 
     fn on_gpu(&self, gpu: &mut Memory, task: &Task) -> Result<Answer, Failure> {

@@ -1,6 +1,6 @@
 //! A case as a kernel gets it.
 
-use convict_core::oracle::{Axis, Oracle};
+use convict_core::oracle::Axis;
 use convict_core::{Attr, Case, Op};
 use serde::Serialize;
 
@@ -60,7 +60,7 @@ pub fn operator(op: Op) -> Option<(i32, &'static str)> {
 impl Problem {
     /// The problem, or why no kernel gets this case.
     pub fn of(case: &Case) -> Result<Self, &'static str> {
-        let is_bare = !case.has_neighbours() && case.quantisation.is_none() && case.x.len() <= 5;
+        let is_bare = case.is_bare() && case.x.len() <= 5;
         let (op, _) = operator(case.op())
             .filter(|_| is_bare)
             .ok_or("a kernel gets one pool or float convolution by itself, with up to three spatial axes")?;
@@ -71,11 +71,7 @@ impl Problem {
         if !plan.is_large() && plan.axes.iter().any(is_hostile) {
             return Err("a kernel gets huge attributes only with a large tensor");
         }
-        let may_be_undefined = plan.axes.iter().any(Axis::has_empty_window);
-        if plan.is_empty()
-            || plan.unsettled.is_some()
-            || may_be_undefined && Oracle::new(case).is_ok_and(|oracle| oracle.has_undefined())
-        {
+        if plan.is_empty() || plan.unsettled.is_some() || case.has_undefined() {
             return Err("a kernel gets no empty tensor, and no node that the specification leaves open");
         }
         let spread = |number: fn(&Axis) -> i64, absent: i64| {

@@ -55,7 +55,9 @@ pub static RUNTIME: Runtime = Runtime {
             ("regression_test.cpp", include_str!("regression_test.cpp.j2")),
             ("model.prototxt", include_str!("model.prototxt.j2")),
         ]),
-        context: |spec, _| Ok(json!({"device": device(spec), "properties": Vec::from_iter(properties(spec))})),
+        context: |spec, case| {
+            Ok(json!({"device": device(spec), "properties": Vec::from_iter(properties(spec, spec.threads_for(case)))}))
+        },
         ..Export::PLAIN
     },
     options: &[DEVICE, PRECISION, THREADS, fence::FENCE, PROPERTIES, emulator::ARCH, emulator::MODEL],
@@ -105,20 +107,19 @@ fn footprint(_: &Spec, case: &Case, plan: &Plan) -> u64 {
     outputs * cost::output_bytes(case, plan) + working_copy + if copied { input } else { 0 }
 }
 
+const THREAD_COUNT: &str = "INFERENCE_NUM_THREADS";
+
 fn device(spec: &Spec) -> &str {
     spec.option(DEVICE.key).unwrap_or("CPU")
 }
 
 /// convict's own properties, and the user's in their place.
-fn properties(spec: &Spec) -> BTreeMap<String, String> {
+fn properties(spec: &Spec, threads: usize) -> BTreeMap<String, String> {
     // Some CPUs default to bfloat16, and ARM's to float16.
     let mut own = vec![(PRECISION_HINT, spec.option(PRECISION.key).unwrap_or("f32").to_owned())];
     if device(spec) == "CPU" {
         // Pinned, every worker would share the first core.
-        own.extend([
-            ("INFERENCE_NUM_THREADS", spec.threads().unwrap_or(0).to_string()),
-            ("ENABLE_CPU_PINNING", "NO".into()),
-        ]);
+        own.extend([(THREAD_COUNT, threads.to_string()), ("ENABLE_CPU_PINNING", "NO".into())]);
     }
     own.into_iter().map(|(key, value)| (key.into(), value)).chain(spec.family(PROPERTIES.key)).collect()
 }
@@ -132,9 +133,10 @@ fn declines(case: &Case) -> Option<String> {
     // An invalid node may go wrong in the reader, before any plugin sees it.
     let has_no_rank =
         || case.model_tensors().iter().any(|tensor| tensor.dynamic == Dynamic::Rank) && case.plan().is_ok();
-    match case.dtype {
-        DType::F64 => Some("OpenVINO computes float64 in float32".into()),
-        _ => has_no_rank().then(|| "OpenVINO's plugins take no input of undeclared rank".into()),
+    let has_float64 = case.tensors().iter().any(|tensor| tensor.dtype == DType::F64);
+    match has_float64 {
+        true => Some("OpenVINO computes float64 in float32".into()),
+        false => has_no_rank().then(|| "OpenVINO's plugins take no input of undeclared rank".into()),
     }
 }
 
@@ -142,7 +144,7 @@ fn emulated(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let mut interpreter = emulator::start(spec)?;
     // Fewer than natively, so that a shared model fits its time limit.
     interpreter.description.pack = 64;
-    interpreter.settings = json!({"properties": properties(spec)});
+    interpreter.settings = json!({"properties": properties(spec, spec.threads().unwrap_or(0))});
     interpreter.also_declines = |case| emulator::declines(case).or_else(|| declines(case));
     Ok(Box::new(interpreter))
 }

@@ -1,7 +1,7 @@
 //! OpenVINO's C library, through the `openvino` crate.
 
-use super::{declines, describe, device, properties};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, model_output, poisoning};
+use super::{THREAD_COUNT, declines, describe, device, properties};
+use crate::adapter::{Adapter, Buffer, Failure, Input, Job, Model, Output, model_output, poisoning, threads};
 use crate::cost;
 use crate::protocol::Description;
 use crate::runtimes::load;
@@ -13,12 +13,16 @@ use convict_core::{Answer, Case, DType, Op, join, onnx};
 use openvino::{Core, DeviceType, ElementType, InferRequest, InferenceError, PropertyKey, RwPropertyKey, Tensor};
 use std::collections::HashMap;
 
+const NO_RULE: &str = "No conversion rule";
+
 struct OpenVino {
     core: Core,
     device: DeviceType<'static>,
     description: Description,
     /// Whether its ONNX reader has no rule for an operator.
     lacks: HashMap<Op, bool>,
+    /// How many threads it has been given, unless the spec has settled that.
+    threads: Option<usize>,
 }
 
 pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
@@ -39,7 +43,9 @@ pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
         (description.device, description.processor) = (Some(full_name), Some("gpu".into()));
     }
     // Profiling names the kernel that each node got.
-    for (key, value) in [("PERF_COUNT".into(), "YES".into())].into_iter().chain(properties(spec)) {
+    for (key, value) in
+        [("PERF_COUNT".into(), "YES".into())].into_iter().chain(properties(spec, spec.threads().unwrap_or(0)))
+    {
         let set = core.set_property(&device, &RwPropertyKey::Other(key.clone().into()), &value);
         set.with_context(|| format!("OpenVINO does not take {key}={value}"))?;
     }
@@ -48,7 +54,21 @@ pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
         let model = core.read_model_from_buffer(&onnx::model(&[&Case::plain(Op::MaxPool, 2)]), None)?;
         core.compile_model(&model, device.to_owned()).context("OpenVINO does not take these properties")?;
     }
-    Ok(Box::new(OpenVino { core, device, description, lacks: HashMap::new() }))
+    let is_settled =
+        spec.named_threads().is_some() || spec.family(super::PROPERTIES.key).iter().any(|(key, _)| key == THREAD_COUNT);
+    let threads = (name == "CPU" && !is_settled).then_some(1);
+    Ok(Box::new(OpenVino { core, device, description, lacks: HashMap::new(), threads }))
+}
+
+impl OpenVino {
+    fn set_threads(&mut self, case: &Case) -> Result<()> {
+        let wanted = threads(case, None);
+        if let Some(given) = self.threads.as_mut().filter(|given| **given != wanted) {
+            self.core.set_property(&self.device, &RwPropertyKey::Other(THREAD_COUNT.into()), &wanted.to_string())?;
+            *given = wanted;
+        }
+        Ok(())
+    }
 }
 
 impl Adapter for OpenVino {
@@ -59,7 +79,7 @@ impl Adapter for OpenVino {
     fn declines(&mut self, case: &Case) -> Option<String> {
         let probe = || {
             let read = self.core.read_model_from_buffer(&onnx::model(&[&Case::plain(case.op(), 2)]), None);
-            read.is_err_and(|error| error.message.is_some_and(|text| text.contains("No conversion rule")))
+            read.is_err_and(|error| error.message.is_some_and(|text| text.contains(NO_RULE)))
         };
         // No release lacks the first three, and asking would add a model to every fresh worker.
         let lacks = || !Op::CORE.contains(&case.op()) && *self.lacks.entry(case.op()).or_insert_with(probe);
@@ -67,32 +87,34 @@ impl Adapter for OpenVino {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
-        let model = self.core.read_model_from_buffer(&onnx::model(&cases), None)?;
+        // Declared before the request, which borrows its inputs, so that they are dropped after it.
+        let (mut model, case) = (Model::new(jobs), &jobs[0].case);
+        let read =
+            self.core.read_model_from_buffer(&model.bytes(), None).map_err(|error| match Failure::from(error) {
+                Failure::Refused(text) if case.network.is_some() && text.contains(NO_RULE) => {
+                    Failure::Unsupported(text)
+                }
+                other => other,
+            })?;
+        self.set_threads(case)?;
         // It allocates room for the inputs too, used or not, and poison would make that resident.
-        let huge = cost::input_bytes(cases[0]) > 64 << 20;
+        let huge = cost::input_bytes(case) > 64 << 20;
         // Scratch buffers are allocated here. Every finding is confirmed alone, so that is where they must be poison.
-        let compiled = poisoning(!huge && jobs.len() == 1, || self.core.compile_model(&model, self.device.to_owned()))?;
-        // Declared before the request, which borrows them, so that they are dropped after it.
-        let mut buffers = Vec::new();
+        let compiled = poisoning(!huge && jobs.len() == 1, || self.core.compile_model(&read, self.device.to_owned()))?;
         let mut request = poisoning(!huge, || compiled.create_infer_request())?;
-        for (nth, job) in jobs.iter().enumerate() {
-            for (tensor, mut buffer) in job.graph_inputs()? {
-                let lent = lend(element_type(tensor.dtype), &tensor.shape, &mut buffer)?;
-                buffers.push(buffer);
-                request.set_tensor(&(onnx::prefix(nth, jobs.len()) + &tensor.name), &lent)?;
+        model.run(|inputs, due| {
+            for Input { name, dtype, shape, buffer, .. } in inputs {
+                request.set_tensor(name, &lend(element_type(*dtype), shape, buffer)?)?;
             }
-        }
-        poisoning(!huge, || request.infer())?;
-        let kernels = kernels(&request);
-        let one = |(nth, job): (usize, &Job)| {
-            let prefix = onnx::prefix(nth, jobs.len());
-            let kernel = kernels.iter().find(|(node, _)| node.starts_with(&prefix)).map(|(_, kernel)| kernel.clone());
-            let mut answers = answers(&request, job, &prefix)?;
-            answers[0].kernel = kernel;
-            Ok(answers)
-        };
-        jobs.iter().enumerate().map(one).collect()
+            poisoning(!huge, || request.infer())?;
+            let kernels = kernels(&request);
+            let one = |&nth: &usize| {
+                let (prefix, mut answers) = (onnx::prefix(nth, jobs.len()), answers(&request, jobs, nth)?);
+                answers[0].kernel = kernels.iter().find(|(node, _)| node.starts_with(&prefix)).map(|own| own.1.clone());
+                Ok(answers)
+            };
+            due.iter().map(one).collect()
+        })
     }
 
     fn run_model(
@@ -113,7 +135,8 @@ impl Adapter for OpenVino {
         let one = |(nth, &elements): (usize, &usize)| {
             let tensor = request.get_output_tensor_by_index(nth)?;
             let (shape, element) = (tensor.get_shape()?, tensor.get_element_type()?);
-            let data_type = DType::ALL.iter().find(|&&one| element_type(one) == element).map_or(0, |one| one.onnx());
+            let is_it = |one: &&DType| element_type(**one) == element && !one.is_4_bit();
+            let data_type = DType::ALL.iter().find(is_it).map_or(0, |one| one.onnx());
             let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
             Ok(model_output(data_type, Output { shape: shape.get_dimensions(), bytes }, elements))
         };
@@ -151,6 +174,10 @@ fn element_type(dtype: DType) -> ElementType {
         DType::BF16 => ElementType::Bf16,
         DType::U8 => ElementType::U8,
         DType::I8 => ElementType::I8,
+        DType::U16 => ElementType::U16,
+        DType::I16 => ElementType::I16,
+        DType::U4 => ElementType::U4,
+        DType::I4 => ElementType::I4,
         DType::I32 => ElementType::I32,
         DType::I64 => ElementType::I64,
     }
@@ -171,9 +198,9 @@ fn lend(element: ElementType, shape: &[i64], buffer: &mut Buffer) -> Result<Tens
     }
 }
 
-fn answers(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer>, Failure> {
+fn answers(request: &InferRequest, jobs: &[Job], nth: usize) -> Result<Vec<Answer>, Failure> {
     let fetch = |name: &str, wanted: ElementType| {
-        let tensor = request.get_tensor(&format!("{prefix}{name}"))?;
+        let tensor = request.get_tensor(name)?;
         match tensor.get_element_type()? {
             found if found == wanted => Ok((tensor.get_shape()?, tensor)),
             found => Err(Failure::Refused(format!("output {name} is {found}, not {wanted}"))),
@@ -183,9 +210,9 @@ fn answers(request: &InferRequest, job: &Job, prefix: &str) -> Result<Vec<Answer
         let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
         Ok(Output { shape: shape.get_dimensions(), bytes })
     }
-    let outputs = job.case.outputs().into_iter().map(|(name, dtype)| fetch(name, element_type(dtype)));
+    let outputs = Model::outputs(jobs, nth).into_iter().map(|(name, dtype)| fetch(&name, element_type(dtype)));
     let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-    Ok(job.answers(&outputs.iter().map(view).collect::<Result<Vec<_>, _>>()?))
+    Ok(jobs[nth].answers(&outputs.iter().map(view).collect::<Result<Vec<_>, _>>()?))
 }
 
 impl From<InferenceError> for Failure {

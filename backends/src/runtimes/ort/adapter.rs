@@ -13,7 +13,8 @@ use serde_json::json;
 use std::collections::HashMap;
 
 /// The errors for a model that is not run at all.
-const NOT_RUN: [&str; 6] = [
+const NOT_RUN: [&str; 7] = [
+    "is not a registered function/op",
     "Could not find an implementation for",
     "fallback to CPU EP has been explicitly disabled",
     "Provider type for",
@@ -62,7 +63,7 @@ fn emulated(spec: &Spec) -> Result<Box<dyn Engine>> {
 fn loaded(spec: &Spec) -> Result<Box<dyn Engine>> {
     let (native, plain) = (native::open(spec)?, Case { opset: 12, ..Case::plain(Op::MaxPool, 2) });
     if !config(spec).is_empty()
-        && let Err(error) = native.session(&[&plain])
+        && let Err(error) = native.load(&convict_core::onnx::model(&[&plain]), &plain)
         && !is_not_run(error.message())
     {
         bail!("{}: {error}", webgpu::advice(spec));
@@ -117,7 +118,7 @@ impl Adapter for Ort {
         if let Some(why) = self.engine.declines(case) {
             return Some(why);
         }
-        case.plan().ok()?;
+        case.plan().ok().filter(|_| case.network.is_none())?;
         let why = self.kernels.as_ref()?.get(&key).cloned().unwrap_or_else(|| self.lacks(key.0, key.1, key.2));
         self.kernels.as_mut()?.insert(key, why.clone());
         why
@@ -125,8 +126,10 @@ impl Adapter for Ort {
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         // Each node of a QDQ model may have a kernel, where the one that they are fused into has none.
-        let may_be_fused =
-            |text: &str| text.contains(NO_KERNEL) || is_not_run(text) && jobs.len() == 1 && jobs[0].case.is_qdq();
+        let may_be_fused = |text: &str| {
+            text.contains(NO_KERNEL)
+                || is_not_run(text) && jobs.len() == 1 && (jobs[0].case.is_qdq() || jobs[0].case.network.is_some())
+        };
         self.engine.run(jobs).map_err(|failure| match failure {
             Failure::Refused(text) | Failure::Unsupported(text) if may_be_fused(&text) => {
                 if self.has_no_kernel_unoptimised(jobs) { Failure::Unsupported(text) } else { Failure::Refused(text) }

@@ -3,14 +3,14 @@
 use super::provider::Provider;
 use super::{Engine, Level, config, provider_options, webgpu};
 use crate::adapter::model_output;
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, poisoning};
+use crate::adapter::{Adapter, Buffer, Failure, Input, Job, Model, Output, poisoning, threads};
 use crate::protocol::Description;
 use crate::runtimes::{fence, gpu, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Result, anyhow};
 use convict_core::onnx::proto::Tensor;
-use convict_core::{Answer, Case, DType, onnx, volume};
+use convict_core::{Answer, Case, DType, Op, volume};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::memory::Allocator;
@@ -26,7 +26,7 @@ pub struct Native {
     environment: Environment,
     description: Description,
     level: Level,
-    threads: usize,
+    threads: Option<usize>,
     is_fenced: bool,
     config: Vec<(String, String)>,
     /// The provider's options for a model that does not prefer NCHW, and for one that does.
@@ -55,7 +55,7 @@ pub fn open(spec: &Spec) -> Result<Native> {
     } else if !matches!(provider, Provider::Cpu) {
         (description.device, description.transforms) = (Some(provider.name()), true);
     }
-    let (level, threads) = (Level::of(spec), spec.threads().unwrap_or(0));
+    let (level, threads) = (Level::of(spec), spec.named_threads());
     let options = [false, true].map(|prefers_nchw| provider_options(spec, prefers_nchw));
     Ok(Native {
         provider,
@@ -70,11 +70,8 @@ pub fn open(spec: &Spec) -> Result<Native> {
 }
 
 impl Native {
-    pub fn session(&self, cases: &[&Case]) -> ort::Result<Session> {
-        self.load(&onnx::model(cases), cases[0].prefers_nchw)
-    }
-
-    fn load(&self, model: &[u8], prefers_nchw: bool) -> ort::Result<Session> {
+    /// A session of `model`, with the settings that `case` asks for.
+    pub fn load(&self, model: &[u8], case: &Case) -> ort::Result<Session> {
         let level = match self.level {
             Level::Off => GraphOptimizationLevel::Disable,
             Level::Basic => GraphOptimizationLevel::Level1,
@@ -83,7 +80,7 @@ impl Native {
             Level::All => GraphOptimizationLevel::All,
         };
         let mut builder = Session::builder(&self.environment)?
-            .with_intra_threads(self.threads)?
+            .with_intra_threads(threads(case, self.threads))?
             .with_log_level(LogLevel::Fatal)?
             .with_optimization_level(level)?;
         if self.is_fenced {
@@ -95,7 +92,7 @@ impl Native {
         for (key, value) in &self.config {
             builder = builder.with_config_entry(key, value)?;
         }
-        self.provider.append(&mut builder, &self.options[usize::from(prefers_nchw)])?;
+        self.provider.append(&mut builder, &self.options[usize::from(case.prefers_nchw)])?;
         builder.commit_from_memory(model)
     }
 }
@@ -116,31 +113,25 @@ impl Adapter for Native {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let cases: Vec<&Case> = jobs.iter().map(|job| &job.case).collect();
-        let mut session = self.session(&cases)?;
-        let mut buffers = Vec::new();
-        for (nth, job) in jobs.iter().enumerate() {
-            for (tensor, buffer) in job.graph_inputs()? {
-                buffers.push((onnx::prefix(nth, jobs.len()) + &tensor.name, tensor.dtype, tensor.shape, buffer));
-            }
-        }
-        let inputs = buffers.iter_mut().map(|(name, dtype, shape, buffer)| Ok((&**name, lend(*dtype, shape, buffer)?)));
-        let inputs = inputs.collect::<ort::Result<Vec<_>>>()?;
-        let outputs = poisoning(true, || session.run(inputs))?;
-        let answer = |(nth, job): (usize, &Job)| {
-            let prefix = onnx::prefix(nth, jobs.len());
-            let own = job
-                .case
-                .outputs()
-                .into_iter()
-                .map(|(name, dtype)| output(&outputs, &format!("{prefix}{name}"), dtype.bytes()));
-            Ok(job.answers(&own.collect::<Result<Vec<_>, _>>()?))
-        };
-        jobs.iter().enumerate().map(answer).collect()
+        let mut model = Model::new(jobs);
+        let mut session = self.load(&model.bytes(), &jobs[0].case)?;
+        model.run(|inputs, due| {
+            let lent = inputs
+                .iter_mut()
+                .map(|Input { name, dtype, shape, buffer, .. }| Ok((&**name, lend(*dtype, shape, buffer)?)));
+            let lent = lent.collect::<ort::Result<Vec<_>>>()?;
+            let outputs = poisoning(true, || session.run(lent))?;
+            let answers = |&nth: &usize| {
+                let own =
+                    Model::outputs(jobs, nth).into_iter().map(|(name, dtype)| output(&outputs, &name, dtype.bytes()));
+                Ok(jobs[nth].answers(&own.collect::<Result<Vec<_>, _>>()?))
+            };
+            due.iter().map(answers).collect()
+        })
     }
 
     fn run_model(&mut self, model: &[u8], inputs: &[Tensor], elements: Option<&[usize]>) -> Result<Vec<Tensor>> {
-        let mut session = self.load(model, false)?;
+        let mut session = self.load(model, &Case::plain(Op::Conv, 2))?;
         let Some(elements) = elements else {
             return Ok(session.outputs().iter().map(|one| declared(one.dtype())).collect());
         };
@@ -156,7 +147,7 @@ impl Adapter for Native {
         let outputs = session.run(values)?;
         let one = |((name, value), &elements): ((&str, ValueRef), _)| {
             let header = declared(value.dtype());
-            let width = DType::from_onnx(header.data_type).map(DType::bytes);
+            let width = DType::from_onnx(header.data_type).filter(|dtype| !dtype.is_4_bit()).map(DType::bytes);
             let whole = width.and_then(|width| output(&outputs, name, width).ok());
             whole.map_or(header.clone(), |whole| model_output(header.data_type, whole, elements))
         };
@@ -188,6 +179,9 @@ fn lend<'a>(dtype: DType, shape: &[i64], buffer: &'a mut Buffer) -> ort::Result<
         DType::BF16 => typed::<half::bf16>(shape, buffer),
         DType::U8 => typed::<u8>(shape, buffer),
         DType::I8 => typed::<i8>(shape, buffer),
+        DType::U16 => typed::<u16>(shape, buffer),
+        DType::I16 => typed::<i16>(shape, buffer),
+        DType::U4 | DType::I4 => unreachable!("no graph input has 4 bits"),
         DType::I32 => typed::<i32>(shape, buffer),
         DType::I64 => typed::<i64>(shape, buffer),
     }

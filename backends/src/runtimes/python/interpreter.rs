@@ -1,6 +1,6 @@
 //! A Python process that runs `serve.py`. The worker builds the model and the inputs as for any other runtime.
 
-use crate::adapter::{Adapter, Failure, Job, Output, POISON};
+use crate::adapter::{Adapter, Failure, Input, Job, Model, Output, POISON};
 use crate::cost;
 use crate::protocol::{self, Description, Greeting};
 use crate::setup;
@@ -34,7 +34,7 @@ pub struct Interpreter {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
-    Answered { shapes: Vec<Vec<i64>>, inferred: Option<Vec<i64>> },
+    Answered { shapes: Vec<Vec<i64>>, inferred: Option<Vec<i64>>, overwritten: Vec<String> },
     Refused(String),
     Unsupported(String),
     Crashed { how: String, log: Option<String>, site: Option<String> },
@@ -96,17 +96,16 @@ impl Interpreter {
         std::process::exit(status.code().unwrap_or(1))
     }
 
-    fn request(&mut self, jobs: &[Job]) -> Result<Vec<u8>> {
-        let mut blob = onnx::model(&jobs.iter().map(|job| &job.case).collect::<Vec<_>>());
-        let (model, mut inputs) = (blob.len(), Vec::new());
-        for job in jobs {
-            for (tensor, buffer) in job.graph_inputs()? {
-                inputs.push(json!({"type": tensor.dtype.onnx(), "shape": *tensor.shape, "bytes": buffer.len()}));
-                blob.extend_from_slice(&buffer);
-            }
-        }
+    fn request(&mut self, jobs: &[Job]) -> Result<Vec<u8>, Failure> {
+        let model = Model::new(jobs);
+        let (mut blob, runs) = (model.bytes().into_owned(), model.runs()?);
+        let outputs = Vec::from_iter((0..jobs.len()).flat_map(|nth| Model::outputs(jobs, nth)).map(|(name, _)| name));
+        let model = blob.len();
+        runs.iter().flatten().for_each(|input| blob.extend_from_slice(&input.buffer));
+        let input = |own: &Input| json!({"name": own.name, "type": own.dtype.onnx(), "shape": own.shape, "bytes": own.buffer.len()});
+        let runs: Vec<Vec<Value>> = runs.iter().map(|inputs| inputs.iter().map(input).collect()).collect();
         let (fresh, (seconds, memory), settings) = (std::mem::take(&mut self.fresh), self.limits, &self.settings);
-        let request = json!({"model": model, "inputs": inputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
+        let request = json!({"model": model, "runs": runs, "outputs": outputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
         Ok(protocol::frame(&request, &blob))
     }
 }
@@ -136,8 +135,8 @@ impl Adapter for Interpreter {
         let request = self.request(jobs)?;
         let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
         let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
-        let (shapes, inferred, blob) = match protocol::parse(&frame)? {
-            (Reply::Answered { shapes, inferred }, blob) => (shapes, inferred, blob),
+        let (shapes, inferred, overwritten, blob) = match protocol::parse(&frame)? {
+            (Reply::Answered { shapes, inferred, overwritten }, blob) => (shapes, inferred, overwritten, blob),
             (Reply::Crashed { how, log, site }, _) => {
                 return Err(Failure::Crashed { how, log: log.unwrap_or_default(), site });
             }
@@ -146,6 +145,9 @@ impl Adapter for Interpreter {
             (Reply::Unsupported(text), _) => return Err(Failure::Unsupported(text)),
         };
         let mut answers = answers(jobs, &shapes, blob).context("its outputs do not fit the model")?;
+        for (nth, own) in answers.iter_mut().enumerate() {
+            own[0].overwrote_input = overwritten.iter().any(|name| name.starts_with(&onnx::prefix(nth, jobs.len())));
+        }
         // A second answer that is a shape alone.
         answers[0].extend(inferred.filter(|shape| *shape != shapes[0]).map(|shape| Answer {
             indices_shape: jobs[0].case.node.indices.then(|| shape.clone()),

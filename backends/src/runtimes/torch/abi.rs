@@ -47,6 +47,7 @@ pub struct Call {
     pub cuda: bool,
     /// What `torch.backends.mkldnn.enabled` is.
     pub onednn: bool,
+    pub threads: i32,
     pub x: View,
     pub weight: View,
     pub bias: View,

@@ -1,4 +1,5 @@
 // The only code that is built against libtorch. A convict worker loads it and passes it calls that are already mapped.
+#include <ATen/Parallel.h>
 #include <torch/nn/functional/pooling.h>
 
 #include <string>
@@ -19,6 +20,7 @@ struct Call {
     Function function;
     int32_t element_type;
     bool cuda, onednn;
+    int32_t threads;
     View x, weight, bias;
     int64_t kernel[3], stride[3], padding[3], dilation[3], output_padding[3], output_size[3], p, groups;
     bool ceil_mode, count_include_pad;
@@ -108,6 +110,7 @@ extern "C" void convict_torch_call(const Call &call, void *context, void (*done)
     std::string error;
     Reply reply;
     try {
+        if (at::get_num_threads() != call.threads) at::set_num_threads(call.threads);
         at::globalContext().setUserEnabledMkldnn(call.onednn);
         // Without oneDNN, a batch of 16 would get NNPACK, whose FFT rounds even a kernel of 1 unlike any sum.
         at::globalContext().setUserEnabledNNPACK(false);

@@ -6,7 +6,7 @@ mod layout;
 mod mapping;
 
 use super::{fence, gpu, limits_this_cpu, load, nvidia, onednn_environment};
-use crate::adapter::{Adapter, Failure, Job, Output, poisoning};
+use crate::adapter::{Adapter, Failure, Job, Output, fingerprint, poisoning, threads};
 use crate::cost;
 use crate::package::{Contents, Edition, Libraries, Package, Wheel};
 use crate::protocol::Description;
@@ -174,7 +174,17 @@ impl Adapter for Torch {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let (job, case) = (&jobs[0], &jobs[0].case);
+        // It has no sessions, but it keeps kernels and scratch memory from call to call. The grown case may have no mapping.
+        if let Some(earlier) = jobs[0].earlier().filter(|earlier| self.declines(&earlier.case).is_none()) {
+            self.call(&earlier)?;
+        }
+        Ok(vec![vec![self.call(&jobs[0])?]])
+    }
+}
+
+impl Torch {
+    fn call(&mut self, job: &Job) -> Result<Answer, Failure> {
+        let case = &job.case;
         let arguments = mapping::arguments(case).map_err(Failure::Unsupported)?;
         let tensors = case.tensors();
         if tensors.iter().any(|tensor| tensor.shape.len() > abi::MAX_RANK) {
@@ -203,6 +213,7 @@ impl Adapter for Torch {
             element_type: case.dtype.onnx(),
             cuda: self.gpu,
             onednn: !case.hints.contains(&Hint::NoOneDnn),
+            threads: threads(case, None) as i32,
             x: view(0),
             weight: view(1),
             bias: view(2),
@@ -218,9 +229,11 @@ impl Adapter for Torch {
             count_include_pad: case.node.flag(Attr::CountIncludePad),
         };
         let mut pending = Pending { job, result: Err(Failure::Unchecked("the bridge did not reply".into())) };
+        let prints = || Vec::from_iter(buffers.iter().map(|buffer| fingerprint(job, buffer)));
+        let before = prints();
         // SAFETY: the views point into `buffers`, and `receive` gets the `Pending` that it expects.
         poisoning(true, || unsafe { (self.entry)(&call, (&raw mut pending).cast(), receive) });
-        pending.result.map(|answer| vec![vec![answer]])
+        pending.result.map(|answer| Answer { overwrote_input: prints() != before, ..answer })
     }
 }
 

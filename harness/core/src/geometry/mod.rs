@@ -5,6 +5,7 @@ mod axis;
 mod plan;
 mod reading;
 mod rule;
+mod sweep;
 mod window;
 
 pub use axis::{Axis, Padding, Taps};
@@ -15,7 +16,7 @@ pub use window::Window;
 
 use crate::neighbour::Extent;
 use crate::recipe::Literal;
-use crate::schema::Form;
+use crate::schema::{Form, Reduce};
 use crate::{Attr, Case, Data, Neighbour, Node, Op};
 
 impl Case {
@@ -24,15 +25,31 @@ impl Case {
         Plan::new(self)
     }
 
-    /// Its geometry with the shape of the model's output, which a neighbour may have widened.
-    pub fn model_plan(&self) -> Result<Plan, Rule> {
-        self.plan().map(|plan| Plan { shape: self.shape_after(self.after.len(), &plan.shape), ..plan })
-    }
-
     /// The other fair readings of one of its axes.
     pub fn alternatives_of(&self, axis: &Axis) -> Vec<(Reading, Axis)> {
         // LpPool's text has never said that a window is dropped.
         axis.alternatives(self.opset, self.opset >= 22 && self.op() != Op::LpPool)
+    }
+
+    /// Every other fair geometry than `plan` whose axes all `fit`, each with a reading that it departs from.
+    pub fn other_plans(&self, plan: &Plan, fits: impl Fn(usize, &Axis) -> bool) -> Vec<(Reading, Plan)> {
+        let mut geometries: Vec<(Option<Reading>, Vec<Axis>)> = vec![(None, vec![])];
+        for (nth, axis) in plan.axes.iter().enumerate() {
+            let others = self.alternatives_of(axis).into_iter().map(|(reading, other)| (Some(reading), other));
+            let fitting: Vec<_> = [(None, *axis)].into_iter().chain(others).filter(|(_, one)| fits(nth, one)).collect();
+            let extended = geometries.iter().flat_map(|(earlier, axes)| {
+                fitting.iter().map(move |&(reading, one)| (earlier.or(reading), [&axes[..], &[one]].concat()))
+            });
+            geometries = extended.collect();
+        }
+        geometries.into_iter().filter_map(|(reading, axes)| Some((reading?, plan.with_axes(axes)))).collect()
+    }
+
+    /// Whether some window of its node has no element, where the operator then gives it no value.
+    pub fn has_undefined(&self) -> bool {
+        let needs_an_element = matches!(self.op().schema().reduce, Reduce::Max | Reduce::Mean | Reduce::Norm)
+            && !self.node.flag(Attr::CountIncludePad);
+        needs_an_element && self.plan().is_ok_and(|plan| plan.axes.iter().any(Axis::has_empty_window))
     }
 
     /// The spatial axes along which a constant after the node has the output's extent.

@@ -14,7 +14,7 @@ pub struct Plan {
     pub filters: i64,
     pub groups: i64,
     pub axes: Vec<Axis>,
-    /// The shape of the node's output. In an oracle's plan, that of the model's, which a neighbour may have widened.
+    /// The shape of the node's output.
     pub shape: Vec<i64>,
     /// A reading by which the node may not be valid at all.
     pub unsettled: Option<Reading>,
@@ -27,6 +27,9 @@ fn require(condition: bool, rule: Rule) -> Result<(), Rule> {
 impl Plan {
     /// The plan, or the first rule that the node breaks.
     pub fn new(case: &Case) -> Result<Self, Rule> {
+        if let Some(network) = &case.network {
+            return Self::new(&network.windows[network.subject]);
+        }
         let (op, node) = (case.op(), &case.node);
         require(op.has_type(case.node_type(), case.opset), Rule::Type)?;
         require(node.attrs.keys().all(|&attr| op.has_attr(attr, case.opset)), Rule::Attribute)?;
@@ -80,9 +83,33 @@ impl Plan {
         self.inputs() == 0 || self.outputs() == 0
     }
 
-    /// Too large to send back or to check whole: such a case is probed.
+    /// With another geometry on its axes.
+    pub fn with_axes(&self, axes: Vec<Axis>) -> Self {
+        let shape = [self.batch, self.filters].into_iter().chain(axes.iter().map(|axis| axis.out)).collect();
+        Self { axes, shape, ..self.clone() }
+    }
+
+    /// The terms of all its outputs.
+    pub fn work(&self) -> i64 {
+        self.outputs().saturating_mul(self.terms())
+    }
+
+    /// It has the channels and the pixels of a real network's layer, and is still checked whole.
+    pub fn is_layer(&self) -> bool {
+        self.channels.max(self.filters) >= 16 && self.inputs().max(self.outputs()) > 2048 && !self.is_large()
+    }
+
+    /// Too large to send back or to check whole: such a case is probed. A layer of ResNet-18 is just within this.
     pub fn is_large(&self) -> bool {
-        self.inputs().max(self.outputs()) > 1 << 20 || self.outputs().saturating_mul(self.terms()) > 1 << 26
+        self.inputs().max(self.outputs()) > 1 << 20 || self.work() > 1 << 27
+    }
+
+    /// Which of the weights' kernels joins `channel` to `filter`. They are laid out by filter, or when transposed by channel.
+    pub fn kernel(&self, filter: i64, channel: i64) -> i64 {
+        let (outer, inner, count) =
+            if self.axes[0].transposed { (channel, filter, self.filters) } else { (filter, channel, self.channels) };
+        let each = count / self.groups;
+        outer * each + inner % each
     }
 
     /// The window of the output at row-major offset `position`.

@@ -18,6 +18,9 @@ crate::named_enum! {
         RepeatedIndex = "an index that is repeated",
         Tie = "a tie that is not rounded to even",
         NarrowSum = "a long sum kept in a narrow type",
+        NanActivation = "NaN in an activation",
+        OpenClip = "an infinity in a Clip with a bound left out",
+        Regrouped = "a non-finite weight behind arithmetic",
     }
 }
 
@@ -67,6 +70,18 @@ impl Reading {
             Self::NarrowSum => {
                 "The text does not say in which type a sum is kept. Kept in the element type, a long one stalls once its \
                  terms fall below half an ulp, or overflows. The oracle keeps it in a wider type."
+            }
+            Self::NanActivation => {
+                "The text does not say what a maximum or a minimum makes of NaN. The oracle keeps it, and the \
+                 alternative is a bound: 0 for a Relu."
+            }
+            Self::OpenClip => {
+                "A bound that is left out stands for no bound, but its default is the type's last finite value. The \
+                 oracle keeps the infinity."
+            }
+            Self::Regrouped => {
+                "An optimiser may multiply a sum out, and an infinite weight then gives NaN. The oracle computes each \
+                 node in turn."
             }
             Self::Nan => "The text does not say how NaN compares. The oracle lets NaN win its window.",
             Self::WeightOnPadding => {

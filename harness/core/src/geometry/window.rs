@@ -21,14 +21,12 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     pub(super) fn new(plan: &'a Plan, mut position: i64) -> Self {
         let mut runs = [Run::default(); MAX_RANK - 2];
-        // Along an axis that a neighbour has widened, every output has the same window.
-        for ((run, axis), &extent) in runs.iter_mut().zip(&plan.axes).zip(&plan.shape[2..]).rev() {
-            let window = (position % extent).min(axis.out - 1);
-            position /= extent;
+        for (run, axis) in runs.iter_mut().zip(&plan.axes).rev() {
+            let window = position % axis.out;
+            position /= axis.out;
             *run = Run { window, taps: axis.taps(window) }
         }
-        let (image, filter) = (position / plan.shape[1], position % plan.shape[1]);
-        Self { plan, image: image.min(plan.batch - 1), filter: filter.min(plan.filters - 1), runs }
+        Self { plan, image: position / plan.filters, filter: position % plan.filters, runs }
     }
 
     fn runs(&self) -> &[Run] {
@@ -73,19 +71,10 @@ impl<'a> Window<'a> {
     /// Calls `visit` with the offsets in the input and in the weights of each tap on the input, in row-major order.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(i64, i64)) {
-        let channels = self.channels();
-        for channel in channels.clone() {
-            self.descend(0, self.image * self.plan.channels + channel, self.kernel(channel, &channels), &mut visit);
+        for channel in self.channels() {
+            let kernel = self.plan.kernel(self.filter, channel);
+            self.descend(0, self.image * self.plan.channels + channel, kernel, &mut visit);
         }
-    }
-
-    /// Which of the weights' kernels meets `channel`. They are laid out by filter, or when transposed by channel.
-    pub fn kernel(&self, channel: i64, channels: &std::ops::Range<i64>) -> i64 {
-        if self.plan.axes[0].transposed {
-            let each = self.plan.filters / self.plan.groups;
-            return channel * each + self.filter % each;
-        }
-        self.filter * (channels.end - channels.start) + channel - channels.start
     }
 
     fn descend(&self, depth: usize, input: i64, weight: i64, visit: &mut impl FnMut(i64, i64)) {

@@ -1,7 +1,10 @@
 //! The one-line form of a case (docs/cases.md). Printing and then parsing gives the same case.
 
+mod graph;
 mod neighbours;
 mod quantisation;
+
+pub use graph::statement;
 
 use crate::case::{MAX_ELEMENTS, Value};
 use crate::recipe::Literal;
@@ -14,6 +17,9 @@ use std::str::FromStr;
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(network) = &self.network {
+            return graph::write(f, self, &network.graph);
+        }
         write!(f, "{} opset={} {}", self.op(), self.opset, self.dtype)?;
         let mut tensors = self.operands();
         tensors.retain(|tensor| tensor.role == Role::Operand);
@@ -94,9 +100,18 @@ impl FromStr for Case {
     type Err = Error;
 
     fn from_str(line: &str) -> Result<Self> {
-        let line = tidy(line);
+        let line = line.trim_start_matches('\u{feff}').replace('×', "x").replace('−', "-");
+        let (first, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
+        if first.eq_ignore_ascii_case(graph::WORD) {
+            return graph::read(rest);
+        }
+        let line = tidy(&line);
         let mut words = line.split(' ').filter(|word| !word.is_empty());
-        let op = words.next().context("the case is empty")?.parse().context("a case starts with its operator")?;
+        let op = words
+            .next()
+            .context("the case is empty")?
+            .parse()
+            .context("a case starts with its operator, or with Graph")?;
         let mut draft = Draft { case: Case::new(Node::new(op), vec![]), fed: "", quantisers: vec![], data: None };
         let mut seen = Vec::new();
         for word in words {
@@ -113,7 +128,7 @@ impl FromStr for Case {
 
 /// Lower case, with single spaces between words and none inside them.
 fn tidy(line: &str) -> String {
-    let line = line.trim_start_matches('\u{feff}').to_ascii_lowercase().replace('×', "x").replace('−', "-");
+    let line = line.to_ascii_lowercase();
     let mut tidy = String::with_capacity(line.len());
     for word in line.split_whitespace() {
         let digit = |c: char| c.is_ascii_digit();

@@ -1,10 +1,10 @@
 //! Follows a model from its input to its output, and makes a case of what it meets.
 
-use super::export::integer_inputs;
 use super::found::{Finder, Found, Skipped, skip_unless};
 use super::{neighbours, proto, quantisers};
 use crate::case::MAX_ELEMENTS;
 use crate::data::Source;
+use crate::lower::integer_inputs;
 use crate::neighbour::Extent;
 use crate::quantisation::{Bias, DEQUANTIZE, QUANTIZE, Quantisation};
 use crate::recipe::Literal;

@@ -1,12 +1,14 @@
-//! Reads a model of one node and its neighbours as a case.
+//! Reads a model as a case.
 
 use super::found::{Finder, Found, Skipped};
-use super::proto::{self, Attribute, Graph};
-use crate::case::Value;
+use super::proto::{self, Graph};
+use super::raw_tensor;
+use crate::case::File;
+use crate::data::Source;
 use crate::neighbour::Kind;
 use crate::quantisation::{DEQUANTIZE, QUANTIZE};
-use crate::schema::AttrType;
-use crate::{Attr, Case, DType, Node, Op, abridge, join, volume};
+use crate::tensor::{Role, Tensor};
+use crate::{Case, Data, Op, abridge, join};
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 
@@ -32,105 +34,76 @@ pub fn read_tensor(bytes: &[u8]) -> Result<proto::Tensor> {
     Ok(tensor)
 }
 
-impl proto::Model {
-    /// The version of the default domain.
-    pub fn opset(&self) -> Option<i64> {
-        self.opset_import.iter().find(|set| is_default_domain(&set.domain)).map(|set| set.version)
-    }
-}
-
-fn is_default_domain(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
-}
-
-impl proto::Tensor {
-    pub fn values(&self, dtype: DType) -> Result<Vec<f64>> {
-        ensure!(self.data_type == dtype.onnx(), "tensor `{}` is not {dtype}", self.name);
-        let values = match (self.raw(dtype.bytes())?, dtype) {
-            (Some(bytes), _) => dtype.decode(bytes),
-            (None, DType::F32) => self.float_data.iter().map(|&value| value.into()).collect(),
-            (None, DType::F64) => self.double_data.clone(),
-            (None, DType::I64) => self.int64_data.iter().map(|&value| value as f64).collect(),
-            // The narrow types keep their bits in the low end of an int32.
-            (None, _) => self.int32_data.iter().map(|bits| dtype.read(&bits.to_le_bytes(), 0)).collect(),
-        };
-        self.of_its_shape(values)
-    }
-
-    pub fn integers(&self) -> Result<Vec<i64>> {
-        ensure!(self.data_type == proto::INT64, "tensor `{}` is not int64", self.name);
-        let decode = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&chunk| i64::from_le_bytes(chunk)).collect();
-        self.of_its_shape(self.raw(8)?.map_or_else(|| self.int64_data.clone(), decode))
-    }
-
-    fn raw(&self, width: usize) -> Result<Option<&[u8]>> {
-        if let Some(file) = self.missing_file() {
-            bail!("the external data of tensor `{}` is missing: there is no file `{file}` beside the model", self.name);
-        }
-        let raw = self.raw_data.as_deref().filter(|bytes| !bytes.is_empty());
-        ensure!(raw.is_none_or(|bytes| bytes.len() % width == 0), "tensor `{}` ends inside an element", self.name);
-        Ok(raw)
-    }
-
-    fn of_its_shape<T>(&self, values: Vec<T>) -> Result<Vec<T>> {
-        let (name, shape) = (&self.name, abridge(&join(&self.dims, "x"), 80));
-        ensure!(self.dims.iter().all(|&extent| extent >= 0), "tensor `{name}` has a negative extent: {shape}");
-        ensure!(
-            values.len() as i64 == volume(&self.dims),
-            "tensor `{name}` has shape {shape} but {} values",
-            values.len()
-        );
-        Ok(values)
-    }
-}
-
-impl proto::Node {
-    /// The operator, if it is one that convict judges.
-    pub fn op(&self) -> Option<Op> {
-        Op::ALL.iter().copied().find(|op| op.name() == self.op_type && self.is_standard())
-    }
-
-    pub fn is_standard(&self) -> bool {
-        is_default_domain(&self.domain)
-    }
-
-    /// This node without its operands. The error says why convict cannot represent it.
-    pub fn to_node(&self) -> Result<Node, String> {
-        let op = self.op().ok_or_else(|| format!("convict has no oracle for {}", abridge(&self.op_type, 60)))?;
-        let mut node = Node::new(op);
-        node.indices = self.output.get(1).is_some_and(|name| !name.is_empty());
-        for attribute in &self.attribute {
-            let name = abridge(&attribute.name, 60);
-            let attr = Attr::ALL.iter().copied().find(|attr| attr.name() == attribute.name);
-            let attr = attr.ok_or_else(|| format!("convict does not know the attribute `{name}`"))?;
-            // The oldest models leave the type out.
-            let value = match (attr.value_type(), attribute.r#type) {
-                (AttrType::Int, 0 | Attribute::INT) => Value::Int(attribute.i.unwrap_or(0)),
-                (AttrType::Ints, 0 | Attribute::INTS) => Value::Ints(attribute.ints.clone()),
-                (AttrType::Text, 0 | Attribute::STRING) => {
-                    Value::Text(String::from_utf8_lossy(attribute.s.as_deref().unwrap_or(&[])).into())
-                }
-                _ => return Err(format!("the attribute `{name}` has a value of the wrong type")),
-            };
-            node.set(attr, value);
-        }
-        Ok(node)
-    }
-}
-
-/// The case that `model` computes on `inputs`, given in the order of its graph inputs.
-/// Without inputs, those that the model declares are filled with small integers.
+/// The case that `model` computes on `inputs`, given in the order of its graph inputs. Without inputs, they are made up.
+///
+/// It is a chain if it can be, since every backend takes a bare node, and the catalogue's words are about chains.
 pub fn case_from(model: &proto::Model, inputs: &[proto::Tensor]) -> Result<Imported> {
     let graph = model.graph.as_ref().context("the model has no graph")?;
-    let opset = model.opset().context("the model imports no opset of the default domain");
-    let case = read_chain(&Finder { graph, inputs }, opset)
-        .and_then(|(case, found)| Ok(Case { data: super::chain::data(&case, &found)?, ..case }));
+    let (finder, opset) =
+        (&Finder { graph, inputs }, || model.opset().context("the model imports no opset of the default domain"));
+    let has_window = graph.node.iter().any(|node| node.op().is_some());
+    let case = match chain(finder, opset()) {
+        Err(error) if error.is::<Skipped>() && (graph.node.len() > 1 || !has_window) => {
+            super::network::read(finder, model.opset().unwrap_or(crate::schema::LATEST))
+        }
+        read => read,
+    };
     let op = abridge(&join(graph.node.iter().map(|node| &node.op_type), "+"), 60);
     let advice = if graph.node.len() > 1 { "; for a whole network, use `convict scan`" } else { "" };
     match case.map_err(anyhow::Error::downcast::<Skipped>) {
         Ok(case) => Ok(Ok(case)),
         Err(skipped) => Ok(Err(Unsupported { op, why: skipped?.0 + advice })),
     }
+}
+
+fn chain(finder: &Finder, opset: Result<i64>) -> Result<Case> {
+    read_chain(finder, opset).and_then(|(case, found)| Ok(Case { data: super::chain::data(&case, &found)?, ..case }))
+}
+
+/// The chain that has the graph and the data of a `network`, if there is one.
+pub fn as_chain(network: &Case) -> Option<Case> {
+    let tensors = network.tensors();
+    let given = |(slot, tensor): (usize, &Tensor)| {
+        let bytes = tensor.encode(&Source::of_tensor(network, slot, tensor));
+        tensor.fed.then(|| raw_tensor(String::new(), tensor.dtype.onnx(), &tensor.shape, bytes))
+    };
+    let (graph, inputs) = (&super::graph(&[network]), &Vec::from_iter(tensors.iter().enumerate().filter_map(given)));
+    let chain = chain(&Finder { graph, inputs }, Ok(network.opset)).ok()?;
+    Some(Case { hints: network.hints.clone(), isa: network.isa, ..chain })
+}
+
+/// `case`, which was read from `graph`, with the `bytes` of that model for a runtime to load. A case goes without them if
+/// it has made-up weights, or if the model has an input or an output that a runtime's API cannot be asked for.
+pub fn with_file(case: Case, graph: &Graph, bytes: Vec<u8>, outputs: Vec<String>) -> Case {
+    let is_fed = |name: &&String| graph.initializer.iter().all(|tensor| tensor.name != **name);
+    let declared: Vec<&String> = graph.input.iter().map(|input| &input.name).filter(is_fed).collect();
+    let inputs: Vec<String> = input_order(&case, graph, &declared).into_iter().cloned().collect();
+    let tensors = case.model_tensors();
+    let is_stored = |tensor: &Tensor| !tensor.fed && tensor.role == Role::Operand;
+    let has_its_weights = matches!(case.data, Data::Literal(_)) || !tensors.iter().any(is_stored);
+    let counts = [tensors.iter().filter(|tensor| tensor.fed).count(), declared.len(), case.outputs().len()];
+    let is_named = inputs.iter().chain(&outputs).all(|name| !name.contains(char::REPLACEMENT_CHARACTER));
+    let fits = has_its_weights && is_named && counts == [inputs.len(), inputs.len(), outputs.len()];
+    Case { file: fits.then(|| File { bytes, inputs, outputs, case: case.clone() }.into()), ..case }
+}
+
+/// The names in `graph` of the graph inputs of `case`, in its order. Each is found by the node that reads it.
+fn input_order<'a>(case: &Case, graph: &'a Graph, declared: &[&'a String]) -> Vec<&'a String> {
+    if case.network.is_some() {
+        return declared.into();
+    }
+    let own = case.graph();
+    let mut pairs = vec![(own.writer("y"), graph.node.last())];
+    let mut names = std::collections::HashMap::new();
+    while let Some(pair) = pairs.pop() {
+        let (Some(ours), Some(theirs)) = pair else { continue };
+        for (ours, theirs) in ours.input.iter().zip(&theirs.input) {
+            names.insert(&**ours, theirs);
+            pairs.push((own.writer(ours), graph.node.iter().find(|node| node.output.contains(theirs))));
+        }
+    }
+    let fed = own.tensors.iter().filter(|tensor| tensor.fed);
+    fed.filter_map(|tensor| names.get(&*tensor.name).copied().filter(|name| declared.contains(name))).collect()
 }
 
 /// As [`case_from`], but with a recipe for its data. Only pads, bounds, scales and zero points need their elements.
@@ -157,9 +130,10 @@ fn read_chain<'a>(finder: &Finder<'a>, opset: Result<i64>) -> Result<(Case, Vec<
 }
 
 /// Where each of [`Case::outputs`] is among the outputs of the graph that it was read from.
-pub fn output_order(graph: &Graph) -> Vec<usize> {
+pub fn output_order(case: &Case, graph: &Graph) -> Vec<usize> {
     let writes = |node: &proto::Node, nth: usize, name: &String| node.output.get(nth) == Some(name);
     let role = |name: &String| match () {
+        () if case.network.is_some() => 0,
         () if graph.node.last().is_some_and(|last| writes(last, 0, name)) => 0,
         () if graph.node.iter().any(|node| writes(node, 1, name)) => 1,
         () => 2,

@@ -1,8 +1,8 @@
 //! Reads the scales and zero points of a model.
 
-use super::export::integer_inputs;
 use super::found::{Finder, Found, Skipped, skip_unless};
 use super::proto;
+use crate::lower::integer_inputs;
 use crate::neighbour::Number;
 use crate::quantisation::{Bias, PER_CHANNEL_OPSET, QUANTIZE, Quantisation, Quantiser};
 use crate::{Case, DType, Op};

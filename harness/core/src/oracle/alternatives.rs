@@ -1,97 +1,117 @@
-//! What else a backend may answer where the text is unclear. Each [`Reading`] has a closed list.
+//! What else a backend may answer: where the text is unclear, or with the kernels that it is known to have.
 
-use super::{Axis, Expected, Oracle, Plan, Reading, Window, scatter};
+use super::{Axis, Expected, Oracle, Plan, Reading};
 use crate::data::Source;
+use crate::evaluate::{Loss, Manner};
 use crate::schema::Reduce;
 use crate::{Case, DType};
+use std::sync::Arc;
 
 impl Oracle {
     /// The oracles of every other fair reading of `case` whose output has `shape`, each with one that it departs from.
-    pub fn alternatives<'a>(&'a self, case: &'a Case, shape: &[i64]) -> Box<dyn Iterator<Item = (Reading, Self)> + 'a> {
-        if shape.len() != self.plan.shape.len() || shape[..2] != self.plan.shape[..2] {
-            return Box::new(std::iter::empty());
-        }
-        if self.reduce == Reduce::Scatter {
-            let applies = self.plan.unsettled == Some(Reading::UnpoolShape) && shape == self.plan.shape;
-            return Box::new(applies.then(|| (Reading::UnpoolShape, self.unpooling_by_default(case))).into_iter());
-        }
-        let mut geometries: Vec<(Option<Reading>, Vec<Axis>)> = vec![(None, vec![])];
-        for ((axis, &out), &own) in self.plan.axes.iter().zip(&shape[2..]).zip(&self.plan.shape[2..]) {
-            // An axis that a neighbour widens may have had one window, or as many as it is widened to.
-            let gives_out = |one: &Axis| one.out == out || one.out == 1 && own != axis.out;
-            let others = case.alternatives_of(axis).into_iter().map(|(reading, other)| (Some(reading), other));
-            let fitting: Vec<_> = [(None, *axis)].into_iter().chain(others).filter(|(_, one)| gives_out(one)).collect();
-            let extended = geometries.iter().flat_map(|(earlier, axes)| {
-                fitting.iter().map(move |&(reading, one)| (earlier.or(reading), [&axes[..], &[one]].concat()))
-            });
-            geometries = extended.collect();
-        }
-        let shape = shape.to_vec();
-        Box::new(geometries.into_iter().filter_map(move |(reading, axes)| {
-            let (reading, plan) = (reading?, Plan { axes, shape: shape.clone(), ..self.plan.clone() });
-            self.chain.fits(&shape).then(|| (reading, Self { plan, ..self.clone() }))
-        }))
+    pub fn alternatives<'a>(&'a self, case: &'a Case, shape: &'a [i64]) -> impl Iterator<Item = (Reading, Self)> + 'a {
+        let plan = &self.node.plan;
+        let unpools = plan.unsettled == Some(Reading::UnpoolShape) && self.graph.is_none();
+        let by_default = unpools.then(|| Self { node: self.node.unpooling_by_default(case).into(), ..self.clone() });
+        let others = self.other_plans(case, shape).into_iter().map(move |(nth, reading, other)| {
+            let own = if self.graph.is_some() { plan } else { &other };
+            (reading, Self::of(case, own.clone(), Some((nth, other)), Manner::default()))
+        });
+        by_default
+            .map(|own| (Reading::UnpoolShape, own))
+            .into_iter()
+            .chain(others)
+            .filter(move |own| own.1.shape == shape)
+    }
+
+    /// The geometries that may give `shape`, each with the number of the window node that it is for.
+    fn other_plans(&self, case: &Case, shape: &[i64]) -> Vec<(usize, Reading, Plan)> {
+        // An axis that a neighbour widens may have had one window, or as many as it is widened to.
+        let gives_it = |nth: usize, axis: &Axis| {
+            case.network.is_some() || [shape.get(2 + nth), Some(&1)].contains(&Some(&axis.out))
+        };
+        let of_window = |(nth, window): (usize, &Case)| {
+            let plan = window.plan().ok().filter(|_| window.op().schema().reduce != Reduce::Scatter);
+            let others = plan.map_or(vec![], |plan| window.other_plans(&plan, gives_it));
+            others.into_iter().map(move |(reading, other)| (nth, reading, other))
+        };
+        case.windows().iter().enumerate().flat_map(of_window).collect()
+    }
+
+    /// Whether `actual`, with its `index`, is one of the other values that `reading` allows at `position`. `None` if
+    /// no list holds all of those.
+    pub fn is_alternative(&self, reading: Reading, position: i64, actual: f64, index: Option<i64>) -> Option<bool> {
+        let Some(lenient) = self.graph.as_ref().map(|graph| graph.lenient()) else {
+            let is_listed = self.node.is_alternative(reading, position, actual, index);
+            // No bound holds for such a sum, so one that no usual order explains is not judged.
+            return Some(is_listed).filter(|_| is_listed || reading != Reading::NarrowSum);
+        };
+        let indices = lenient.pool.as_ref().and_then(|pool| pool.indices_of(position));
+        let has_index = index.zip(indices).is_none_or(|(index, indices)| indices.contains(&index));
+        lenient.admits(self.output, position, actual).map(|admits| admits && has_index)
+    }
+
+    /// As [`Self::at`], with whatever the readings allow besides. For a bare node they are left out.
+    pub fn leniently_at(&self, position: i64) -> Expected {
+        self.graph.as_ref().map_or_else(|| self.at(position), |graph| graph.lenient().at(self.output, position))
     }
 
     /// The oracle of a backend that may compute in the type `narrow`. `None` unless that holds all of `case`'s data.
     pub fn in_precision(&self, case: &Case, narrow: DType) -> Option<Self> {
         let is_rounded = |x: f64| narrow.round(x) != x && !x.is_nan();
-        let fits = !Source::all(case).iter().chain(&self.sources).any(|source| source.any(is_rounded));
-        fits.then(|| Self { dtype: if self.dtype.is_float() { narrow } else { self.dtype }, ..self.clone() })
+        let fits = !Source::all(case).iter().any(|source| source.any(is_rounded));
+        let mut node = (*self.node).clone();
+        node.dtype = if node.dtype.is_float() { narrow } else { node.dtype };
+        fits.then(|| Self { node: Arc::new(node), ..self.in_manner(|manner| manner.precision = Some(narrow)) })
     }
 
-    /// MaxUnpool as ONNX's node test has it: scattered into the default shape, which is then padded at the end.
-    fn unpooling_by_default(&self, case: &Case) -> Self {
-        let mut plain = case.clone();
-        plain.node.attrs.remove(&crate::Attr::OutputShape);
-        let mut unpooled = vec![Expected::exactly(0.0); self.plan.outputs() as usize];
-        let Ok(default) = plain.plan() else { return self.clone() };
-        for (at, expected) in scatter::unpooled(&default, self, &[]).into_iter().enumerate() {
-            let mut places = crate::unravel(at as i64, &default.shape).into_iter().zip(&self.plan.shape);
-            if let Some(offset) =
-                places.try_fold(0, |offset, (at, &extent)| (at < extent).then(|| offset * extent + at))
-            {
-                unpooled[offset as usize] = expected;
-            }
+    /// For a backend that gave `outputs` and may have used Winograd or FFT: whether an output at a position is within
+    /// what those may give. That is `None` where their bound admits anything. They are no excuse if this returns `None`.
+    pub fn by_transforms(&self, outputs: &[f64]) -> Option<impl Fn(i64, f64) -> Option<bool> + '_> {
+        // Rounding in 32 bits leaves fractions, so whole numbers out of whole numbers were not rounded.
+        let is_whole = self.node.is_integral() && outputs.iter().all(|y| y.fract() == 0.0 && y.abs() < 1e6);
+        let is_dense = |node: &super::WindowOracle| node.transformed_magnitude().is_some();
+        let has_dense = match &self.graph {
+            Some(graph) => graph.windows().iter().filter_map(|window| window.oracle()).any(|node| is_dense(node)),
+            None => is_dense(&self.node),
+        };
+        if !has_dense || is_whole && !self.node.dtype.is_half() {
+            return None;
         }
-        Self { unpooled, ..self.clone() }
+        let graph = self
+            .graph
+            .as_ref()
+            .map(|own| own.in_manner(|manner| (manner.transforms, manner.is_lenient) = (true, true)));
+        let slack = self.node.transform_tolerance();
+        Some(move |position: i64, actual: f64| {
+            let is_within = match &graph {
+                _ if slack.is_infinite() => None,
+                Some(graph) => graph.admits(self.output, position, actual),
+                None => Some((self.at(position).value()? - actual).abs() <= slack),
+            };
+            // In 16 bits the bound is a large part of the largest value that the data could give.
+            is_within.filter(|&is_within| !(is_within && self.node.dtype.is_half()))
+        })
     }
 
-    /// Whether `actual`, with its `index`, is one of the other values that `reading` allows at `position`.
-    pub fn is_alternative(&self, reading: Reading, position: i64, actual: f64, index: Option<i64>) -> bool {
-        let window = self.plan.window(position);
-        match (self.reduce, reading) {
-            (_, Reading::Tie) => {
-                self.other_side_of_tie(position) == Some(actual)
-                    && index.is_none_or(|index| self.allows_index(position, index))
-            }
-            (_, Reading::NarrowSum) => self.is_narrow_sum(&window, actual),
-            (Reduce::Max, _) => self.is_other_maximum(reading, &window, actual, index),
-            (Reduce::Scatter, Reading::Subnormal) => actual == 0.0,
-            (Reduce::Scatter, _) => self.is_sent_to(position, actual),
-            (_, Reading::WeightOnPadding) => actual.is_nan() || self.conv_skipping_padding(&window).allows(actual),
-            _ => self.flushed(&window).allows(actual),
-        }
+    /// The oracle of a backend that may round any tie either way.
+    pub fn moving_ties(&self) -> Self {
+        self.in_manner(|manner| manner.moves_ties = true)
     }
 
-    /// Each comparison with a NaN may go either way, so any element can win, and so can the starting value, which has
-    /// no index. Flushed subnormals tie with zero.
-    fn is_other_maximum(&self, reading: Reading, window: &Window, actual: f64, index: Option<i64>) -> bool {
-        let (dtype, mut wins) = (self.dtype, false);
-        let flushed = |x: f64| if dtype.is_subnormal(x) { 0.0 } else { x };
-        window.for_each(|offset, _| {
-            let x = self.sources[0].at(offset);
-            let may_win = reading == Reading::Nan || flushed(x) == 0.0;
-            let gives = actual == x || actual == flushed(x) || actual.is_nan() && x.is_nan();
-            wins |= may_win && gives && index.is_none_or(|index| index == self.index_of(offset));
-        });
-        wins || reading == Reading::Nan && actual <= dtype.lowest()
+    /// The oracle of a backend whose quantised tensors may each be a step off.
+    pub fn straying(&self) -> Self {
+        self.in_manner(|manner| manner.strays = true)
     }
 
-    /// Whether some element of MaxUnpool's input has this index and this value.
-    fn is_sent_to(&self, position: i64, actual: f64) -> bool {
-        let sent = (0..self.plan.inputs()).filter(|&offset| self.sources[1].at(offset) == position as f64);
-        sent.map(|offset| self.sources[0].at(offset))
-            .any(|x| Expected::exactly(x).allows(actual) || self.dtype.is_subnormal(x) && actual == 0.0)
+    fn in_manner(&self, change: impl FnOnce(&mut Manner)) -> Self {
+        Self { graph: self.graph.as_ref().map(|graph| graph.in_manner(change).into()), ..self.clone() }
+    }
+
+    /// The oracle of each way in which a kernel without VNNI may lose precision on this case.
+    pub fn saturated(&self) -> impl Iterator<Item = Self> {
+        let windows = self.graph.as_ref().map_or(vec![], |graph| graph.windows());
+        let losses = Loss::all().filter(move |loss| windows.iter().any(|window| loss.applies_to(window)));
+        losses.map(|loss| self.in_manner(|manner| manner.loss = Some(loss)))
     }
 }

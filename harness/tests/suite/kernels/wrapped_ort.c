@@ -13,16 +13,19 @@
 #define TRIGGER ""
 #endif
 
-enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ };
+enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ, BIG_CONV, LAST_IMAGE, STALE, THREADED, OVERWRITE, OTHER_BYTES };
 /* Places in the table of calls, OrtApi. */
-enum { STATUS = 0, SESSION = 8, RUN = 9, DATA = 51, TYPE = 60, COUNT = 64, INFO = 65, RELEASE_INFO = 99, CALLS = 280 };
+enum { STATUS = 0, SESSION = 8, RUN = 9, THREADS = 24, DATA = 51, TYPE = 60, RANK = 61, EXTENTS = 62, COUNT = 64 };
+enum { INFO = 65, RELEASE_INFO = 99, CALLS = 280 };
 enum { NOT_IMPLEMENTED = 9, FLOAT = 1, MOST_CASES = 1024 };
 
 typedef struct { const void *(*api)(unsigned); const char *(*version)(void); } Base;
 typedef struct { const uint8_t *at, *end; } Bytes;
 typedef struct { int number; uint64_t value; Bytes bytes; } Field;
-typedef struct { void *data; size_t count; int type; } Tensor;
+typedef struct { void *data; size_t count, rank; int64_t shape[8]; int type; } Tensor;
 static Base real, own;
+/* Of the last session. */
+static int threads, runs;
 #define CALL(place, type) (((__typeof__(type) *const *)real.api(17))[place])
 
 /* For each case of the last model, what it has, such as " MaxPool auto_pad=SAME_UPPER dilations>1 ". */
@@ -94,6 +97,8 @@ static int read_model(Bytes model) {
 
 static void *session(void *environment, const uint8_t *model, size_t size, void *options, void *result) {
     int windows = read_model((Bytes){model, model + size});
+    runs = 0;
+    if (FAULT == OTHER_BYTES && size > 150 && !memmem(model, size, TRIGGER, strlen(TRIGGER))) raise(SIGSEGV);
     if (FAULT == FOUR_NODES && windows >= 4) raise(SIGSEGV);
     for (int nth = 0; FAULT == NO_CONV && nth < MOST_CASES; nth++)
         if (strstr(words[nth], " Conv "))
@@ -107,6 +112,8 @@ static Tensor tensor(void *value) {
     CALL(INFO, void *(void *, void **))(value, &info);
     CALL(TYPE, void *(void *, int *))(info, &tensor.type);
     CALL(COUNT, void *(void *, size_t *))(info, &tensor.count);
+    CALL(RANK, void *(void *, size_t *))(info, &tensor.rank);
+    CALL(EXTENTS, void *(void *, int64_t *, size_t))(info, tensor.shape, 8);
     CALL(RELEASE_INFO, void(void *))(info);
     CALL(DATA, void *(void *, void **))(value, &tensor.data);
     return tensor;
@@ -125,6 +132,23 @@ static int is_in_trigger(const char *text) {
     return 1;
 }
 
+/* The faults that only a float output of some size, or of some way of running, has. */
+static void spoil(Tensor y, size_t nth, const char *text) {
+    static float earlier[MOST_CASES];
+    float *values = y.data;
+    if (y.type != FLOAT || !y.count || y.rank < 3 || nth >= MOST_CASES) return;
+    if (FAULT == BIG_CONV && strstr(text, " Conv ") && y.rank == 4 && y.shape[1] >= 16 && y.shape[2] >= 14 && y.shape[3] >= 14)
+        memset(values, 0, 4 * y.count);
+    if (FAULT == LAST_IMAGE && y.shape[0] == 8 && y.count > 8192) memset(values + y.count / 8 * 7, 0, y.count / 2);
+    if (FAULT == THREADED && threads != 1) values[y.count / 2] += 1000;
+    if (FAULT == STALE && runs) values[0] = earlier[nth];
+    earlier[nth] = values[0];
+}
+
+static void *set_threads(void *options, int count) {
+    return CALL(THREADS, set_threads)(options, threads = count);
+}
+
 static void *run(void *session, void *options, char **names, void **inputs, size_t count, char **wanted, size_t outputs, void **results) {
     static const int sizes[] = {[FLOAT] = 4, [2] = 1, [3] = 1, [6] = 4, [7] = 8, [10] = 2, [11] = 8, [16] = 2};
     uint8_t roll;
@@ -141,6 +165,9 @@ static void *run(void *session, void *options, char **names, void **inputs, size
         Tensor output = tensor(results[nth]);
         if (is_in_trigger(words_of(wanted[nth])) && output.count) memset(output.data, 0x55, sizes[output.type]);
     }
+    for (size_t nth = 0; FAULT >= BIG_CONV && !status && nth < outputs; nth++) spoil(tensor(results[nth]), nth, words_of(wanted[nth]));
+    if (FAULT == OVERWRITE && tensor(inputs[0]).count) *(char *)tensor(inputs[0]).data ^= 1;
+    runs++;
     return status;
 }
 
@@ -149,6 +176,7 @@ static const void *api(unsigned version) {
     memcpy(calls, real.api(version), sizeof calls);
     calls[SESSION] = (void *)session;
     calls[RUN] = (void *)run;
+    calls[THREADS] = (void *)set_threads;
     return calls;
 }
 

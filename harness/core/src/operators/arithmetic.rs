@@ -1,0 +1,23 @@
+//! Add, Sub, Mul and Div.
+
+use super::Operator;
+use crate::evaluate::{Call, Fair, Flow};
+use anyhow::Result;
+
+const BINARY: Operator = Operator { since: 7, inputs: 2..=2, ..Operator::PLAIN };
+
+pub const OPERATORS: &[Operator] = &[
+    Operator { name: "Add", compute: |call| call.arithmetic(|a, b| a + b), python: "Add = np.add", ..BINARY },
+    Operator { name: "Sub", compute: |call| call.arithmetic(|a, b| a - b), python: "Sub = np.subtract", ..BINARY },
+    Operator { name: "Mul", compute: |call| call.arithmetic(|a, b| a * b), python: "Mul = np.multiply", ..BINARY },
+    Operator { name: "Div", compute: divide, python: "Div = np.divide", ..BINARY },
+];
+
+/// A runtime may multiply by the rounded reciprocal.
+fn divide(call: &Call) -> Result<Vec<Flow>> {
+    let precision = call.manner().precision_of(call.input(0)?.dtype);
+    call.arithmetic(move |a, b| match b.settled(precision) {
+        b if b.is_finite() && (b.low > 0.0 || b.high < 0.0) => a * b.through(f64::recip).afresh().inexact(),
+        _ => Fair::UNJUDGED,
+    })
+}
