@@ -39,7 +39,7 @@ fn each_operator_gives_what_its_specification_says() {
 
 #[test]
 fn a_function_without_a_stated_accuracy_has_a_bound_that_gross_errors_pass() {
-    for (op, right) in [("Sigmoid", 0.731_058_6), ("Tanh", 0.761_594_2)] {
+    for (op, right) in [("Sigmoid", 0.731_058_6), ("Tanh", 0.761_594_2), ("HardSwish", 2.0 / 3.0)] {
         let verdict = |error: f64| answer(&after_a_window("1x1x1:[1]", &format!("y={op}(t)")), &[right + error], &[]);
         assert_eq!([0.0, 1e-7, 1e-3].map(verdict), [Agrees, Agrees, Wrong], "{op}");
     }

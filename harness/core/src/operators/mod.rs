@@ -24,6 +24,7 @@ operators! {
     concat,
     fused_conv,
     hard_sigmoid,
+    hard_swish,
     integer_conv,
     leaky_relu,
     pad,
