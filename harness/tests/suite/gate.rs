@@ -98,7 +98,7 @@ fn a_fault_that_needs_a_real_size_or_a_program_s_way_of_running_is_worse() {
 
 #[test]
 fn run_sends_a_model_s_own_bytes() {
-    let sandbox = wrapped_ort(&["-DFAULT=OTHER_BYTES", "-DTRIGGER=\"exporter\""]);
+    let sandbox = wrapped_ort(&["-DFAULT=ON_TEXT", "-DTRIGGER=\"exporter\""]);
     for line in [
         "Conv x=1x1x2 w=1x1x1 b=1 fed=b before=Sub:D:first:input",
         "Graph x=Input(1x1x2:[1]) t=Tanh(x) y=GlobalMaxPool(t)",
@@ -108,8 +108,8 @@ fn run_sends_a_model_s_own_bytes() {
         // A doc_string, which convict does not read.
         model.extend(b"\x32\x08exporter");
         std::fs::write(sandbox.path("own.onnx"), model).unwrap();
-        sandbox.convict("run own.onnx -b ort@./libonnxruntime.so").expect(0);
-        sandbox.convict("run plain.onnx -b ort@./libonnxruntime.so").expect(1);
+        sandbox.convict("run own.onnx -b ort@./libonnxruntime.so").expect(1);
+        sandbox.convict("run plain.onnx -b ort@./libonnxruntime.so").expect(0);
     }
 }
 

@@ -13,7 +13,7 @@
 #define TRIGGER ""
 #endif
 
-enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ, BIG_CONV, LAST_IMAGE, STALE, THREADED, OVERWRITE, OTHER_BYTES };
+enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ, BIG_CONV, LAST_IMAGE, STALE, THREADED, OVERWRITE, ON_TEXT };
 /* Places in the table of calls, OrtApi. */
 enum { STATUS = 0, SESSION = 8, RUN = 9, THREADS = 24, DATA = 51, TYPE = 60, RANK = 61, EXTENTS = 62, COUNT = 64 };
 enum { INFO = 65, RELEASE_INFO = 99, CALLS = 280 };
@@ -98,7 +98,7 @@ static int read_model(Bytes model) {
 static void *session(void *environment, const uint8_t *model, size_t size, void *options, void *result) {
     int windows = read_model((Bytes){model, model + size});
     runs = 0;
-    if (FAULT == OTHER_BYTES && size > 150 && !memmem(model, size, TRIGGER, strlen(TRIGGER))) raise(SIGSEGV);
+    if (FAULT == ON_TEXT && memmem(model, size, TRIGGER, strlen(TRIGGER))) raise(SIGSEGV);
     if (FAULT == FOUR_NODES && windows >= 4) raise(SIGSEGV);
     for (int nth = 0; FAULT == NO_CONV && nth < MOST_CASES; nth++)
         if (strstr(words[nth], " Conv "))
