@@ -150,7 +150,7 @@ crate::named_enum! {
         /// Only a graph that is no chain has these.
         Graph = "a graph",
         SeveralNodes = "several window nodes",
-        Branch = "a tensor that several nodes read",
+        Branch = "a tensor that is read twice",
         QuantisedBefore = "QuantizeLinear on the input",
         FloatWeights = "float weights on a quantised input",
         FloatInput = "quantised weights on a float input",

@@ -30,10 +30,11 @@ fn of_structure(network: &Network) -> Features {
     let has_float_bias =
         |node: &Node| is_quantised(&node.input[0]) && node.input.get(2).is_some_and(|b| !is_quantised(b));
     let is_on_constants = |node: &Node| !activations.contains(&*node.output[0]) && node.op_type != DEQUANTIZE;
+    let reads = || graph.nodes.iter().flat_map(|node| &node.input);
     when([
         (Graph, true),
         (SeveralNodes, network.windows.len() > 1),
-        (Branch, activations.iter().any(|name| graph.readers(name).count() > 1)),
+        (Branch, activations.iter().any(|name| reads().filter(|read| read == name).count() > 1)),
         (
             QuantisedBefore,
             graph
