@@ -16,6 +16,13 @@ fn every_wrong_result_of_the_three_runtimes_has_its_test_and_a_plain_title() {
             "torch" => ("py", "(NNTestCase):"),
             _ => ("cc", "Tester test("),
         };
+        // The C++ frames run a model once, on one thread, so only the script can show such a finding.
+        let needs_a_script = text(finding, "case").split(' ').any(|word| ["rerun", "threads"].contains(&word));
+        if needs_a_script && backend != "torch" {
+            let exists = |name: &str| REAL.path(&format!("tests/{id}/{name}")).exists();
+            assert!(exists("repro.py") && !exists(&format!("regression_test.{file}")), "{id}");
+            continue;
+        }
         assert!(REAL.read(&format!("tests/{id}/regression_test.{file}")).contains(form), "{id}");
         let report = REAL.read(&format!("tests/{id}/report.md"));
         assert!(!report.lines().next().unwrap().contains(['\\', '&', '<', '>', '*']), "{report}");
