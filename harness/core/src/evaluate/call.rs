@@ -187,13 +187,21 @@ impl Call<'_> {
 
     /// `function` of its two float inputs, which are broadcast to each other.
     pub fn arithmetic(&self, function: impl Fn(Fair, Fair) -> Fair + Send + Sync + 'static) -> Result<Vec<Flow>> {
-        let (a, b) = (self.float_input(0)?, self.float_input(1)?);
+        self.combine([self.float_input(0)?, self.float_input(1)?], move |a, b| Self::folded(function(a, b)))
+    }
+
+    /// `function` of the elements of two tensors, which are broadcast to one shape.
+    pub fn combine(
+        &self,
+        [a, b]: [Flow; 2],
+        function: impl Fn(Fair, Fair) -> Fair + Send + Sync + 'static,
+    ) -> Result<Vec<Flow>> {
         let (longer, shorter) = if a.shape.len() < b.shape.len() { (&b, &a) } else { (&a, &b) };
         let mut shape = longer.shape.clone();
         let pairs = shape.iter_mut().rev().zip(shorter.shape.iter().rev());
         pairs.filter(|(extent, _)| **extent == 1).for_each(|(extent, other)| *extent = *other);
         let (a, b) = (a.broadcast(&shape)?, b.broadcast(&shape)?);
-        self.output(a.dtype, shape, move |position| Self::folded(function(a.at(position), b.at(position))))
+        self.output(a.dtype, shape, move |position| function(a.at(position), b.at(position)))
     }
 
     /// With the roundings that an optimiser may add, when it folds an arithmetic node into another.
