@@ -2,18 +2,22 @@
 
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Far more than any store or list, so that a wrong path is refused before it fills the memory.
 const LARGEST_TEXT: u64 = 1 << 30;
+/// The same for a pipe or a device, whose length shows only when it is read.
+const LARGEST_STREAM: u64 = 64 << 20;
 
 /// UTF-8, or UTF-16 with its byte-order mark. Returned without a mark, and with `\n` for every line ending.
 pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
-        ensure!(fs::metadata(path)?.len() <= LARGEST_TEXT, "it is larger than 1 GiB");
-        let bytes = fs::read(path)?;
+        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        ensure!(file.metadata()?.len() <= LARGEST_TEXT, "it is larger than 1 GiB");
+        let most = if file.metadata()?.is_file() { LARGEST_TEXT } else { LARGEST_STREAM };
+        ensure!(file.take(most + 1).read_to_end(&mut bytes)? as u64 <= most, "it goes on past {} MiB", most >> 20);
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         ensure!(!is_malformed, "it is not UTF-8 text");
         Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
