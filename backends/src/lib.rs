@@ -19,7 +19,7 @@ pub mod worker;
 
 pub use adapter::POISON;
 pub use protocol::NoGpu;
-pub use registry::{defaults, for_whole_models, other_releases, others};
+pub use registry::{defaults, other_releases, others, reference};
 pub use runtimes::copy_built;
 pub use runtimes::cuda::{compile_for_gpu, compile_for_host, faults};
 pub use runtimes::emulator::export_context as emulator_context;
@@ -27,4 +27,4 @@ pub use runtimes::fence::context as fence_context;
 pub use runtimes::gpu::STICKY_ERRORS;
 pub use runtimes::kernel::write_starter;
 pub use spec::{Origin, Release, Runtime, Spec, Test};
-pub use supervisor::{ALLOCATION_ERRORS, Limits, Supervisor};
+pub use supervisor::{ALLOCATION_ERRORS, Limits, Ran, Supervisor};

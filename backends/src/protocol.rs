@@ -8,6 +8,7 @@ use convict_core::{Answer, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::Read;
+use std::path::PathBuf;
 
 const MAGIC: &[u8; 4] = b"CVT1";
 const HEADER: usize = 12;
@@ -146,14 +147,14 @@ impl<C> Request<C> {
     }
 }
 
-/// A user's model. The request's blob has its inputs, and the reply's its outputs, as the initializers of a graph.
-/// The reply's text is null, or the runtime's error.
+/// A user's model, or a part of one. Its tensors may be too large for a frame, so they lie in files, as the
+/// initializers of a graph. The reply is null, or the [`Outcome`] of a failure.
 #[derive(Serialize, Deserialize)]
 pub struct WholeModel {
-    pub path: std::path::PathBuf,
-    /// For each output, how many of its first elements are wanted. Without it, nothing runs, and the outputs have the
-    /// shapes that the runtime infers: -1 is an extent that it cannot tell.
-    pub elements: Option<Vec<usize>>,
+    pub model: PathBuf,
+    /// Without them nothing runs, and the outputs have the shapes that the runtime infers, with -1 for an open extent.
+    pub inputs: Option<PathBuf>,
+    pub outputs: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -43,9 +43,9 @@ pub fn defaults() -> Vec<Spec> {
     specs
 }
 
-/// The backends that take a user's whole model. The first also infers its shapes.
-pub fn for_whole_models() -> Vec<Spec> {
-    parse(&["ort:opt=basic:threads=all", "openvino:threads=all"])
+/// The backend that works out the tensors of a user's model, node by node, and infers their shapes.
+pub fn reference() -> Spec {
+    parse(&["ort:opt=off"]).remove(0)
 }
 
 /// The backends worth listing that are not among the [`defaults`].

@@ -164,7 +164,7 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
     let order = |case: &Case| model.graph.as_ref().map_or(vec![], |graph| onnx::output_order(case, graph));
     let with_file = |case: Case| {
         let outputs = order(&case).into_iter().map(|nth| whole.output[nth].name.clone()).collect();
-        anyhow::Ok(onnx::with_file(case, model.graph.as_ref().unwrap_or(&whole), file.self_contained()?, outputs))
+        onnx::with_file(case, model.graph.as_ref().unwrap_or(&whole), file.self_contained(), outputs)
     };
     let mut sets = if name(path) == "model.onnx" { children(folder_of(path))? } else { vec![] };
     sets.retain(|set| set.is_dir() && name(set).starts_with("test_data_set_"));
@@ -173,7 +173,7 @@ fn from_model(path: &Path, source: &Path) -> Result<Vec<Input>> {
         let source = set.filter(|_| sets.len() > 1).map_or(source, |set| set).display().to_string();
         let (inputs, outputs) = (tensors("input")?, tensors("output")?);
         let case = onnx::case_from(&model, &inputs).with_context(|| format!("in {source}"))?;
-        let case = case.map_or_else(|unsupported| Ok(Err(unsupported)), |case| with_file(case).map(Ok))?;
+        let case = case.map(with_file);
         let stored = match &case {
             _ if outputs.is_empty() => Stored::Absent,
             Ok(case) => Stored::Answers(

@@ -1,22 +1,24 @@
 //! Reads a user's model as it comes: with external data, behind symbolic links, or not a model at all.
 
 use anyhow::{Context, Result, bail, ensure};
-use convict_core::onnx::{self, proto};
+use convict_core::onnx;
+use convict_core::onnx::proto::{self, Message};
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 use std::path::Component::{CurDir, Normal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Protobuf's own limit.
 const LARGEST_FILE: u64 = 2 << 30;
-/// A tensor of this many bytes may hold pads or scales, so it is read however much has been read before it.
-const SMALL_TENSOR: u64 = 1 << 16;
 const TEXT_EXTENSIONS: [&str; 5] = ["onnxtxt", "onnxtext", "textproto", "prototxt", "pbtxt"];
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 pub struct ModelFile {
     pub bytes: Vec<u8>,
-    /// With up to 2 GiB of its external data. Data that is missing stays missing.
+    /// With its external data. Data that is missing stays missing.
     pub model: proto::Model,
+    /// The files that it names for its external data.
+    pub locations: BTreeSet<String>,
 }
 
 fn extension(path: &Path) -> String {
@@ -61,20 +63,13 @@ impl ModelFile {
     }
 
     /// Its bytes, with the external data that was found inside them. A runtime gets them from memory.
-    pub fn self_contained(&self) -> Result<Vec<u8>> {
-        let is_external = |tensor: &proto::Tensor| tensor.location().is_some() && tensor.raw_data.is_some();
-        let Some(graph) = self.model.graph.as_ref().filter(|graph| graph.tensors().any(is_external)) else {
-            return Ok(self.bytes.clone());
-        };
-        let (mut parts, mut inside) = (onnx::Parts::of(&self.bytes)?, graph.clone());
-        inside.tensors_mut().for_each(|tensor| tensor.external_data.clear());
-        for nth in (0..graph.initializer.len()).filter(|&nth| graph.initializer[nth] != inside.initializer[nth]) {
-            parts.initializers[nth] = onnx::part(&inside.initializer[nth]);
+    pub fn self_contained(&self) -> Vec<u8> {
+        if self.locations.is_empty() {
+            return self.bytes.clone();
         }
-        for nth in (0..graph.node.len()).filter(|&nth| graph.node[nth] != inside.node[nth]) {
-            parts.nodes[nth] = onnx::part(&inside.node[nth]);
-        }
-        Ok(parts.encode())
+        let mut model = self.model.clone();
+        model.tensors_mut().into_iter().for_each(|tensor| tensor.external_data.clear());
+        model.encode_to_vec()
     }
 
     /// As if the file at `path` held these `bytes`.
@@ -91,18 +86,33 @@ impl ModelFile {
             }
             model => model?,
         };
-        let mut room = LARGEST_FILE;
-        for tensor in model.graph.iter_mut().flat_map(proto::Graph::tensors_mut) {
-            let bytes = external_data(tensor, path, room).with_context(|| format!("in tensor `{}`", tensor.name))?;
-            room = room.saturating_sub(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64));
-            tensor.raw_data = bytes.or(tensor.raw_data.take());
+        let (mut room, mut locations) = (LARGEST_FILE.saturating_sub(bytes.len() as u64), BTreeSet::new());
+        let mut tensors = model.tensors_mut();
+        let mut extents = Vec::new();
+        for tensor in &tensors {
+            let extent = external_data(tensor, path).with_context(|| format!("in tensor `{}`", tensor.name))?;
+            let rest = room.checked_sub(extent.as_ref().map_or(0, |own| own.length));
+            room = rest.context("with its external data it is larger than 2 GiB")?;
+            locations.extend(tensor.location().map(String::from));
+            extents.push(extent);
         }
-        Ok(Self { bytes, model })
+        for (tensor, extent) in tensors.iter_mut().zip(extents).filter_map(|(one, extent)| Some((one, extent?))) {
+            let data = tensor.raw_data.insert(vec![0; extent.length as usize]);
+            std::fs::File::open(extent.path)?.read_exact_at(data, extent.offset)?;
+        }
+        Ok(Self { bytes, model, locations })
     }
 }
 
-/// `None` unless `tensor`, of the model at `model`, has external data that is there and fits into `room`.
-fn external_data(tensor: &proto::Tensor, model: &Path, room: u64) -> Result<Option<Vec<u8>>> {
+/// Where a tensor's data lies.
+struct Extent {
+    path: PathBuf,
+    offset: u64,
+    length: u64,
+}
+
+/// `None` unless `tensor`, of the model at `model`, has external data that is there.
+fn external_data(tensor: &proto::Tensor, model: &Path) -> Result<Option<Extent>> {
     let Some(location) = tensor.location() else { return Ok(None) };
     let path = folder_of(model).join(location);
     // In a model cache both files are links, into one folder of blobs.
@@ -123,10 +133,5 @@ fn external_data(tensor: &proto::Tensor, model: &Path, room: u64) -> Result<Opti
     let rest = file.metadata()?.len().saturating_sub(offset);
     let length = number("length").transpose()?.unwrap_or(rest);
     ensure!(length <= rest, "its external data runs past the end of `{location}`");
-    if length > room.max(SMALL_TENSOR) {
-        return Ok(None);
-    }
-    let mut bytes = vec![0; length as usize];
-    file.read_exact_at(&mut bytes, offset)?;
-    Ok(Some(bytes))
+    Ok(Some(Extent { path, offset, length }))
 }

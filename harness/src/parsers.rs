@@ -3,26 +3,24 @@
 //! Each function panics if something that was accepted cannot be used or written back.
 
 use crate::judge::{Subject, Tolerance};
-use crate::model_file::ModelFile;
 use crate::scan::{self, Network, Sizes};
 use crate::store::{Known, Shard, Store};
 use convict_backends::Spec;
 use convict_backends::protocol::Reply;
 use convict_core::{Case, Outcome, onnx};
 
-/// A model, as `run` and `scan` read it, and a tensor.
+/// A model, as `run` and `scan` read it, a tensor, and an archive of arrays.
 pub fn onnx(bytes: &[u8]) {
     if let Ok(mut model) = onnx::read_model(bytes) {
-        let (file, runtime) = (ModelFile { bytes: bytes.into(), model: model.clone() }, Err(String::new()));
-        let network = Network::new(&file).expect("what prost reads has fields");
-        let groups =
-            Sizes::new(&network, &[], &[]).map_or(vec![], |sizes| scan::groups(&network, &sizes, &|| &runtime));
-        groups.iter().flat_map(|group| &group.cases).flatten().for_each(|case| drop(scan::affordable(case)));
+        if let Ok(network) = Network::new(&model) {
+            let _ = Sizes::new(&network, &[], &[]).map(|sizes| sizes.each(&sizes.guesses()[0], &mut vec![]));
+        }
         model.graph.iter_mut().for_each(onnx::proto::Graph::fold_constants);
         if let Ok(Ok(case)) = onnx::case_from(&model, &[]) {
             use_case(case);
         }
     }
+    let _ = scan::npz::arrays(bytes);
     if let Ok(tensor) = onnx::read_tensor(bytes) {
         let _ = (tensor.integers(), convict_core::DType::from_onnx(tensor.data_type).map(|dtype| tensor.values(dtype)));
     }

@@ -8,7 +8,7 @@ mod session;
 
 pub(crate) use buffer::Buffer;
 pub(crate) use job::{Job, Output, byte_ranges};
-pub(crate) use session::{Input, Model, fingerprint, threads};
+pub(crate) use session::{Input, Model, fingerprint, like_a_program, threads};
 
 use crate::protocol::Description;
 use convict_core::onnx::proto::Tensor;
@@ -36,22 +36,21 @@ pub(crate) trait Adapter {
     /// Runs `job` again on an instrumented copy of the code, if there is one. Only its coverage is of interest.
     fn trace(&mut self, _job: &Job) {}
 
-    /// Each output of a user's `model`. `elements` is as in [`crate::protocol::WholeModel`].
-    fn run_model(
-        &mut self,
-        _model: &[u8],
-        _inputs: &[Tensor],
-        _elements: Option<&[usize]>,
-    ) -> anyhow::Result<Vec<Tensor>> {
-        anyhow::bail!("it takes no whole model")
+    /// Each output of a user's `model`. `inputs` are as in [`crate::protocol::WholeModel`].
+    fn run_model(&mut self, _model: &[u8], _inputs: Option<&[Tensor]>) -> Result<Vec<Tensor>, Failure> {
+        Err(Failure::Unsupported("it loads no ONNX model".into()))
     }
 }
 
-/// An output of a user's model, with its first `elements` if convict knows its type.
-pub(crate) fn model_output(data_type: i32, output: Output, elements: usize) -> Tensor {
-    let width = convict_core::DType::from_onnx(data_type).map_or(0, |dtype| dtype.bytes());
-    let bytes = &output.bytes[..output.bytes.len().min(elements * width)];
-    convict_core::onnx::raw_tensor(String::new(), data_type, output.shape, bytes.into())
+/// An output of a user's model. Its `bytes`, for elements of a given width, are read only if it has a layout.
+pub(crate) fn model_output<'a>(
+    data_type: i32,
+    shape: &[i64],
+    bytes: impl FnOnce(usize) -> Result<&'a [u8], Failure>,
+) -> Result<Tensor, Failure> {
+    let header = Tensor { data_type, dims: shape.into(), ..Tensor::default() };
+    let raw_data = header.layout().map(|layout| bytes(layout.bytes())).transpose()?.map(Vec::from);
+    Ok(Tensor { raw_data, ..header })
 }
 
 pub(crate) enum Failure {

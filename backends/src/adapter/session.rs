@@ -1,7 +1,7 @@
 //! Runs a model as programs do: perhaps more than once, and on inputs that they expect to find unchanged.
 
 use super::{Buffer, Failure, Job};
-use convict_core::{Answer, Case, DType, Hint, onnx};
+use convict_core::{Answer, Case, DType, Hint, Op, onnx};
 use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -26,6 +26,11 @@ pub(crate) struct Model<'a> {
 pub(crate) fn threads(case: &Case, asks: Option<usize>) -> usize {
     let cores = || std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     asks.unwrap_or_else(|| if case.hints.contains(&Hint::Threads) { cores() } else { 1 })
+}
+
+/// A case that asks for the settings which a user's model gets: every core.
+pub(crate) fn like_a_program() -> Case {
+    Case { hints: [Hint::Threads].into(), ..Case::plain(Op::Conv, 2) }
 }
 
 /// What shows whether an input was overwritten. A large one is mostly holes, which reading would fill.

@@ -15,6 +15,8 @@ pub struct Runtime {
     pub(crate) path: PathNames,
     /// It runs on an NVIDIA GPU whatever its options are.
     pub is_on_cuda: bool,
+    /// It reads ONNX models. Any other is handed a node's attributes and tensors.
+    pub loads_onnx: bool,
     /// Whose code `spec` runs, if that is no release's.
     pub(crate) author: fn(&Spec) -> Option<Origin>,
     /// What `convict setup` does once the wheels are unpacked.
@@ -45,6 +47,7 @@ impl Runtime {
         package: None,
         path: PathNames::Build,
         is_on_cuda: false,
+        loads_onnx: true,
         author: |spec| spec.runtime.package.is_none().then_some(Origin::User),
         finish_setup: |_| Ok(()),
         isa_environment: |_| vec![],

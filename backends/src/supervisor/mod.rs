@@ -4,6 +4,7 @@ mod outcome;
 mod whole_model;
 
 pub use outcome::ALLOCATION_ERRORS;
+pub use whole_model::Ran;
 
 use crate::process::{Process, Trouble, Watch};
 use crate::protocol::{self, Description, Greeting, Item, OwnModel, Reply, Request};

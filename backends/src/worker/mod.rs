@@ -90,7 +90,7 @@ pub fn serve(spec: &Spec) -> Result<()> {
     while protocol::read(&mut input, &mut frame)? {
         let (mut request, blob): (Request<Case>, _) = protocol::parse(&frame).context(PANIC)?;
         if let Some(model) = &request.model {
-            output.write_all(&answer_model(&mut *backend, model, blob))?;
+            output.write_all(&protocol::frame(&answer_model(&mut *backend, model).err().map(Outcome::from), &[]))?;
             continue;
         }
         request.file.iter_mut().for_each(|file| file.bytes = blob.into());
@@ -195,15 +195,12 @@ fn alone(backend: &mut dyn Adapter, job: &Job) -> Outcome {
     backend.run(std::slice::from_ref(job)).map_or_else(Outcome::from, |mut all| Outcome::Answered(all.remove(0)))
 }
 
-/// The whole frame of the reply.
-fn answer_model(backend: &mut dyn Adapter, model: &protocol::WholeModel, blob: &[u8]) -> Vec<u8> {
-    let mut run = || {
-        backend.run_model(&std::fs::read(&model.path)?, &Graph::decode(blob)?.initializer, model.elements.as_deref())
-    };
-    match run() {
-        Ok(initializer) => protocol::frame(&(), &Graph { initializer, ..Graph::default() }.encode_to_vec()),
-        Err(error) => protocol::frame(&format!("{error:#}"), &[]),
-    }
+fn answer_model(backend: &mut dyn Adapter, files: &protocol::WholeModel) -> Result<(), Failure> {
+    let read = |path| anyhow::Ok(Graph::decode(&std::fs::read(path)?[..])?.initializer);
+    let model = std::fs::read(&files.model).context("cannot read the model")?;
+    let initializer = backend.run_model(&model, files.inputs.as_ref().map(read).transpose()?.as_deref())?;
+    let outputs = Graph { initializer, ..Graph::default() }.encode_to_vec();
+    Ok(std::fs::write(&files.outputs, outputs).context("cannot write the outputs")?)
 }
 
 /// Rewrites the names in an error about a model of the cases `sent` to number the cases as the request did.

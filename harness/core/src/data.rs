@@ -25,6 +25,8 @@ pub enum Source {
 
 /// Tensors up to this many elements are computed once and kept.
 const STORED: i64 = 1 << 20;
+/// A larger tensor of a network is a real model's, of which only a few elements are read.
+const COPIED: i64 = 1 << 16;
 
 impl Source {
     /// A source for each of [`Case::tensors`].
@@ -42,6 +44,10 @@ impl Source {
     pub fn of_tensor(case: &Case, slot: usize, tensor: &Tensor) -> Self {
         let (recipe, seed) = match (&tensor.role, &case.data) {
             (Role::Setting(elements), _) => return Self::Stored(elements[..].into()),
+            (Role::Given(filling), _) if tensor.elements() > COPIED => {
+                let (filling, dtype) = (filling.clone(), tensor.dtype);
+                return Self::Derived(Arc::new(move |at| dtype.round(filling.at(at))), tensor.elements());
+            }
             (Role::Given(filling), _) => {
                 return Self::Stored((0..tensor.elements()).map(|at| tensor.dtype.round(filling.at(at))).collect());
             }

@@ -4,6 +4,7 @@ use crate::campaign::Campaign;
 use crate::finding::Status;
 use crate::report::text::{clip, plain, row, table, width};
 use indicatif::{ProgressBar, ProgressStyle};
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 const ANNOUNCED: usize = 3;
 /// Off a terminal, a long run says this often that it is alive.
 const COUNT_EVERY: Duration = Duration::from_secs(600);
+const STEP_EVERY: Duration = Duration::from_secs(10);
 
 /// Prints one line, cut to the terminal's width.
 pub fn say(line: &str) {
@@ -23,9 +25,7 @@ pub fn watching<T>(campaign: &Campaign, goal: &str, work: impl FnOnce() -> T) ->
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let style =
-                ProgressStyle::with_template("{spinner} {elapsed} {msg}").unwrap_or(ProgressStyle::default_spinner());
-            let bar = ProgressBar::new_spinner().with_style(style);
+            let bar = spinner();
             let every = Duration::from_millis(if bar.is_hidden() { 2000 } else { 250 });
             let (mut announced, mut counted) = (HashSet::new(), Instant::now());
             while ended.recv_timeout(every) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -62,4 +62,35 @@ pub fn watching<T>(campaign: &Campaign, goal: &str, work: impl FnOnce() -> T) ->
         drop(running);
         result
     })
+}
+
+/// Says what a long command is doing: on a terminal all the time, and otherwise every ten seconds.
+pub struct Steps {
+    bar: ProgressBar,
+    said: Cell<Instant>,
+}
+
+impl Steps {
+    pub fn new() -> Self {
+        Self { bar: spinner(), said: Instant::now().into() }
+    }
+
+    pub fn show(&self, step: &str) {
+        self.bar.set_message(plain(step));
+        if self.bar.is_hidden() && self.said.get().elapsed() > STEP_EVERY {
+            self.said.set(Instant::now());
+            say(step.trim_end());
+        }
+    }
+
+    /// Makes room for other output, until the next step.
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+        self.bar.reset();
+    }
+}
+
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}").unwrap_or(ProgressStyle::default_spinner());
+    ProgressBar::new_spinner().with_style(style)
 }

@@ -325,7 +325,8 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
 
 /// Through many layers, steps could add up to anything. In sound networks they come to a small part of the range.
 fn is_slight(case: &Case, oracle: &Oracle, answer: &Answer) -> bool {
-    let right = Vec::from_iter((0..oracle.outputs()).map(|at| oracle.at(at).value().unwrap_or(0.0)));
+    let right =
+        Vec::from_iter((0..answer.values.len()).map(|nth| oracle.at(answer.position(nth)).value().unwrap_or(0.0)));
     let range = right.iter().copied().fold(0.0, f64::max) - right.iter().copied().fold(0.0, f64::min);
     let squares: f64 = right.iter().zip(&answer.values).map(|(right, actual)| (right - actual).powi(2)).sum();
     case.windows().len() == 1 || (squares / right.len() as f64).sqrt() <= 0.02 * range

@@ -114,8 +114,8 @@ fn elements(case: &Case, slot: usize, tensor: &Tensor) -> Result<Value> {
         (_, Some(Formula { recipe: Recipe::Ints, bound, key, .. })) if len > LISTED && tensor.dtype != DType::U8 => {
             context!(how => "random", signed => true, len, bound, key)
         }
-        (Source::Stored(values), _) => {
-            context!(how => "values", lines => lines(values.iter().map(|&v| show(v)).collect(), 16))
+        (source, _) if matches!(source, Source::Stored(_)) || case.network.is_some() => {
+            context!(how => "values", lines => lines((0..len).map(|at| show(source.at(at))).collect(), 16))
         }
         _ => bail!("a script cannot build {len} elements of that recipe"),
     })

@@ -162,6 +162,13 @@ impl Entry {
             || self.when.iter().any(|clause| clause.holds_as_a_graph(failure))
     }
 
+    /// Whether it is about quantised values that are rounded another way.
+    pub fn is_about_rounding(&self) -> bool {
+        let names = |word: &String| [STRAY_STEPS, UNEVEN_TIE].iter().any(|own| word.contains(own));
+        let clauses = self.when.iter().cloned().map(String::from);
+        self.verdict() == Verdict::Ambiguous || clauses.chain(self.trigger.clone()).any(|word| names(&word))
+    }
+
     /// Whether `failure` has all that the entry asks for, apart from a stored symptom.
     pub fn reaches(&self, failure: &Failure) -> bool {
         self.has_operator_of(failure)

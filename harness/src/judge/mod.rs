@@ -87,7 +87,15 @@ pub fn show_shape(shape: &[i64]) -> String {
 
 impl Subject {
     pub fn new(case: Case) -> Self {
-        let oracle = Oracle::new(&case);
+        Self::with(Oracle::new(&case), case)
+    }
+
+    /// See [`Oracle::probing`].
+    pub fn probed(case: Case) -> Self {
+        Self::with(Oracle::probing(&case), case)
+    }
+
+    fn with(oracle: Result<Oracle, Rule>, case: Case) -> Self {
         let profile = Profile::new(&case, oracle.as_ref().ok());
         Self { profile, case, oracle, pairs: OnceLock::new(), expected: OnceLock::new() }
     }

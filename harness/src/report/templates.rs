@@ -4,7 +4,8 @@ use anyhow::Result;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use std::fmt::Write;
 
-const TEMPLATES: [(&str, &str); 13] = [
+const TEMPLATES: [(&str, &str); 14] = [
+    ("cause.md", include_str!("../../templates/cause.md.j2")),
     ("graph.py", include_str!("../../templates/graph.py.j2")),
     ("reference.py", include_str!("../../templates/reference.py.j2")),
     ("report.html", include_str!("../../templates/report.html")),

@@ -6,11 +6,13 @@ use crate::judge::Tolerance;
 use crate::lock;
 use anyhow::Result;
 use convict_backends::protocol::Description;
-use convict_backends::{Limits, Origin, Spec, Supervisor};
+use convict_backends::{Limits, Origin, Ran, Spec, Supervisor};
+use convict_core::onnx::proto::Tensor;
 use convict_core::oracle::Rule;
 use convict_core::{Case, Isa};
 use std::collections::HashSet;
 use std::sync::Mutex;
+use std::time::Duration;
 
 /// What follows the label of a baseline, so that two builds with one version stay apart.
 const BASELINE: &str = " (baseline)";
@@ -115,6 +117,11 @@ impl Backend {
             hanging: Mutex::default(),
             baseline: None,
         }
+    }
+
+    /// Runs a user's model, or a part of one. See [`Supervisor::run_model`].
+    pub fn run_model(&self, model: &[u8], inputs: Option<&[Tensor]>, more: Duration) -> Result<Ran> {
+        self.executor().workers().run_model(model, inputs, more)
     }
 
     pub fn end_idle_workers(&self) {

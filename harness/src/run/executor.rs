@@ -132,7 +132,7 @@ impl<'a> Executor<'a> {
         std::mem::take(&mut self.suspect).iter().for_each(|case| self.workers().replace(case));
     }
 
-    fn workers(&mut self) -> &mut dyn Workers {
+    pub(super) fn workers(&mut self) -> &mut dyn Workers {
         &mut **self.workers.as_mut().expect("present until the executor is dropped")
     }
 

@@ -3,8 +3,9 @@
 use super::{Backend, RunSettings, TimeLimit};
 use anyhow::Result;
 use convict_backends::protocol::Reply;
-use convict_backends::{Spec, Supervisor};
-use convict_core::Case;
+use convict_backends::{Ran, Spec, Supervisor};
+use convict_core::onnx::proto::Tensor;
+use convict_core::{Case, Outcome};
 use std::time::Duration;
 
 /// A short limit is this part of the full one, so that the hundred runs of a hang's shrink cost five full limits.
@@ -15,6 +16,11 @@ const SHORTEST: Duration = Duration::from_millis(50);
 pub trait Workers: Send {
     /// Runs one case, or several small ones in one request.
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply>;
+
+    /// As [`Supervisor::run_model`].
+    fn run_model(&mut self, _model: &[u8], _inputs: Option<&[Tensor]>, _more: Duration) -> Result<Ran> {
+        Ok(Err(Outcome::Unsupported("it loads no ONNX model".into())))
+    }
 
     /// Takes over what `settings` ask of a worker, from now on.
     fn follow(&mut self, _settings: RunSettings) {}
@@ -45,6 +51,10 @@ impl Workers for Supervisor {
         let reply = self.run(cases);
         self.limits.time = full;
         reply
+    }
+
+    fn run_model(&mut self, model: &[u8], inputs: Option<&[Tensor]>, more: Duration) -> Result<Ran> {
+        Supervisor::run_model(self, model, inputs, more)
     }
 
     fn follow(&mut self, settings: RunSettings) {

@@ -1,130 +1,151 @@
-//! Checks the pooling and convolution nodes of a user's model, and finds ways around what fails (docs/scan.md).
+//! Runs a user's model beside a reference, cuts each difference down, and finds ways around it (docs/scan.md).
 
+mod bare;
+mod cause;
 mod chain;
 mod check;
-mod data;
-mod excerpt;
+mod cut;
+mod edit;
+mod findings;
 mod fix;
+mod inline;
+mod inputs;
+mod neighbourhood;
 mod network;
+pub mod npz;
+mod reduce;
+mod reproducer;
 mod rewrite;
-mod rules;
-mod shapes;
+mod ruling;
 mod sizes;
+mod survey;
+mod trace;
+mod values;
 mod workaround;
 
-pub use check::{Checker, Row};
-pub use data::{affordable, overflows};
-pub use fix::{Cure, compare, rewritten};
+pub use bare::overflows;
+pub use cause::{Cause, Finding};
+pub use findings::{Cell, Findings, Whole};
+pub use inputs::matched;
 pub use network::Network;
-pub use rewrite::Rewrite;
-pub use shapes::Runtime;
-pub use sizes::{Given, Sizes};
-pub use workaround::Workarounds;
+pub use sizes::{Given, Size, Sizes};
+pub use survey::choose;
 
-use chain::Chain;
-use convict_core::onnx::proto::Node;
-use convict_core::{Case, DType, abridge};
-use data::Weights;
-use network::{nested, slides_a_window};
-use shapes::Shapes;
+use crate::model_file::ModelFile;
+use crate::run::Backend;
+use crate::store::Known;
+use anyhow::Result;
+use check::Checker;
+use convict_core::Case;
+use convict_core::onnx::proto::Tensor;
+use cut::OpenAxes;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use trace::Trace;
 
-/// The nodes of a model that are alike.
-#[derive(Clone)]
-pub struct Group {
-    pub names: Vec<String>,
-    /// Their places in the graph.
-    places: Vec<usize>,
-    pub op: String,
-    /// At each size, the nodes as the model has them, or why they cannot be checked.
-    pub cases: Vec<Result<Case, String>>,
-    weights: Weights,
-    /// How the cases differ from the model.
-    pub notes: Vec<String>,
+/// Why something was not checked. As an error, it ends only that check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap(pub String);
+
+impl std::fmt::Display for Gap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
-impl Group {
-    fn new(node: &Node, place: usize) -> Self {
-        let name =
-            [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty()).cloned().unwrap_or_default();
-        Self {
-            names: vec![name],
-            places: vec![place],
-            op: node.op_type.clone(),
-            cases: vec![],
-            weights: vec![],
-            notes: vec![],
-        }
+impl std::error::Error for Gap {}
+
+/// Sets a [`Gap`] apart from the errors that end the scan.
+fn or_gap<T>(result: Result<T>) -> Result<Result<T, Gap>> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(error) => error.downcast().map(Err),
+    }
+}
+
+/// The model that is scanned, and what every check of it needs.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub path: &'a Path,
+    pub file: &'a ModelFile,
+    pub network: &'a Network,
+    /// The user's own inputs.
+    pub samples: &'a [Tensor],
+    pub reference: &'a Backend,
+    pub keeps_reproducers: bool,
+    pub progress: &'a dyn Fn(&str),
+}
+
+impl<'a> Subject<'a> {
+    fn trace(&self, size: &Size) -> Result<Trace<'a>> {
+        Ok(Trace::new(self.network, self.reference, inputs::feeds(self.network, &size.shapes, self.samples)?))
     }
 
-    fn add_size(&mut self, chain: &Chain, shapes: &Shapes) {
-        let read = chain.read(shapes);
-        let mut notes = read.as_ref().map_or(vec![], |read| read.notes.clone());
-        let operands = chain.quantised_operands();
-        if self.weights.is_empty() && read.is_ok() {
-            let values = |name: &&str| {
-                let tensor = shapes.get(name).ok()?.elements.as_ref()?;
-                Some(tensor.values(DType::from_onnx(tensor.data_type)?).ok()?.into())
+    /// The reference's outputs, if it has them and they are not random.
+    fn outputs(&self, trace: &mut Trace) -> Result<Option<Vec<Arc<Tensor>>>> {
+        let outputs = or_gap(self.network.outputs.iter().map(|name| trace.value(name)).collect())?;
+        Ok(outputs.ok().filter(|_| trace.unrepeatable.is_empty()))
+    }
+}
+
+pub struct Scan<'a> {
+    pub subject: &'a Subject<'a>,
+    pub backends: &'a [Backend],
+    pub sizes: &'a [Size],
+    /// Of each backend.
+    pub findings: Vec<Findings>,
+    /// For each window node and size, the node by itself.
+    pub bare: BTreeMap<usize, Vec<Option<Case>>>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn run(subject: &'a Subject<'a>, backends: &'a [Backend], sizes: &'a [Size], known: &Known) -> Result<Self> {
+        let findings = backends.iter().map(|backend| Findings::new(known.entries_for(&backend.target))).collect();
+        let (mut scan, mut axes) = (Self { subject, backends, sizes, findings, bare: BTreeMap::new() }, None);
+        for size in sizes {
+            let mut trace = subject.trace(size)?;
+            (subject.progress)(&format!("running the reference {}", size.label));
+            subject.outputs(&mut trace)?;
+            let axes = match &mut axes {
+                Some(axes) => axes,
+                None => axes.insert(OpenAxes::new(&mut trace)?),
             };
-            self.weights = operands.iter().map(values).collect::<Option<_>>().unwrap_or_default();
-            notes.extend(
-                (self.weights.len() < operands.len())
-                    .then(|| "with made-up weights, since its own are not known".into()),
-            );
+            scan.at(&mut trace, axes, &size.label)?;
         }
-        notes.retain(|note| !self.notes.contains(note));
-        self.notes.extend(notes);
-        self.cases.push(read.map(|read| read.case));
+        Ok(scan)
     }
 
-    fn is_like(&self, other: &Self) -> bool {
-        (&self.op, &self.cases, &self.weights, &self.notes) == (&other.op, &other.cases, &other.weights, &other.notes)
-    }
-}
-
-/// Every node that pools or convolves, in the model's order. `runtime` is called only if it is needed.
-pub fn groups<'a>(network: &'a Network<'a>, sizes: &Sizes, runtime: &dyn Fn() -> &'a Runtime) -> Vec<Group> {
-    let windows = network.graph.node.iter().enumerate().filter(|(_, node)| slides_a_window(node));
-    let (chains, mut nodes): (Vec<_>, Vec<_>) =
-        windows.map(|(nth, node)| (Chain::around(network, node), Group::new(node, nth))).unzip();
-    let wanted: Vec<&str> = chains.iter().flat_map(Chain::inputs).map(|name| network.source(name)).collect();
-    let settings = chains.iter().flat_map(|chain| chain.settings().chain(chain.quantised_operands()));
-    let settings: Vec<&str> = settings.map(|name| network.source(name)).collect();
-    for size in &sizes.each {
-        let shapes = Shapes::new(network, size, &wanted, &settings, runtime);
-        nodes.iter_mut().zip(&chains).for_each(|(node, chain)| node.add_size(chain, &shapes));
-    }
-    let unreached = |(node, why): (&Node, String)| Group {
-        cases: vec![Err(why); sizes.each.len()],
-        places: vec![],
-        ..Group::new(node, 0)
-    };
-    let mut groups: Vec<Group> = Vec::new();
-    for node in nodes.into_iter().chain(inner_nodes(network).map(unreached)) {
-        match groups.iter_mut().find(|group| group.is_like(&node)) {
-            Some(group) => {
-                group.names.extend(node.names);
-                group.places.extend(node.places);
+    /// Each backend has its turn at a node before the next node, so that the trace only moves forwards.
+    fn at(&mut self, trace: &mut Trace<'a>, axes: &OpenAxes, size: &str) -> Result<()> {
+        let (subject, windows, mut wholes) = (self.subject, &self.subject.network.windows, Vec::new());
+        for (backend, findings) in self.backends.iter().zip(&mut self.findings) {
+            (subject.progress)(&format!("{}: running the model {size}", backend.target.label()));
+            let whole = or_gap(Checker { subject, trace, axes, backend }.whole())?;
+            findings.wholes.push(whole.as_ref().map(Whole::of).map_err(Gap::clone));
+            wholes.push(whole.ok());
+        }
+        for (done, &nth) in windows.iter().enumerate() {
+            (subject.progress)(&format!("node {} of {} {size}", done + 1, windows.len()));
+            self.bare.entry(nth).or_default().push(or_gap(bare::bare(trace, nth, axes))?.ok());
+            for (backend, findings) in self.backends.iter().zip(&mut self.findings) {
+                findings.check_window(&mut Checker { subject, trace, axes, backend }, nth)?;
             }
-            None => groups.push(node),
         }
+        for ((backend, findings), whole) in self.backends.iter().zip(&mut self.findings).zip(wholes) {
+            if backend.target.spec.runtime.loads_onnx {
+                findings.explain(&mut Checker { subject, trace, axes, backend }, whole.as_ref())?;
+            }
+        }
+        Ok(())
     }
-    groups
-}
 
-/// The window nodes in subgraphs and functions, each with why it is not checked.
-fn inner_nodes<'a>(network: &Network<'a>) -> impl Iterator<Item = (&'a Node, String)> {
-    let in_subgraphs = network.graph.node.iter().flat_map(|node| {
-        let why =
-            format!("it is inside {} `{}`, whose shapes scan does not follow", node.op_type, abridge(&node.name, 60));
-        nested(node).into_iter().map(move |inner| (inner, why.clone()))
-    });
-    let in_functions = network.model.functions.iter().flat_map(|function| {
-        let why = format!("it is inside the function `{}`; inline it with onnx.inliner", abridge(&function.name, 60));
-        function
-            .node
-            .iter()
-            .flat_map(|node| [node].into_iter().chain(nested(node)))
-            .map(move |inner| (inner, why.clone()))
-    });
-    in_subgraphs.chain(in_functions).filter(|(node, _)| slides_a_window(node))
+    pub fn causes(&self) -> impl Iterator<Item = (&Backend, &Cause)> {
+        let each = self.backends.iter().zip(&self.findings);
+        each.flat_map(|(backend, findings)| findings.causes.iter().map(move |cause| (backend, cause)))
+    }
+
+    pub fn is_affected(&self) -> bool {
+        self.causes().any(|(_, cause)| cause.finding.is_affected())
+    }
 }

@@ -1,7 +1,6 @@
 //! Other ways to write a node that give the same outputs.
 
-use super::Group;
-use super::data::trials;
+use super::bare::trials;
 use crate::edit::Edit;
 use convict_core::neighbour::{Fill, Number};
 use convict_core::oracle::{Axis, Oracle};
@@ -36,19 +35,17 @@ impl Rewrite {
         open.into_iter().chain([None, pads, pad].map(|change| Self { change, is_static: true }))
     }
 
-    /// `None` unless it changes `group`, and keeps its outputs at every size that the model admits.
-    pub fn of_group(self, group: &Group) -> Option<Group> {
-        let cases = group.cases.iter().map(|case| match case {
-            Ok(case) => self.of(case).filter(|new| gives_the_same(case, new, group)).map(Ok),
-            Err(why) => Some(Err(why.clone())),
-        });
-        let is_own_node = group.cases.iter().flatten().all(|case| case.op().name() == group.op);
-        Some(Group { cases: cases.collect::<Option<_>>()?, ..group.clone() })
-            .filter(|new| is_own_node && new.cases != group.cases)
+    /// `None` unless it changes `case`, and keeps its outputs at every size that the model admits.
+    pub fn of(self, case: &Case) -> Option<Case> {
+        self.applied(case).filter(|new| gives_the_same(case, new))
     }
 
-    pub(super) fn of(self, case: &Case) -> Option<Case> {
-        let case = if self.is_static { Some(case.with(make_static)).filter(|new| new != case)? } else { case.clone() };
+    fn applied(self, case: &Case) -> Option<Case> {
+        let case = if self.is_static {
+            Some(case.with(|case| case.dynamic = Dynamic::None)).filter(|new| new != case)?
+        } else {
+            case.clone()
+        };
         let Some(change) = self.change else { return Some(case) };
         let new = change.of(&case)?;
         // SAME pads and the reach of ceil_mode can depend on the size, which an open axis leaves to the caller.
@@ -76,15 +73,6 @@ impl Rewrite {
             }
         });
         join(self.is_static.then(|| "a static input shape".to_owned()).into_iter().chain(change), ", with ")
-    }
-}
-
-fn make_static(case: &mut Case) {
-    case.dynamic = Dynamic::None;
-    for neighbour in case.before.iter_mut().chain(&mut case.after) {
-        if let Neighbour::Binary(_, other) = neighbour {
-            other.input = other.input.map(|_| Dynamic::None);
-        }
     }
 }
 
@@ -140,8 +128,8 @@ fn separate_pad(case: &Case) -> Option<Case> {
 }
 
 /// Whether the oracle gives both the same outputs.
-fn gives_the_same(old: &Case, new: &Case, group: &Group) -> bool {
-    let [old, new] = [old, new].map(|case| trials(case, &group.weights).swap_remove(0));
+fn gives_the_same(old: &Case, new: &Case) -> bool {
+    let [old, new] = [old, new].map(|case| trials(case).swap_remove(0));
     let (Ok(one), Ok(other)) = (Oracle::new(&old), Oracle::new(&new)) else { return false };
     let outputs = one.outputs();
     let ends = (0..COMPARED.min(outputs)).flat_map(|at| [at, outputs - 1 - at]);

@@ -1,4 +1,4 @@
-//! The shapes of a model's inputs: what `--shape` gives, and a default for the rest.
+//! The shapes of a model's inputs: what `--shape` gives, and guesses for the rest.
 
 use super::network::{Network, dimensions, fixed};
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +12,8 @@ use std::ops::RangeInclusive;
 const MOST: usize = 256;
 /// A range is tried this far at least, for the remainders of vector widths.
 const LEAST: i64 = 16;
+/// The extents that are tried for an open axis, until the model accepts one.
+const GUESSES: [i64; 14] = [224, 32, 48, 64, 96, 128, 256, 288, 384, 512, 640, 1024, 4096, 16000];
 
 /// `--shape NAME=1x3x224x224` for an input, or `--shape NAME=8` for a symbolic dimension. Any extent may be a range.
 #[derive(Clone)]
@@ -37,19 +39,32 @@ impl std::str::FromStr for Given {
 }
 
 /// One shape for each of the network's inputs.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Size {
-    /// The value of each range, such as `h=32`. Empty if there is none.
+    /// The value of each range and of each open extent, such as `h=32`. Empty if there is none.
     pub label: String,
     pub shapes: Vec<Vec<i64>>,
 }
 
+/// A value for each open extent.
+pub type Guess = BTreeMap<String, i64>;
+
+/// What an open extent is taken to be.
+#[derive(Clone, Copy)]
+enum Open {
+    /// A batch, or an image's channels.
+    Usually(i64),
+    /// It has this default. The last axis of an input is a length for sure, where another could be a batch.
+    Length { default: i64, is_last: bool },
+}
+
 pub struct Sizes {
-    pub each: Vec<Size>,
-    /// What was assumed, or left out.
-    pub notes: Vec<String>,
-    /// The user has given one whole size, so the model may be fixed to it.
-    pub are_pinned: bool,
+    /// Of each axis of each input.
+    symbols: Vec<Vec<String>>,
+    /// What the model, the user or a sample says.
+    ranges: Ranges,
+    open: BTreeMap<String, Open>,
+    period: i64,
 }
 
 /// What an extent is called: its symbol, or its input and axis.
@@ -59,20 +74,28 @@ fn symbol(input: &ValueInfo, axis: usize) -> String {
     own.unwrap_or(format!("{}[{axis}]", input.name))
 }
 
-/// A batch of 1, of images with 3 channels and 224 pixels a side.
-fn default(axis: usize, rank: usize) -> i64 {
-    match (axis, rank) {
-        (0, _) => 1,
-        (1, 4..) => 3,
-        (_, 4) => 224,
-        _ => 32,
+/// A batch of 1, of images with 224 pixels a side. The channels are those that the first convolution takes, or 3.
+fn open(network: &Network, input: &ValueInfo, axis: usize, rank: usize) -> Open {
+    let of_conv = |&nth: &usize| {
+        let node = Some(network.node(nth)).filter(|node| node.is("Conv"))?;
+        network.stored.get(node.input.get(1)?)?.dims.get(1)?.checked_mul(node.int("group").unwrap_or(1))
+    };
+    // A recurrent model's further input, whose batch is its second axis.
+    let has_features = dimensions(input).and_then(|all| fixed(all.last()?)).is_some();
+    let is_state = rank == 3 && has_features && network.inputs[0].name != input.name;
+    match (axis, rank, network.readers(&input.name).iter().find_map(of_conv)) {
+        (0, ..) => Open::Usually(1),
+        _ if is_state => Open::Usually(1),
+        (1, _, Some(channels @ 1..)) => Open::Usually(channels),
+        (1, 4.., _) => Open::Usually(3),
+        _ => Open::Length { default: if rank == 4 { 224 } else { 32 }, is_last: axis + 1 == rank },
     }
 }
 
 type Ranges = BTreeMap<String, RangeInclusive<i64>>;
 
 /// Adds what `given` says to `ranges`. Returns the input that it names, if it is not about a symbol.
-fn bind<'a>(inputs: &[&'a ValueInfo], given: &Given, ranges: &mut Ranges) -> Result<Option<&'a str>> {
+fn bind<'a>(inputs: &'a [ValueInfo], given: &Given, ranges: &mut Ranges) -> Result<Option<&'a str>> {
     let Given { name, extents } = given;
     let Some(input) = inputs.iter().find(|input| input.name == *name) else {
         let axes =
@@ -98,40 +121,81 @@ fn bind<'a>(inputs: &[&'a ValueInfo], given: &Given, ranges: &mut Ranges) -> Res
 }
 
 impl Sizes {
-    /// `samples` are the inputs of a data set beside the model, whose shapes come before the defaults.
+    /// `samples` are the user's inputs, whose shapes hold where `--shape` says nothing.
     pub fn new(network: &Network, given: &[Given], samples: &[Tensor]) -> Result<Self> {
-        let (mut ranges, mut ranks, mut defaults) = (Ranges::new(), BTreeMap::new(), Vec::new());
+        let (mut ranges, mut ranks, mut opens) = (Ranges::new(), BTreeMap::new(), BTreeMap::new());
         for one in given {
             ranks.extend(bind(&network.inputs, one, &mut ranges)?.map(|name| (name, one.extents.len())));
         }
         let mut symbols: Vec<Vec<String>> = Vec::new();
         for (nth, input) in network.inputs.iter().enumerate() {
-            let (name, declared, sample) = (&input.name, dimensions(input), samples.get(nth).map(|one| &one.dims));
+            let (name, declared) = (&input.name, dimensions(input));
+            let sample = samples.iter().find(|sample| sample.name == *name).map(|sample| &sample.dims);
             let rank = declared.map(<[_]>::len).or(ranks.get(&**name).copied()).or(sample.map(Vec::len));
             // What is no tensor has no shape to give.
             let rank = rank.or(input.tensor_type().is_none().then_some(0));
             let rank =
                 rank.with_context(|| format!("input `{name}` declares no shape; give it with --shape {name}=AxBx…"))?;
             symbols.push((0..rank).map(|axis| symbol(input, axis)).collect());
-            for (axis, symbol) in symbols[nth].iter().enumerate() {
-                let own = declared.and_then(|all| fixed(&all[axis]));
-                let extent = own.or(sample.and_then(|dims| dims.get(axis).copied())).unwrap_or(default(axis, rank));
-                defaults.extend((own.is_none() && !ranges.contains_key(symbol)).then(|| format!("{symbol}={extent}")));
-                ranges.entry(symbol.clone()).or_insert(extent..=extent);
+            for (axis, symbol) in symbols[nth].iter().cloned().enumerate() {
+                match declared.and_then(|all| fixed(&all[axis])).or(sample.and_then(|dims| dims.get(axis).copied())) {
+                    Some(extent) => _ = ranges.entry(symbol).or_insert(extent..=extent),
+                    None => _ = opens.entry(symbol).or_insert(open(network, input, axis, rank)),
+                }
             }
         }
-        let source = if samples.is_empty() { "By default" } else { "As in test_data_set_0" };
-        let assumed = format!("{source}: {}. --shape sets other sizes, or ranges.", abridge(&defaults.join(", "), 400));
-        let mut notes = Vec::from_iter((!defaults.is_empty()).then_some(assumed));
-        let size = |values: BTreeMap<&String, i64>| Size {
-            label: join(values.iter().map(|(symbol, value)| format!("{symbol}={value}")), " "),
-            shapes: symbols
-                .iter()
-                .map(|own| own.iter().map(|one| *values.get(one).unwrap_or(ranges[one].start())).collect())
-                .collect(),
+        opens.retain(|symbol, _| !ranges.contains_key(symbol));
+        Ok(Self { symbols, ranges, open: opens, period: network.period() })
+    }
+
+    /// The user has given one whole size, so the model may be fixed to it.
+    pub fn are_pinned(&self) -> bool {
+        self.open.is_empty() && self.ranges.values().all(|range| range.start() == range.end())
+    }
+
+    /// The likeliest comes first.
+    pub fn guesses(&self) -> Vec<Guess> {
+        let guess = |(length, only_last): (Option<i64>, bool)| {
+            let extent = |open: Open| match open {
+                Open::Usually(extent) => extent,
+                Open::Length { is_last: false, .. } if only_last => 1,
+                Open::Length { default, .. } => length.unwrap_or(default),
+            };
+            self.open.iter().map(|(symbol, &open)| (symbol.clone(), extent(open))).collect()
         };
-        let each: Vec<Size> = combinations(&ranges, network.period(), &mut notes).into_iter().map(size).collect();
-        Ok(Self { are_pinned: defaults.is_empty() && each.len() == 1, each, notes })
+        let lengths = [None].into_iter().chain(GUESSES.map(Some));
+        let mut all: Vec<Guess> = Vec::new();
+        for one in lengths.flat_map(|length| [(length, false), (length, true)]).map(guess) {
+            all.extend((!all.contains(&one)).then_some(one));
+        }
+        all
+    }
+
+    fn is_length(&self, symbol: &str, extent: i64) -> bool {
+        extent > 1 && matches!(self.open[symbol], Open::Length { .. })
+    }
+
+    /// The longest of the lengths in `guess`.
+    pub fn length(&self, guess: &Guess) -> Option<i64> {
+        guess.iter().filter(|&(symbol, &extent)| self.is_length(symbol, extent)).map(|(_, &extent)| extent).max()
+    }
+
+    /// `guess` with each length longer by `more`.
+    pub fn longer(&self, guess: &Guess, more: i64) -> Guess {
+        let more = |symbol: &str, extent: i64| if self.is_length(symbol, extent) { more } else { 0 };
+        guess.iter().map(|(symbol, &extent)| (symbol.clone(), extent + more(symbol, extent))).collect()
+    }
+
+    /// The sizes of the user's ranges, with `guess` for the rest. `notes` gets what is left out.
+    pub fn each(&self, guess: &Guess, notes: &mut Vec<String>) -> Vec<Size> {
+        let size = |ranged: BTreeMap<&String, i64>| {
+            let lengths = guess.iter().filter(|&(symbol, &extent)| self.is_length(symbol, extent));
+            let values = BTreeMap::from_iter(lengths.map(|(symbol, &extent)| (symbol, extent)).chain(ranged));
+            let extent = |one: &String| *values.get(one).or(guess.get(one)).unwrap_or_else(|| self.ranges[one].start());
+            let shapes = self.symbols.iter().map(|own| own.iter().map(extent).collect()).collect();
+            Size { label: join(values.iter().map(|(symbol, value)| format!("{symbol}={value}")), " "), shapes }
+        };
+        combinations(&self.ranges, self.period, notes).into_iter().map(size).collect()
     }
 }
 

@@ -45,6 +45,7 @@ pub static HOST: Runtime = Runtime {
     author: |_| Some(Origin::Convict),
     finish_setup: |spec| host_libraries(spec).map(drop),
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
+    loads_onnx: false,
     ..Runtime::PLAIN
 };
 

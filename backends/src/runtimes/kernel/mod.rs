@@ -50,6 +50,7 @@ pub static RUNTIME: Runtime = Runtime {
     },
     footprint: |_, case, plan| cost::output_bytes(case, plan),
     open: adapter::open,
+    loads_onnx: false,
     ..Runtime::PLAIN
 };
 

@@ -1,7 +1,9 @@
 //! OpenVINO's C library, through the `openvino` crate.
 
 use super::{THREAD_COUNT, declines, describe, device, properties};
-use crate::adapter::{Adapter, Buffer, Failure, Input, Job, Model, Output, model_output, poisoning, threads};
+use crate::adapter::{
+    Adapter, Buffer, Failure, Input, Job, Model, Output, like_a_program, model_output, poisoning, threads,
+};
 use crate::cost;
 use crate::protocol::Description;
 use crate::runtimes::load;
@@ -89,13 +91,8 @@ impl Adapter for OpenVino {
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         // Declared before the request, which borrows its inputs, so that they are dropped after it.
         let (mut model, case) = (Model::new(jobs), &jobs[0].case);
-        let read =
-            self.core.read_model_from_buffer(&model.bytes(), None).map_err(|error| match Failure::from(error) {
-                Failure::Refused(text) if case.network.is_some() && text.contains(NO_RULE) => {
-                    Failure::Unsupported(text)
-                }
-                other => other,
-            })?;
+        let failure = if case.network.is_some() { lacking_a_rule } else { Failure::from };
+        let read = self.core.read_model_from_buffer(&model.bytes(), None).map_err(failure)?;
         self.set_threads(case)?;
         // It allocates room for the inputs too, used or not, and poison would make that resident.
         let huge = cost::input_bytes(case) > 64 << 20;
@@ -117,31 +114,47 @@ impl Adapter for OpenVino {
         })
     }
 
-    fn run_model(
-        &mut self,
-        model: &[u8],
-        inputs: &[proto::Tensor],
-        elements: Option<&[usize]>,
-    ) -> Result<Vec<proto::Tensor>> {
-        let model = self.core.read_model_from_buffer(model, None)?;
-        let mut request = self.core.compile_model(&model, self.device.to_owned())?.create_infer_request()?;
-        for (nth, input) in inputs.iter().enumerate() {
+    fn run_model(&mut self, model: &[u8], inputs: Option<&[proto::Tensor]>) -> Result<Vec<proto::Tensor>, Failure> {
+        let read = self.core.read_model_from_buffer(model, None).map_err(lacking_a_rule)?;
+        self.set_threads(&like_a_program())?;
+        let compiled = self.core.compile_model(&read, self.device.to_owned())?;
+        // It drops an input that nothing reads.
+        let inputs = inputs.unwrap_or(&[]).iter().filter(|input| compiled.get_input_by_name(&input.name).is_ok());
+        let copy = |input: &proto::Tensor| {
+            let bytes = input.raw_data.as_deref().unwrap_or(&[]);
+            let mut buffer = Buffer::zeroed(bytes.len())?;
+            buffer.copy_from_slice(bytes);
+            anyhow::Ok(buffer)
+        };
+        let inputs = inputs.map(|input| Ok((input, copy(input)?)));
+        // Declared before the request, which borrows them. The crate cannot make a scalar of its own.
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let mut request = compiled.create_infer_request()?;
+        for (input, buffer) in &mut inputs {
             let element = DType::from_onnx(input.data_type).map_or(ElementType::Boolean, element_type);
-            let mut tensor = Tensor::new(element, &openvino::Shape::new(&input.dims)?)?;
-            tensor.get_raw_data_mut()?.copy_from_slice(input.raw_data.as_deref().unwrap_or(&[]));
-            request.set_input_tensor_by_index(nth, &tensor)?;
+            request.set_tensor(&input.name, &lend(element, &input.dims, buffer)?)?;
         }
         request.infer()?;
-        let one = |(nth, &elements): (usize, &usize)| {
+        let one = |nth: usize| {
             let tensor = request.get_output_tensor_by_index(nth)?;
-            let (shape, element) = (tensor.get_shape()?, tensor.get_element_type()?);
-            let is_it = |one: &&DType| element_type(**one) == element && !one.is_4_bit();
-            let data_type = DType::ALL.iter().find(is_it).map_or(0, |one| one.onnx());
-            let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
-            Ok(model_output(data_type, Output { shape: shape.get_dimensions(), bytes }, elements))
+            let element = tensor.get_element_type()?;
+            let own = DType::ALL.iter().find(|one| element_type(**one) == element).map(|one| one.onnx());
+            let data_type = own.unwrap_or(if element == ElementType::Boolean { proto::BOOL } else { 0 });
+            model_output(data_type, tensor.get_shape()?.get_dimensions(), |_| bytes_of(&tensor))
         };
-        elements.context("it infers no shapes")?.iter().enumerate().map(one).collect()
+        (0..compiled.get_output_size()?).map(one).collect()
     }
+}
+
+fn lacking_a_rule(error: InferenceError) -> Failure {
+    match Failure::from(error) {
+        Failure::Refused(text) if text.contains(NO_RULE) => Failure::Unsupported(text),
+        other => other,
+    }
+}
+
+fn bytes_of(tensor: &Tensor) -> Result<&[u8], Failure> {
+    Ok(if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? })
 }
 
 /// The name and the kernel of each pooling or convolution node that ran. The crate has no call for this.
@@ -207,8 +220,7 @@ fn answers(request: &InferRequest, jobs: &[Job], nth: usize) -> Result<Vec<Answe
         }
     };
     fn view((shape, tensor): &(openvino::Shape, Tensor)) -> Result<Output<'_>, Failure> {
-        let bytes = if tensor.get_size()? == 0 { &[] } else { tensor.get_raw_data()? };
-        Ok(Output { shape: shape.get_dimensions(), bytes })
+        Ok(Output { shape: shape.get_dimensions(), bytes: bytes_of(tensor)? })
     }
     let outputs = Model::outputs(jobs, nth).into_iter().map(|(name, dtype)| fetch(&name, element_type(dtype)));
     let outputs = outputs.collect::<Result<Vec<_>, _>>()?;

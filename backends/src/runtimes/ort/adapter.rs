@@ -76,11 +76,31 @@ fn is_not_run(error: &str) -> bool {
 }
 
 impl Ort {
-    fn has_no_kernel_unoptimised(&mut self, jobs: &[Job]) -> bool {
-        self.engine.optimise(Level::Off);
-        let result = self.engine.run(jobs);
-        self.engine.optimise(self.level);
-        matches!(result, Err(Failure::Refused(text) | Failure::Unsupported(text)) if text.contains(NO_KERNEL) || is_not_run(&text))
+    /// The result of `work`. A missing kernel is `unsupported`, unless it is one that only the optimiser asks for.
+    fn telling_refusals<T>(
+        &mut self,
+        may_be_fused: bool,
+        work: impl Fn(&mut dyn Engine) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        work(&mut *self.engine).map_err(|failure| match failure {
+            Failure::Refused(text) | Failure::Unsupported(text)
+                if text.contains(NO_KERNEL) || may_be_fused && is_not_run(&text) =>
+            {
+                self.engine.optimise(Level::Off);
+                let plain = work(&mut *self.engine);
+                self.engine.optimise(self.level);
+                match plain {
+                    Err(Failure::Refused(own) | Failure::Unsupported(own))
+                        if own.contains(NO_KERNEL) || is_not_run(&own) =>
+                    {
+                        Failure::Unsupported(text)
+                    }
+                    _ => Failure::Refused(text),
+                }
+            }
+            Failure::Refused(text) if is_not_run(&text) => Failure::Unsupported(text),
+            other => other,
+        })
     }
 
     fn lacks(&mut self, op: Op, opset: i64, dtype: DType) -> Option<String> {
@@ -108,8 +128,8 @@ impl Adapter for Ort {
         self.engine.limit(seconds, bytes);
     }
 
-    fn run_model(&mut self, model: &[u8], inputs: &[Tensor], elements: Option<&[usize]>) -> Result<Vec<Tensor>> {
-        self.engine.run_model(model, inputs, elements)
+    fn run_model(&mut self, model: &[u8], inputs: Option<&[Tensor]>) -> Result<Vec<Tensor>, Failure> {
+        self.telling_refusals(true, |engine| engine.run_model(model, inputs))
     }
 
     /// A fifth of all cases have a type without a kernel, and each would cost a model of its own.
@@ -126,16 +146,7 @@ impl Adapter for Ort {
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         // Each node of a QDQ model may have a kernel, where the one that they are fused into has none.
-        let may_be_fused = |text: &str| {
-            text.contains(NO_KERNEL)
-                || is_not_run(text) && jobs.len() == 1 && (jobs[0].case.is_qdq() || jobs[0].case.network.is_some())
-        };
-        self.engine.run(jobs).map_err(|failure| match failure {
-            Failure::Refused(text) | Failure::Unsupported(text) if may_be_fused(&text) => {
-                if self.has_no_kernel_unoptimised(jobs) { Failure::Unsupported(text) } else { Failure::Refused(text) }
-            }
-            Failure::Refused(text) if is_not_run(&text) => Failure::Unsupported(text),
-            other => other,
-        })
+        let may_be_fused = jobs.len() == 1 && (jobs[0].case.is_qdq() || jobs[0].case.network.is_some());
+        self.telling_refusals(may_be_fused, |engine| engine.run(jobs))
     }
 }

@@ -2,15 +2,16 @@
 
 use super::provider::Provider;
 use super::{Engine, Level, config, provider_options, webgpu};
-use crate::adapter::model_output;
-use crate::adapter::{Adapter, Buffer, Failure, Input, Job, Model, Output, poisoning, threads};
+use crate::adapter::{
+    Adapter, Buffer, Failure, Input, Job, Model, Output, like_a_program, model_output, poisoning, threads,
+};
 use crate::protocol::Description;
 use crate::runtimes::{fence, gpu, load, nvidia};
 use crate::setup;
 use crate::spec::Spec;
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use convict_core::onnx::proto::Tensor;
-use convict_core::{Answer, Case, DType, Op, volume};
+use convict_core::{Answer, Case, DType, volume};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::memory::Allocator;
@@ -130,28 +131,30 @@ impl Adapter for Native {
         })
     }
 
-    fn run_model(&mut self, model: &[u8], inputs: &[Tensor], elements: Option<&[usize]>) -> Result<Vec<Tensor>> {
-        let mut session = self.load(model, &Case::plain(Op::Conv, 2))?;
-        let Some(elements) = elements else {
+    fn run_model(&mut self, model: &[u8], inputs: Option<&[Tensor]>) -> Result<Vec<Tensor>, Failure> {
+        let mut session = self.load(model, &like_a_program())?;
+        let Some(inputs) = inputs else {
             return Ok(session.outputs().iter().map(|one| declared(one.dtype())).collect());
         };
         let mut values = Vec::new();
-        for (input, own) in inputs.iter().zip(session.inputs()) {
-            let element = own.dtype().tensor_type().ok_or_else(|| anyhow!("an input is no tensor"))?;
-            let mut value = DynTensor::new(&Allocator::default(), element, Shape::new(input.dims.iter().copied()))?;
-            let bytes = input.raw_data.as_deref().unwrap_or(&[]);
-            // SAFETY: the model declares the type of `input`, whose data fills its shape.
-            unsafe { value.data_ptr_mut().cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+        for own in session.inputs() {
+            let input = inputs.iter().find(|input| input.name == own.name()).context("an input is missing")?;
+            let element = own.dtype().tensor_type().filter(|_| declared(own.dtype()).data_type == input.data_type);
+            let shape = Shape::new(input.dims.iter().copied());
+            let mut value =
+                DynTensor::new(&Allocator::default(), element.context("an input has another type")?, shape)?;
+            if let Some(bytes) = input.raw_data.as_ref().filter(|bytes| !bytes.is_empty()) {
+                // SAFETY: the tensor has the type and the shape of `input`, whose data fills those.
+                unsafe { value.data_ptr_mut().cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+            }
             values.push((input.name.clone(), value));
         }
         let outputs = session.run(values)?;
-        let one = |((name, value), &elements): ((&str, ValueRef), _)| {
+        let one = |(name, value): (&str, ValueRef)| {
             let header = declared(value.dtype());
-            let width = DType::from_onnx(header.data_type).filter(|dtype| !dtype.is_4_bit()).map(DType::bytes);
-            let whole = width.and_then(|width| output(&outputs, name, width).ok());
-            whole.map_or(header.clone(), |whole| model_output(header.data_type, whole, elements))
+            model_output(header.data_type, &header.dims, |width| Ok(output(&outputs, name, width)?.bytes))
         };
-        Ok(outputs.iter().zip(elements).map(one).collect())
+        outputs.iter().map(one).collect()
     }
 }
 

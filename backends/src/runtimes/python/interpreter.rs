@@ -1,13 +1,14 @@
 //! A Python process that runs `serve.py`. The worker builds the model and the inputs as for any other runtime.
 
-use crate::adapter::{Adapter, Failure, Input, Job, Model, Output, POISON};
+use crate::adapter::{Adapter, Failure, Job, Model, Output, POISON, model_output};
 use crate::cost;
 use crate::protocol::{self, Description, Greeting};
 use crate::setup;
 use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, anyhow, ensure};
+use convict_core::onnx::proto::{Tensor, ValueInfo};
 use convict_core::{Answer, Case, onnx, volume};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -34,11 +35,35 @@ pub struct Interpreter {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
-    Answered { shapes: Vec<Vec<i64>>, inferred: Option<Vec<i64>>, overwritten: Vec<String> },
+    Answered(Answered),
     Refused(String),
     Unsupported(String),
     Crashed { how: String, log: Option<String>, site: Option<String> },
     Hung(u64),
+}
+
+#[derive(Deserialize)]
+struct Answered {
+    shapes: Vec<Vec<i64>>,
+    inferred: Option<Vec<i64>>,
+    overwritten: Vec<String>,
+}
+
+/// One input of a run. Its data goes into the request's blob.
+#[derive(Serialize)]
+struct Fed<'a> {
+    name: &'a str,
+    r#type: i32,
+    shape: &'a [i64],
+    bytes: usize,
+    #[serde(skip)]
+    data: &'a [u8],
+}
+
+impl<'a> Fed<'a> {
+    fn new(name: &'a str, r#type: i32, shape: &'a [i64], data: &'a [u8]) -> Self {
+        Self { name, r#type, shape, bytes: data.len(), data }
+    }
 }
 
 impl Interpreter {
@@ -96,17 +121,22 @@ impl Interpreter {
         std::process::exit(status.code().unwrap_or(1))
     }
 
-    fn request(&mut self, jobs: &[Job]) -> Result<Vec<u8>, Failure> {
-        let model = Model::new(jobs);
-        let (mut blob, runs) = (model.bytes().into_owned(), model.runs()?);
-        let outputs = Vec::from_iter((0..jobs.len()).flat_map(|nth| Model::outputs(jobs, nth)).map(|(name, _)| name));
-        let model = blob.len();
-        runs.iter().flatten().for_each(|input| blob.extend_from_slice(&input.buffer));
-        let input = |own: &Input| json!({"name": own.name, "type": own.dtype.onnx(), "shape": own.shape, "bytes": own.buffer.len()});
-        let runs: Vec<Vec<Value>> = runs.iter().map(|inputs| inputs.iter().map(input).collect()).collect();
+    /// Runs `model` on the inputs of each of `runs`, and returns these `outputs` of the last.
+    fn exchange(&mut self, model: &[u8], runs: &[Vec<Fed>], outputs: &[&str]) -> Result<(Answered, Vec<u8>), Failure> {
+        let blob =
+            [model].into_iter().chain(runs.iter().flatten().map(|input| input.data)).collect::<Vec<_>>().concat();
         let (fresh, (seconds, memory), settings) = (std::mem::take(&mut self.fresh), self.limits, &self.settings);
-        let request = json!({"model": model, "runs": runs, "outputs": outputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
-        Ok(protocol::frame(&request, &blob))
+        let request = json!({"model": model.len(), "runs": runs, "outputs": outputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
+        let request = protocol::frame(&request, &blob);
+        let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
+        let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
+        match protocol::parse(&frame)? {
+            (Reply::Answered(answered), blob) => Ok((answered, blob.into())),
+            (Reply::Crashed { how, log, site }, _) => Err(Failure::Crashed { how, log: log.unwrap_or_default(), site }),
+            (Reply::Hung(seconds), _) => Err(Failure::Hung(seconds)),
+            (Reply::Refused(text), _) => Err(Failure::Refused(text)),
+            (Reply::Unsupported(text), _) => Err(Failure::Unsupported(text)),
+        }
     }
 }
 
@@ -132,19 +162,16 @@ impl Adapter for Interpreter {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let request = self.request(jobs)?;
-        let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
-        let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
-        let (shapes, inferred, overwritten, blob) = match protocol::parse(&frame)? {
-            (Reply::Answered { shapes, inferred, overwritten }, blob) => (shapes, inferred, overwritten, blob),
-            (Reply::Crashed { how, log, site }, _) => {
-                return Err(Failure::Crashed { how, log: log.unwrap_or_default(), site });
-            }
-            (Reply::Hung(seconds), _) => return Err(Failure::Hung(seconds)),
-            (Reply::Refused(text), _) => return Err(Failure::Refused(text)),
-            (Reply::Unsupported(text), _) => return Err(Failure::Unsupported(text)),
-        };
-        let mut answers = answers(jobs, &shapes, blob).context("its outputs do not fit the model")?;
+        let model = Model::new(jobs);
+        let (inputs, names) =
+            (model.runs()?, Vec::from_iter((0..jobs.len()).flat_map(|nth| Model::outputs(jobs, nth))));
+        let runs: Vec<Vec<Fed>> = inputs
+            .iter()
+            .map(|run| run.iter().map(|own| Fed::new(&own.name, own.dtype.onnx(), &own.shape, &own.buffer)).collect())
+            .collect();
+        let (Answered { shapes, inferred, overwritten }, blob) =
+            self.exchange(&model.bytes(), &runs, &Vec::from_iter(names.iter().map(|(name, _)| &**name)))?;
+        let mut answers = answers(jobs, &shapes, &blob).context("its outputs do not fit the model")?;
         for (nth, own) in answers.iter_mut().enumerate() {
             own[0].overwrote_input = overwritten.iter().any(|name| name.starts_with(&onnx::prefix(nth, jobs.len())));
         }
@@ -157,6 +184,28 @@ impl Adapter for Interpreter {
             ..Answer::default()
         }));
         Ok(answers)
+    }
+
+    fn run_model(&mut self, model: &[u8], inputs: Option<&[Tensor]>) -> Result<Vec<Tensor>, Failure> {
+        let declared = onnx::read_model(model)?.graph.unwrap_or_default().output;
+        let fed = inputs.unwrap_or(&[]).iter();
+        let fed = fed.map(|own| Fed::new(&own.name, own.data_type, &own.dims, own.raw_data.as_deref().unwrap_or(&[])));
+        let header = |own: &ValueInfo| {
+            Some(Tensor { data_type: own.tensor_type()?.elem_type, ..Tensor::default() })
+                .filter(|own| own.layout().is_some())
+        };
+        let headers: Option<Vec<Tensor>> = declared.iter().map(header).collect();
+        let headers = headers.ok_or(Failure::Unsupported("an output is no tensor of numbers".into()))?;
+        (self.fresh, self.limits) = (true, (None, None));
+        let (answered, blob) =
+            self.exchange(model, &[fed.collect()], &Vec::from_iter(declared.iter().map(|own| &*own.name)))?;
+        let mut rest = &blob[..];
+        let one = |(header, shape): (&Tensor, &Vec<i64>)| {
+            let bytes =
+                |width| Ok(rest.split_off(..volume(shape) as usize * width).context("an output is too short")?);
+            model_output(header.data_type, shape, bytes)
+        };
+        headers.iter().zip(&answered.shapes).map(one).collect()
     }
 }
 

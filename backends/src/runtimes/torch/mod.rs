@@ -80,6 +80,7 @@ pub static RUNTIME: Runtime = Runtime {
             .then_some("libtorch's pools take a pad of at most half the dilated kernel")
     },
     open,
+    loads_onnx: false,
     ..Runtime::PLAIN
 };
 

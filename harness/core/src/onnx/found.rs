@@ -1,6 +1,7 @@
 //! Looks up the tensors that a model's nodes read, among its initializers and its inputs.
 
 use super::proto::{self, Graph};
+use crate::network::MOST_NODES;
 use crate::{DType, Dynamic, Operand};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -44,6 +45,13 @@ pub struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
+    /// It searches lists, which is too slow for a large graph.
+    pub fn check_size(&self) -> Result<(), Skipped> {
+        let Graph { node, initializer, input, output, .. } = self.graph;
+        let is_small = node.len() <= MOST_NODES && initializer.len() + input.len() + output.len() <= 8 * MOST_NODES;
+        skip_unless(is_small, &format!("a graph has at most {MOST_NODES} nodes, and eight times as many tensors"))
+    }
+
     pub fn initializer(&self, name: &str) -> Option<&'a proto::Tensor> {
         self.graph.initializer.iter().find(|tensor| tensor.name == name)
     }

@@ -22,6 +22,7 @@ pub struct Unsupported {
 pub type Imported = Result<Case, Unsupported>;
 
 pub fn read_model(bytes: &[u8]) -> Result<proto::Model> {
+    proto::check_parts(bytes)?;
     let model = proto::Model::decode(bytes).context("it is truncated, or not an ONNX model")?;
     ensure!(model.graph.is_some(), "it is not an ONNX model: it has no graph");
     ensure!(!model.opset_import.is_empty(), "it is truncated, or not an ONNX model: it names no opset");
@@ -57,6 +58,7 @@ pub fn case_from(model: &proto::Model, inputs: &[proto::Tensor]) -> Result<Impor
 }
 
 fn chain(finder: &Finder, opset: Result<i64>) -> Result<Case> {
+    finder.check_size()?;
     read_chain(finder, opset).and_then(|(case, found)| Ok(Case { data: super::chain::data(&case, &found)?, ..case }))
 }
 
@@ -106,9 +108,9 @@ fn input_order<'a>(case: &Case, graph: &'a Graph, declared: &[&'a String]) -> Ve
     fed.filter_map(|tensor| names.get(&*tensor.name).copied().filter(|name| declared.contains(name))).collect()
 }
 
-/// As [`case_from`], but with a recipe for its data. Only pads, bounds, scales and zero points need their elements.
-pub fn outline_from(graph: &Graph, inputs: &[proto::Tensor], opset: i64) -> Result<Case> {
-    read_chain(&Finder { graph, inputs }, Ok(opset)).map(|(case, _)| case)
+/// A part of a user's model as a network, with the `inputs` that it really gets. Its tensors may have any size.
+pub fn cut_from(graph: &Graph, inputs: &[proto::Tensor], opset: i64) -> Result<Case> {
+    Case::of_cut(super::network::graph(&Finder { graph, inputs })?, opset)
 }
 
 fn read_chain<'a>(finder: &Finder<'a>, opset: Result<i64>) -> Result<(Case, Vec<Found<'a>>)> {

@@ -9,6 +9,11 @@ use crate::{Case, DType, abridge, operators};
 use anyhow::{Result, bail};
 
 pub fn read(finder: &Finder, opset: i64) -> Result<Case> {
+    Case::of_graph(graph(finder)?, opset).map_err(|error| Skipped(format!("{error:#}")).into())
+}
+
+pub fn graph(finder: &Finder) -> Result<Graph> {
+    finder.check_size()?;
     let whole = finder.graph;
     let mut graph = Graph { outputs: whole.output.iter().map(|one| one.name.clone()).collect(), ..Graph::default() };
     for node in &whole.node {
@@ -34,7 +39,7 @@ pub fn read(finder: &Finder, opset: i64) -> Result<Case> {
             graph.tensors.push(tensor(finder, name, seed)?);
         }
     }
-    Case::of_graph(graph, opset).map_err(|error| Skipped(format!("{error:#}")).into())
+    Ok(graph)
 }
 
 fn tensor(finder: &Finder, name: &str, seed: u32) -> Result<Tensor<'static>> {

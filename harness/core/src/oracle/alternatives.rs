@@ -15,7 +15,15 @@ impl Oracle {
         let by_default = unpools.then(|| Self { node: self.node.unpooling_by_default(case).into(), ..self.clone() });
         let others = self.other_plans(case, shape).into_iter().map(move |(nth, reading, other)| {
             let own = if self.graph.is_some() { plan } else { &other };
-            (reading, Self::of(case, own.clone(), Some((nth, other)), Manner::default()))
+            (
+                reading,
+                Self::of(
+                    case,
+                    own.clone(),
+                    Some((nth, other)),
+                    Manner { is_lazy: self.is_on_demand(), ..Manner::default() },
+                ),
+            )
         });
         by_default
             .map(|own| (Reading::UnpoolShape, own))

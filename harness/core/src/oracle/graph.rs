@@ -66,6 +66,10 @@ impl GraphOracle {
         Self::new(&self.case, self.plan.clone(), manner).0
     }
 
+    pub fn is_lazy(&self) -> bool {
+        self.manner.is_lazy
+    }
+
     pub fn lenient(&self) -> &Self {
         self.lenient.get_or_init(|| self.in_manner(|manner| manner.is_lenient = true).into())
     }

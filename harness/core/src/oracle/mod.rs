@@ -44,6 +44,11 @@ impl Oracle {
         Ok(Self::of(case, case.plan()?, None, Manner::default()))
     }
 
+    /// For an answer of which only a few elements are judged: it works out nothing else.
+    pub fn probing(case: &Case) -> Result<Self, Rule> {
+        Ok(Self::of(case, case.plan()?, None, Manner { is_lazy: true, ..Manner::default() }))
+    }
+
     /// Evaluates `case` with a geometry for its node that need not be its own.
     pub fn with_plan(case: &Case, plan: Plan) -> Self {
         let subject = case.windows().len() - 1 + usize::from(case.feeder().is_some());
@@ -57,7 +62,8 @@ impl Oracle {
             let (shape, node) = (plan.shape.clone(), WindowOracle::new(case, plan, Source::all(case)).into());
             return Self { node, shape, output_type: case.dtype, has_undefined, graph: None, output: 0 };
         }
-        let (graph, node) = GraphOracle::new(case, other, Manner { is_lazy: plan.is_large(), ..manner });
+        let (graph, node) =
+            GraphOracle::new(case, other, Manner { is_lazy: manner.is_lazy || plan.is_large(), ..manner });
         // The operands of a network's last node would take the whole network to compute, and say little.
         let node = node.filter(|_| case.network.is_none()).and_then(|node| node.oracle().cloned());
         let blank =
@@ -88,7 +94,7 @@ impl Oracle {
 
     /// Whether [`Self::at`] works each output out when it is asked for.
     pub fn is_on_demand(&self) -> bool {
-        self.graph.is_none() || self.is_large()
+        self.graph.as_ref().is_none_or(|graph| graph.is_lazy())
     }
 
     /// The output at row-major offset `position`.

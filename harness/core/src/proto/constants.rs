@@ -1,6 +1,6 @@
 //! The Constant and Identity nodes that exporters write in place of initializers.
 
-use super::{Graph, INT64, Node, Tensor};
+use super::{Graph, INT64, Model, Node, Tensor};
 use crate::DType;
 use std::borrow::Cow;
 
@@ -19,7 +19,7 @@ impl Node {
             "value_ints" => integers(vec![value.ints.len() as i64], value.ints.clone()),
             "value_float" => floats(vec![], vec![value.f.unwrap_or(0.0)]),
             "value_floats" => floats(vec![value.floats.len() as i64], value.floats.clone()),
-            _ => return value.t.as_ref().map(Cow::Borrowed),
+            _ => return value.t.as_deref().map(Cow::Borrowed),
         }))
     }
 }
@@ -40,17 +40,28 @@ impl Tensor {
     }
 }
 
+impl Model {
+    /// Every tensor that it stores, in its subgraphs and its functions too.
+    pub fn tensors_mut(&mut self) -> Vec<&mut Tensor> {
+        let (mut tensors, mut graphs) = (Vec::new(), Vec::from_iter(&mut self.graph));
+        let mut attributes = Vec::new();
+        for function in &mut self.functions {
+            attributes.extend(function.node.iter_mut().flat_map(|node| &mut node.attribute));
+            attributes.extend(&mut function.attribute_proto);
+        }
+        while let Some(graph) = graphs.pop() {
+            tensors.extend(&mut graph.initializer);
+            attributes.extend(graph.node.iter_mut().flat_map(|node| &mut node.attribute));
+            for attribute in attributes.drain(..) {
+                tensors.extend(attribute.t.as_deref_mut());
+                graphs.extend(attribute.g.as_deref_mut());
+            }
+        }
+        tensors
+    }
+}
+
 impl Graph {
-    /// Its initializers, and the tensors in its nodes' attributes.
-    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.initializer.iter().chain(self.node.iter().flat_map(|node| &node.attribute).flat_map(|one| &one.t))
-    }
-
-    pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
-        let attributes = self.node.iter_mut().flat_map(|node| &mut node.attribute);
-        self.initializer.iter_mut().chain(attributes.flat_map(|one| &mut one.t))
-    }
-
     /// Turns its Constant nodes into initializers, and takes its Identity nodes out.
     pub fn fold_constants(&mut self) {
         let mut sources = std::collections::HashMap::new();

@@ -1,10 +1,15 @@
 //! Reads the elements of a tensor, in whichever field they are.
 
-use super::{INT64, Tensor};
+use super::{BOOL, INT64, Tensor};
 use crate::{DType, abridge, join, volume};
 use anyhow::{Result, bail, ensure};
 
 impl Tensor {
+    /// The type in which its elements lie side by side in memory, where a bool is a byte. `None` for any other layout.
+    pub fn layout(&self) -> Option<DType> {
+        DType::from_onnx(self.data_type).filter(|own| !own.is_4_bit()).or((self.data_type == BOOL).then_some(DType::U8))
+    }
+
     pub fn values(&self, dtype: DType) -> Result<Vec<f64>> {
         ensure!(self.data_type == dtype.onnx(), "tensor `{}` is not {dtype}", self.name);
         let mut values = match (self.raw(dtype.bytes())?, dtype) {

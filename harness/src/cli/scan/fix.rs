@@ -1,11 +1,10 @@
 //! `convict scan --fix`
 
-use super::{Scanned, Scanner, output, shape_runtime};
+use super::{Arguments, output};
 use crate::model_file::{ModelFile, folder_of};
-use crate::scan::{self, Cure, Network, Row, Sizes};
-use crate::store::write_atomically;
+use crate::scan::{Network, Scan, Subject};
+use crate::store::{Known, write_atomically};
 use anyhow::{Context, Result, ensure};
-use std::cell::OnceCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -14,58 +13,57 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
     identity(a).is_some_and(|own| Some(own) == identity(b))
 }
 
-pub fn check_destination(network: &Network, model: &Path, out: &Path) -> Result<()> {
+/// `out` must be new, or a regular file that may be written and is no part of the input.
+pub fn check_destination(arguments: &Arguments, file: &ModelFile, out: &Path) -> Result<()> {
+    let (model, folder, shown) = (&arguments.model, folder_of(out), out.display());
     ensure!(!is_same_file(model, out), "--fix never writes to the model itself; name another file");
-    ensure!(folder_of(out).is_dir(), "the folder {} does not exist", folder_of(out).display());
-    for location in network.graph.tensors().filter_map(|tensor| tensor.location()) {
-        let is_beside = is_same_file(folder_of(model), folder_of(out));
+    ensure!(folder.is_dir(), "the folder {} does not exist", folder.display());
+    for location in &file.locations {
+        let weights = folder_of(model).join(location);
+        let is_beside = is_same_file(folder_of(model), folder);
         ensure!(
             is_beside,
             "the model keeps weights in `{location}`, so --fix must name a file in the model's own folder"
         );
-        ensure!(!is_same_file(&folder_of(model).join(location), out), "--fix never writes to the model's weights");
+        let is_its_place = is_same_file(folder_of(&weights), folder) && weights.file_name() == out.file_name();
+        ensure!(!is_same_file(&weights, out) && !is_its_place, "--fix never writes to the model's weights");
+    }
+    for read in arguments.inputs().iter().chain(&arguments.known) {
+        let inside = read.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_read = inside.chain([read.clone()]).any(|one| is_same_file(&one, out));
+        ensure!(!is_read, "--fix never writes to {shown}, which the scan reads");
+    }
+    if out.symlink_metadata().is_ok() {
+        let metadata = out.metadata().ok().filter(std::fs::Metadata::is_file);
+        let metadata = metadata.with_context(|| format!("--fix replaces only a regular file, and {shown} is none"))?;
+        let is_writable = !metadata.permissions().readonly() && std::fs::File::options().append(true).open(out).is_ok();
+        ensure!(is_writable, "--fix does not replace {shown}, which is read-only");
     }
     Ok(())
 }
 
 /// Writes `out`, unless nothing can be mended or the result differs from the original.
-pub fn write(scanner: &mut Scanner, network: &Network, sizes: &Sizes, all: &[Scanned], out: &Path) -> Result<()> {
-    let (path, size) = (&scanner.arguments.model, &sizes.each[0]);
-    let (cures, unpinned): (Vec<Cure>, Vec<Cure>) = all
-        .iter()
-        .filter_map(|one| Some((&one.group, one.cure?)))
-        .partition(|(_, rewrite)| sizes.are_pinned || !rewrite.is_static);
-    if !unpinned.is_empty() {
-        scanner
+pub fn write(arguments: &Arguments, scan: &Scan, has_one_size: bool, out: &Path) -> Result<()> {
+    let (fix, unwritten) = (scan.fix(has_one_size)?, || format!("{} was not written", out.display()));
+    if fix.wants_a_shape {
+        arguments
             .say("Some nodes need a static shape. To write one, give every open dimension one value with --shape.")?;
     }
-    let unwritten = || format!("{} was not written", out.display());
-    if cures.is_empty() && all.iter().any(Scanned::is_affected) {
-        return scanner.say(&format!("{}: no rewrite is right on every backend.", unwritten()));
+    if fix.count == 0 && scan.is_affected() {
+        return arguments.say(&format!("{}: no rewrite is right on every backend.", unwritten()));
     }
-    let file = ModelFile::parse(scan::rewritten(network, &cures, size)?, path)?;
-    let comparison = scan::compare(network, path, &cures, size, &scanner.limits).with_context(unwritten)?;
-    let affected = still_affected(scanner, &file, sizes)?;
+    let file = &ModelFile::parse(fix.bytes, &arguments.model)?;
+    let subject = &Subject { file, network: &Network::new(&file.model)?, keeps_reproducers: false, ..*scan.subject };
+    let comparison = scan.compare(subject).with_context(unwritten)?;
+    let again = Scan::run(subject, scan.backends, scan.sizes, &Known::default())?;
+    check_destination(arguments, scan.subject.file, out)?;
     write_atomically(out, &file.bytes)?;
-    let count: usize = cures.iter().map(|(group, _)| group.names.len()).sum();
-    let state = if affected.is_empty() {
-        "It scans clean".into()
-    } else {
-        format!("Still affected: {}", output::names(&affected))
+    let state = match output::names_of(&again, output::touched(&again, true)) {
+        _ if !again.is_affected() => "It scans clean".into(),
+        names if names.is_empty() => "It is still affected".into(),
+        names => format!("Still affected: {}", output::names(names)),
     };
-    let pinned =
-        if cures.iter().any(|(_, rewrite)| rewrite.is_static) { " Its inputs now have a static shape." } else { "" };
-    scanner.say(&format!("Wrote {}, with {count} of its nodes rewritten.{pinned} {state}.", out.display()))?;
-    comparison.iter().try_for_each(|line| scanner.say(line))
-}
-
-fn still_affected(scanner: &mut Scanner, file: &ModelFile, sizes: &Sizes) -> Result<Vec<String>> {
-    let (runtime, limits, mut names) = (OnceCell::new(), scanner.limits.clone(), Vec::new());
-    let network = Network::new(file)?;
-    for group in scan::groups(&network, sizes, &|| runtime.get_or_init(|| shape_runtime(&limits))) {
-        if scanner.check(&group)?.iter().any(Row::is_affected) {
-            names.extend(group.names);
-        }
-    }
-    Ok(names)
+    let pinned = if fix.is_static { " Its inputs now have a static shape." } else { "" };
+    arguments.say(&format!("Wrote {}, with {} of its nodes rewritten.{pinned} {state}.", out.display(), fix.count))?;
+    arguments.say(&comparison)
 }
