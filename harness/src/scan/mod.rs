@@ -5,6 +5,7 @@ mod cause;
 mod chain;
 mod check;
 mod cut;
+mod difference;
 mod edit;
 mod findings;
 mod fix;
@@ -134,7 +135,7 @@ impl<'a> Scan<'a> {
         }
         for ((backend, findings), whole) in self.backends.iter().zip(&mut self.findings).zip(wholes) {
             if backend.target.spec.runtime.loads_onnx {
-                findings.explain(&mut Checker { subject, trace, axes, backend }, whole.as_ref())?;
+                difference::explain(findings, &mut Checker { subject, trace, axes, backend }, whole.as_ref())?;
             }
         }
         Ok(())

@@ -24,8 +24,8 @@ pub const SOUND: f64 = 0.03;
 const CHEAP_WORK: i64 = 1 << 16;
 const MOST_WORK: i64 = 1 << 25;
 /// The terms that the probes of one output may take, and how many there are at least and at most.
-const PROBED_TERMS: i64 = 1 << 21;
-const PROBES: [i64; 2] = [64, 4096];
+const PROBED_TERMS: i64 = 1 << 19;
+const PROBES: [i64; 2] = [128, 4096];
 /// The oracle stands in for the reference up to so many terms and elements.
 const STAND_IN: [i64; 2] = [1 << 30, 1 << 23];
 /// An outline keeps the elements of a tensor this small, which may be a setting.
@@ -102,12 +102,15 @@ fn subject(case: Case) -> Result<(Subject, Option<usize>)> {
 }
 
 /// Half of them are where `actual` is farthest from the reference. Of the rest, every other one lies on an edge.
-fn positions(count: usize, actual: &[f64], reference: &Tensor) -> BTreeSet<i64> {
+/// The farthest come first, so that a misreading which does not fit is soon given up.
+fn positions(count: usize, actual: &[f64], reference: &Tensor) -> Vec<i64> {
     let gaps = actual.iter().zip(elements(reference)).map(|(&own, right)| values::gap(own, right));
     let mut gaps = Vec::from_iter(gaps.zip(0..).filter(|&(gap, _)| gap > 0.0));
     if gaps.len() > count / 2 {
         gaps.select_nth_unstable_by(count / 2, |a, b| b.0.total_cmp(&a.0));
     }
+    gaps.truncate(count / 2);
+    gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
     let random = |nth: u64| {
         let coordinate = |(axis, &extent): (usize, &i64)| match mix(nth, axis as u64) {
             bits if nth.is_multiple_of(2) && axis > 1 && bits >> 62 != 0 => (extent - 1) * (bits & 1) as i64,
@@ -115,8 +118,7 @@ fn positions(count: usize, actual: &[f64], reference: &Tensor) -> BTreeSet<i64> 
         };
         reference.dims.iter().enumerate().fold(0, |offset, axis| offset * axis.1 + coordinate(axis))
     };
-    let farthest = gaps.into_iter().take(count / 2).map(|(_, at)| at);
-    farthest.chain((0..count as u64 / 2).map(random)).collect()
+    gaps.into_iter().map(|(_, at)| at).chain((0..count as u64 / 2).map(random)).collect()
 }
 
 fn answer(subject: &Subject, probes: Option<usize>, actual: &Tensor, reference: &Tensor) -> Answer {
@@ -125,9 +127,9 @@ fn answer(subject: &Subject, probes: Option<usize>, actual: &Tensor, reference: 
         return Answer { shape, values, ..Answer::default() };
     };
     let boundaries = subject.oracle.iter().flat_map(|oracle| probes::positions(&subject.case, &oracle.node.plan));
-    let mut positions = positions(count, &values, reference);
+    let (mut positions, mut seen) = (positions(count, &values, reference), BTreeSet::new());
     positions.extend(boundaries);
-    let positions = Vec::from_iter(positions.range(0..values.len() as i64).copied());
+    positions.retain(|&at| (0..values.len() as i64).contains(&at) && seen.insert(at));
     let values = positions.iter().map(|&at| values[at as usize]).collect();
     Answer { shape, values, positions: Some(positions), ..Answer::default() }
 }

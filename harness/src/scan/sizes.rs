@@ -3,7 +3,7 @@
 use super::network::{Network, dimensions, fixed};
 use anyhow::{Context, Result, bail, ensure};
 use convict_core::case::{MAX_ELEMENTS, MAX_RANK};
-use convict_core::onnx::proto::{Tensor, ValueInfo};
+use convict_core::onnx::proto::{INT64, Tensor, ValueInfo};
 use convict_core::{abridge, join};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -83,12 +83,21 @@ fn open(network: &Network, input: &ValueInfo, axis: usize, rank: usize) -> Open 
     // A recurrent model's further input, whose batch is its second axis.
     let has_features = dimensions(input).and_then(|all| fixed(all.last()?)).is_some();
     let is_state = rank == 3 && has_features && network.inputs[0].name != input.name;
+    // One token may become thousands of samples.
+    let has_ids = input.tensor_type().is_some_and(|own| own.elem_type == INT64);
+    let default = if rank == 4 {
+        224
+    } else if has_ids {
+        16
+    } else {
+        32
+    };
     match (axis, rank, network.readers(&input.name).iter().find_map(of_conv)) {
         (0, ..) => Open::Usually(1),
         _ if is_state => Open::Usually(1),
         (1, _, Some(channels @ 1..)) => Open::Usually(channels),
         (1, 4.., _) => Open::Usually(3),
-        _ => Open::Length { default: if rank == 4 { 224 } else { 32 }, is_last: axis + 1 == rank },
+        _ => Open::Length { default, is_last: axis + 1 == rank },
     }
 }
 

@@ -124,7 +124,10 @@ pub fn text(scan: &Scan, summary: &Summary) -> String {
     for (backend, findings) in scan.backends.iter().zip(&scan.findings) {
         let rank = |own: &&Result<scan::Whole, _>| own.as_ref().map_or((true, 0), |own| own.rank());
         let state = match findings.wholes.iter().max_by_key(rank).filter(|_| backend.target.spec.runtime.loads_onnx) {
-            Some(Ok(whole)) => whole.describe(),
+            Some(Ok(whole)) => match whole.excuse.filter(|_| findings.causes.iter().all(|own| own.is_slight)) {
+                Some(excuse) => format!("{}. That is no alarm: {excuse}", whole.describe()),
+                None => whole.describe(),
+            },
             Some(Err(why)) => format!("the model was not run: {why}"),
             None => continue,
         };
