@@ -26,5 +26,6 @@ pub use runtimes::emulator::export_context as emulator_context;
 pub use runtimes::fence::context as fence_context;
 pub use runtimes::gpu::STICKY_ERRORS;
 pub use runtimes::kernel::write_starter;
+pub use sanitizer::STRAY_ACCESSES;
 pub use spec::{Origin, Release, Runtime, Spec, Test};
 pub use supervisor::{ALLOCATION_ERRORS, Limits, Ran, Supervisor};

@@ -74,6 +74,8 @@ pub struct Description {
     pub has_layouts: bool,
     /// It takes only a few kinds of case, and says quickly which.
     pub is_selective: bool,
+    /// It may take minutes to pass a large case, since it runs a GPU's threads one by one.
+    pub has_slow_grids: bool,
     /// The lines of its source, if it has a traced copy of that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<Line>,

@@ -1,4 +1,4 @@
-//! Libraries that were built with AddressSanitizer or UBSan: what their workers need, and what their reports say.
+//! Libraries that were built with AddressSanitizer, UBSan or the host shim's checks: what their workers need, and what their reports say.
 
 use convict_core::Outcome;
 use std::path::Path;
@@ -12,6 +12,8 @@ const ASAN_OPTIONS: &str = "detect_leaks=0:quarantine_size_mb=16:allocator_may_r
 const UBSAN_OPTIONS: &str = "halt_on_error=1:print_stacktrace=1:color=never";
 /// The files of frames that only did what they were asked to.
 const NOT_TO_BLAME: [&str; 5] = ["sanitizer", "compiler-rt/", "/include/c++/", "/usr/include/", "sysdeps/"];
+/// In place of a signal, for an access outside a buffer. The second is check.cpp's.
+pub const STRAY_ACCESSES: [&str; 2] = ["AddressSanitizer", "an illegal address"];
 /// The folder of the cache that has the host shim.
 pub const OWN_HEADERS: &str = "kernel-headers";
 
@@ -65,8 +67,24 @@ fn place(frame: &str) -> Option<String> {
     (!is_foreign(path)).then(|| name.split(':').take(2).collect::<Vec<_>>().join(":"))
 }
 
+/// What a `line` from report.cpp says.
+fn of_the_shim(line: &str) -> Option<Outcome> {
+    if let Some(why) = line.strip_prefix("CUDA check cannot run: ") {
+        return Some(Outcome::Unchecked(why.into()));
+    }
+    if let Some(why) = line.strip_prefix("CUDA check is too slow: ") {
+        return Some(Outcome::Unsupported(why.into()));
+    }
+    let (how, rest) = line.strip_prefix("CUDA check: ")?.split_once(" | ")?;
+    let (lines, details) = rest.split_once(" | ")?;
+    Some(Outcome::Crashed { how: how.into(), log: details.into(), site: (lines != "?").then(|| lines.into()) })
+}
+
 /// The crash that a sanitizer has reported in `log`, at the innermost line that is the library's own.
 pub fn crash(log: &str) -> Option<Outcome> {
+    if let Some(outcome) = log.lines().rev().find_map(of_the_shim) {
+        return Some(outcome);
+    }
     let signs = [("ERROR: AddressSanitizer: ", "AddressSanitizer"), (": runtime error: ", "UBSan")];
     let (before, report, how) =
         signs.iter().find_map(|(sign, how)| log.split_once(sign).map(|(before, report)| (before, report, how)))?;

@@ -1,4 +1,4 @@
-/* What convict asks of a kernel: `convict fuzz -b kernel@FILE`. Define the two functions at the end. */
+/* What convict asks of a kernel: `convict fuzz -b kernel@FILE`. Define convict_accepts and convict_run. */
 #ifndef CONVICT_H
 #define CONVICT_H
 
@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* Later versions only add operators, types, and fields at the end of convict_problem. */
-#define CONVICT_VERSION 1
+/* Later versions only add operators, types, functions, and fields at the end of a struct. */
+#define CONVICT_VERSION 2
 
 typedef enum {
     CONVICT_MAX_POOL = 1,
@@ -56,7 +56,8 @@ typedef struct {
     int64_t has_bias, has_indices;
     int64_t column_major; /* if 1, an index has depth as its fastest spatial axis */
 
-    /* Dense and row-major. They are null in convict_accepts, and device memory under device=cuda. */
+    /* Dense and row-major, unless the kernel states another layout. They are null outside convict_run.
+     * For a .cu file, and under device=cuda, they are device memory. */
     const void *x;       /* [batch][channels][input] */
     const void *weights; /* [filters][channels / groups][kernel]; ConvTranspose: [channels][filters / groups][kernel] */
     const void *bias;    /* [filters] */
@@ -64,7 +65,43 @@ typedef struct {
     int64_t *indices;    /* like y: the offset of each maximum from the start of x */
 } convict_problem;
 
+/* Where the second axis of a tensor lies: the channels, or the filters of y. */
+typedef enum {
+    CONVICT_CHANNELS_FIRST = 0, /* [batch][channels][pixels] */
+    CONVICT_CHANNELS_LAST = 1,  /* [batch][pixels][channels] */
+    CONVICT_CHANNEL_BLOCKS = 2  /* [batch][channels / multiple][pixels][multiple], such as NC4HW4 */
+} convict_order;
+
+typedef struct {
+    int64_t order;    /* a convict_order */
+    int64_t multiple; /* the channels are padded to a multiple of this. Inputs have zeros there, and outputs anything. */
+} convict_axis;
+
+/* For a Conv of one group: the kernel writes only the im2col matrix to y, with zeros for the taps on the pads.
+ * convict multiplies that by the weights. */
+typedef enum {
+    CONVICT_NO_IM2COL = 0,
+    CONVICT_IM2COL_CHANNELS_TAPS = 1, /* a column for each channel and tap, with the taps side by side */
+    CONVICT_IM2COL_TAPS_CHANNELS = 2  /* the same with the channels side by side */
+} convict_im2col;
+
+/* It starts as all zeros, which is the layout of ONNX. */
+typedef struct {
+    convict_axis x, weights;
+    /* The indices lie like y, and still count as in ONNX's layout. The channels of an im2col matrix are its columns. */
+    convict_axis y;
+    int64_t im2col; /* a convict_im2col */
+} convict_layout;
+
+/* The channels of a tensor, with their padding. */
+static inline int64_t convict_padded(convict_axis axis, int64_t channels) {
+    return axis.multiple > 1 ? (channels + axis.multiple - 1) / axis.multiple * axis.multiple : channels;
+}
+
 #pragma GCC visibility push(default)
+
+/* Optional: changes the layout that convict_run gets for this problem. */
+void convict_choose_layout(const convict_problem *problem, convict_layout *layout);
 
 /* Tells convict which version of this file the kernel was built with. */
 __attribute__((weak)) int convict_version = CONVICT_VERSION;

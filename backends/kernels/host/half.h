@@ -13,26 +13,27 @@ template <int FRACTION> struct Narrow {
         const int rest = exponent > BIAS ? INFINITE : ((exponent + BIAS - 1) << FRACTION) + (int)rint(ldexp(size, FRACTION - exponent));
         bits = value != value ? 0x7fff : (signbit(value) ? 0x8000 : 0) | rest;
     }
-    operator float() const {
+    CONVICT_INLINE operator float() const {
         const uint32_t sign = (uint32_t)(bits & 0x8000) << 16, rest = (uint32_t)(bits & 0x7fff) << (23 - FRACTION);
         if ((bits & INFINITE) == INFINITE) return bit_cast<float>(sign | 0x7f800000 | rest);
         return bit_cast<float>(sign | rest) * bit_cast<float>((uint32_t)(254 - BIAS) << 23);
     }
-    Narrow operator-() const { return -(float)*this; }
+    CONVICT_INLINE Narrow operator-() const { return -(float)*this; }
 
 #define CONVICT_OPERATOR(op)                                                                             \
     template <typename T, typename = std::enable_if_t<std::is_same<T, Narrow>::value>>                   \
-    Narrow operator op(T other) const { return (double)(float)*this op(double)(float) other; }           \
-    Narrow &operator op##=(Narrow other) { return *this = *this op other; }
+    CONVICT_INLINE Narrow operator op(T other) const { return (double)(float)*this op(double)(float) other; } \
+    CONVICT_INLINE Narrow &operator op##=(Narrow other) { return *this = *this op other; }
     CONVICT_OPERATOR(+) CONVICT_OPERATOR(-) CONVICT_OPERATOR(*) CONVICT_OPERATOR(/)
 };
 
 template <typename T> struct alignas(4) Pair {
     T x, y;
-    Pair operator+(Pair other) const { return {x + other.x, y + other.y}; }
-    Pair operator-(Pair other) const { return {x - other.x, y - other.y}; }
-    Pair operator*(Pair other) const { return {x * other.x, y * other.y}; }
-    Pair &operator+=(Pair other) { return *this = *this + other; }
+    CONVICT_INLINE Pair operator+(Pair other) const { return {x + other.x, y + other.y}; }
+    CONVICT_INLINE Pair operator-(Pair other) const { return {x - other.x, y - other.y}; }
+    CONVICT_INLINE Pair operator*(Pair other) const { return {x * other.x, y * other.y}; }
+    CONVICT_INLINE Pair &operator+=(Pair other) { return *this = *this + other; }
+    CONVICT_INLINE Pair &operator*=(Pair other) { return *this = *this * other; }
 };
 
 }  // namespace convict
@@ -55,6 +56,30 @@ template <typename T> struct alignas(4) Pair {
     inline T __hmax(T a, T b) { return fmaxf(a, b); }                                                       \
     inline T __hmin(T a, T b) { return fminf(a, b); }                                                       \
     inline T __hmax_nan(T a, T b) { return a != a || a > b ? a : b; }                                       \
+    inline T __hmin_nan(T a, T b) { return a != a || a < b ? a : b; }                                       \
+    inline short __##name##_as_short(T value) { return value.bits; }                                        \
+    inline T __short_as_##name(short bits) { return convict::bit_cast<T>(bits); }                           \
+    inline int __##name##2int_rn(T value) { return __float2int_rn(value); }                                 \
+    inline int __##name##2int_rz(T value) { return __float2int_rz(value); }                                 \
+    inline T hsqrt(T a) { return sqrt((double)a); }                                                         \
+    inline T hrsqrt(T a) { return 1 / sqrt((double)a); }                                                    \
+    inline T hrcp(T a) { return 1 / (double)a; }                                                            \
+    inline T hexp(T a) { return exp((double)a); }                                                           \
+    inline T hlog(T a) { return log((double)a); }                                                           \
+    inline T hsin(T a) { return sin((double)a); }                                                           \
+    inline T hcos(T a) { return cos((double)a); }                                                           \
+    inline T hceil(T a) { return ceilf(a); }                                                                \
+    inline T hfloor(T a) { return floorf(a); }                                                              \
+    inline T hrint(T a) { return rintf(a); }                                                                \
+    inline T htrunc(T a) { return truncf(a); }                                                              \
+    inline int __hisinf(T a) { return isinf((float)a) ? (a > 0 ? 1 : -1) : 0; }                             \
+    inline bool __hne(T a, T b) { return a < b || a > b; }                                                  \
+    inline T __low2##name(T2 pair) { return pair.x; }                                                       \
+    inline T __high2##name(T2 pair) { return pair.y; }                                                      \
+    inline T2 __##name##2##name2(T value) { return {value, value}; }                                        \
+    inline T2 __hsub2(T2 a, T2 b) { return a - b; }                                                         \
+    inline T2 __hmin2(T2 a, T2 b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; }                          \
+    inline T2 h2exp(T2 a) { return {hexp(a.x), hexp(a.y)}; }                                                \
     inline bool __heq(T a, T b) { return a == b; }                                                          \
     inline bool __hgt(T a, T b) { return a > b; }                                                           \
     inline bool __hge(T a, T b) { return a >= b; }                                                          \
@@ -74,7 +99,7 @@ template <typename T> struct alignas(4) Pair {
     inline T2 __hfma2(T2 a, T2 b, T2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }          \
     inline T2 __hmax2(T2 a, T2 b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }
 
-typedef convict::Narrow<10> __half, half;
+typedef convict::Narrow<10> __half, half, __nv_half;
 typedef convict::Narrow<7> __nv_bfloat16, nv_bfloat16;
 typedef convict::Pair<half> __half2, half2;
 typedef convict::Pair<nv_bfloat16> __nv_bfloat162, nv_bfloat162;

@@ -1,28 +1,54 @@
 // The host shim lets a C++ compiler build CUDA source for the CPU. Its files are joined in the order of shim/mod.rs.
-// This one has the qualifiers and the vector types.
+// This one has the versions, the qualifiers and the vector types.
+#include <stddef.h>
+
+// In a checked build, these two go through check.cpp. The first declaration decides that.
+#ifdef CONVICT_CHECKED
+extern "C" void *memcpy(void *, const void *, size_t) noexcept __asm__("convict_memcpy");
+extern "C" void *memset(void *, int, size_t) noexcept __asm__("convict_memset");
+#endif
+
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include <type_traits>
-#include <vector>
 
-// Without these, code that is meant for the device would be left out.
+// As nvcc 13.0 compiles for an A100. Without these, code that ships would be left out.
+#define CONVICT_HOST_SHIM 1
 #define __CUDACC__ 1
+#define __NVCC__ 1
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 800
+#endif
+#define __CUDA_ARCH_LIST__ __CUDA_ARCH__
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define __CUDACC_VER_BUILD__ 88
+#define CUDA_VERSION 13000
+#define CUDART_VERSION CUDA_VERSION
+#define __CUDART_API_VERSION CUDA_VERSION
 
-#define __global__
+// translate.rs takes out __global__, __shared__ and __launch_bounds__.
 #define __device__
 #define __host__
 #define __constant__
 #define __managed__
 #define __grid_constant__
-#define __launch_bounds__(...)
 #define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
+#ifndef __clang__
+#define __builtin_assume(condition) ((void)0)
+#endif
+
+// What touches the user's memory becomes part of the user's line.
+#define CONVICT_INLINE __attribute__((always_inline)) inline
 
 #define CONVICT_VECTORS(T, name)                                                     \
     struct name##1 { T x; };                                                         \
@@ -40,10 +66,14 @@ CONVICT_VECTORS(long, long) CONVICT_VECTORS(unsigned long, ulong)
 CONVICT_VECTORS(long long, longlong) CONVICT_VECTORS(unsigned long long, ulonglong)
 CONVICT_VECTORS(float, float) CONVICT_VECTORS(double, double)
 
+typedef double4 double4_16a;
+typedef long4 long4_16a;
+
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
     constexpr dim3(uint3 all) : x(all.x), y(all.y), z(all.z) {}
+    constexpr operator uint3() const { return {x, y, z}; }
 };
 
 inline uint3 threadIdx, blockIdx;
@@ -52,7 +82,7 @@ constexpr int warpSize = 32;
 
 namespace convict {
 
-// What memory holds before it is written.
+// What a shuffle gets from a lane that takes no part.
 constexpr int POISON = 0x7b;
 
 template <typename To, typename From> To bit_cast(const From &from) {
@@ -64,10 +94,16 @@ template <typename To, typename From> To bit_cast(const From &from) {
 // Keeps an argument out of a template's deduction, so that it is converted as for a plain function.
 template <typename T> using Same = typename std::enable_if<true, T>::type;
 
-// For what would hang a GPU, or has no defined result there.
-[[noreturn]] inline void fail(const char *why) {
-    fprintf(stderr, "%s\n", why);
-    abort();
-}
+// A line of the user's source. As a default argument, it is the caller's.
+struct Line {
+    const char *file;
+    int number;
+    constexpr Line(const char *file = __builtin_FILE(), int number = __builtin_LINE()) : file(file), number(number) {}
+};
+
+// For what would stop or hang a GPU, or has no defined result there.
+[[noreturn]] void fail(const char *why);
+// For what the shim only declares.
+[[noreturn]] void lack(const char *what);
 
 }  // namespace convict

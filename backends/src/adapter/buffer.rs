@@ -1,6 +1,5 @@
 //! Zeroed memory for a tensor. A large one costs only the pages that are written.
 
-use super::POISON;
 use super::fence::FENCE;
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
@@ -12,6 +11,8 @@ const MAPPED: usize = 1 << 20;
 const GUARD: usize = 16 << 30;
 /// Around every buffer: vector kernels may read a little past the end. This is four AVX-512 vectors.
 const SLACK: usize = 256;
+/// It is not the poison of an output, or a stray read would pass for an element that was never written.
+const AROUND: u8 = super::POISON - 1;
 const HUGE_PAGE: usize = 2 << 20;
 
 pub(crate) struct Buffer {
@@ -78,12 +79,12 @@ impl Buffer {
 
     /// Makes a read just outside it show in the output, and a write there in [`Self::is_overrun`].
     pub fn with_poison_around(mut self) -> Self {
-        self.slack().for_each(|byte| *byte = POISON);
+        self.slack().for_each(|byte| *byte = AROUND);
         self
     }
 
     pub fn is_overrun(&mut self) -> bool {
-        self.slack().any(|byte| *byte != POISON)
+        self.slack().any(|byte| *byte != AROUND)
     }
 
     /// Makes what is written from now on, and reading the holes, go by huge pages.

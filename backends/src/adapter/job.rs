@@ -57,7 +57,18 @@ impl Job {
 
     /// Tensor `slot` of [`Case::tensors`], in row-major order.
     pub fn input(&self, slot: usize) -> Result<Buffer> {
-        self.build(slot, &self.case.tensors()[slot], |offset| offset, |place| place)
+        self.build_plainly(slot, &self.case.tensors()[slot])
+    }
+
+    /// The same in so many `elements`. Each has its `place`, and a place with no `offset` holds 0.
+    pub fn input_in_layout(
+        &self,
+        slot: usize,
+        elements: i64,
+        place: impl Fn(i64) -> i64,
+        offset: impl Fn(i64) -> Option<i64> + Sync,
+    ) -> Result<Buffer> {
+        self.build(slot, &self.case.tensors()[slot], elements, place, offset)
     }
 
     /// The parts of tensor `slot` that may not be zero, each at its offset in bytes.
@@ -75,10 +86,7 @@ impl Job {
     /// The model's graph inputs, in order.
     pub fn graph_inputs(&self) -> Result<Vec<(Tensor<'_>, Buffer)>> {
         let fed = self.case.model_tensors().into_iter().enumerate().filter(|(_, tensor)| tensor.fed);
-        fed.map(|(slot, tensor)| {
-            self.build(slot, &tensor, |offset| offset, |place| place).map(|buffer| (tensor, buffer))
-        })
-        .collect()
+        fed.map(|(slot, tensor)| self.build_plainly(slot, &tensor).map(|buffer| (tensor, buffer))).collect()
     }
 
     /// Tensor `slot`, with its second axis as the fastest.
@@ -91,18 +99,25 @@ impl Job {
                 at - within + within % columns * rows + within / columns
             }
         };
-        self.build(slot, tensor, transpose(channels, plane), transpose(plane, channels))
+        self.build(slot, tensor, tensor.elements(), transpose(channels, plane), |at| {
+            Some(transpose(plane, channels)(at))
+        })
+    }
+
+    fn build_plainly(&self, slot: usize, tensor: &Tensor) -> Result<Buffer> {
+        self.build(slot, tensor, tensor.elements(), |offset| offset, Some)
     }
 
     fn build(
         &self,
         slot: usize,
         tensor: &Tensor,
+        elements: i64,
         place: impl Fn(i64) -> i64,
-        offset: impl Fn(i64) -> i64 + Sync,
+        offset: impl Fn(i64) -> Option<i64> + Sync,
     ) -> Result<Buffer> {
         let (dtype, source) = (tensor.dtype, &Source::of_tensor(&self.case, slot, tensor));
-        let mut buffer = Buffer::zeroed(tensor.bytes() as usize)?;
+        let mut buffer = Buffer::zeroed(elements as usize * dtype.bytes())?;
         if let Source::Sparse(marks) = source {
             marks.iter().for_each(|(&at, &value)| dtype.write(&mut buffer, place(at) as usize, value));
             buffer.use_huge_pages();
@@ -111,7 +126,7 @@ impl Job {
         const CHUNK: usize = 1 << 20;
         let fill = |(nth, chunk): (usize, &mut [u8])| {
             for index in 0..chunk.len() / dtype.bytes() {
-                dtype.write(chunk, index, source.at(offset((nth * CHUNK + index) as i64)));
+                dtype.write(chunk, index, offset((nth * CHUNK + index) as i64).map_or(0.0, |at| source.at(at)));
             }
         };
         buffer.use_huge_pages();

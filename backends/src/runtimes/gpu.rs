@@ -76,8 +76,13 @@ impl Memory {
 
     /// Tensor `slot` of `job`. Of a sparse one, only the marks are sent.
     pub fn input(&mut self, job: &Job, slot: usize) -> Result<u64> {
-        let address = self.allocate(job.case.tensors()[slot].bytes() as usize, &[])?;
-        for (offset, bytes) in job.pieces(slot)?.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        self.upload(job.case.tensors()[slot].bytes() as usize, job.pieces(slot)?)
+    }
+
+    /// An allocation of so many `bytes`, with zeros but for these `pieces`.
+    pub fn upload(&mut self, bytes: usize, pieces: Vec<(usize, Buffer)>) -> Result<u64> {
+        let address = self.allocate(bytes, &[])?;
+        for (offset, bytes) in pieces.iter().filter(|(_, bytes)| !bytes.is_empty()) {
             // SAFETY: each piece lies within the tensor, and the copy is complete on return.
             unsafe { result::memcpy_htod_sync(address + *offset as u64, &bytes[..]) }?;
         }

@@ -102,6 +102,8 @@ pub struct Supervisor {
     pub traces: bool,
     /// See [`Request::heap`].
     pub heap: Option<u64>,
+    /// It takes the place of any other time limit.
+    pub cutoff: Option<Duration>,
     workers: HashMap<Environment, Process>,
 }
 
@@ -123,6 +125,7 @@ impl Supervisor {
                 limits: limits.clone(),
                 traces: false,
                 heap: None,
+                cutoff: None,
                 workers,
             });
         }
@@ -138,6 +141,7 @@ impl Supervisor {
             limits,
             traces: false,
             heap: None,
+            cutoff: None,
             workers: HashMap::new(),
         }
     }
@@ -247,8 +251,8 @@ impl Supervisor {
         let request =
             Request { second_opinion, fresh, seconds, memory, traced, heap: self.heap, file, ..Request::of(cases) };
         let watch = Watch {
-            patience: if large.is_some() { LARGE_PATIENCE } else { 1 },
-            ..self.limits.watch(time, cap.max(memory.map_or(0, |own| shared + 2 * own)))
+            patience: if large.is_some() && self.cutoff.is_none() { LARGE_PATIENCE } else { 1 },
+            ..self.limits.watch(self.cutoff.unwrap_or(time), cap.max(memory.map_or(0, |own| shared + 2 * own)))
         };
         let frame = process.exchange(&protocol::frame(&request, own.map_or(&[], |own| &own.bytes)), &watch);
         let garbage = |error: anyhow::Error| Trouble::Garbage(format!("{error:#}"));

@@ -9,7 +9,7 @@ use convict_core::neighbour::{FIRST_OPSET, Fill, Number};
 use convict_core::oracle::{Axis, Expected, Oracle, Padding, Plan, Reading};
 use convict_core::quantisation::{Bias, Quantisation};
 use convict_core::schema::Reduce;
-use convict_core::{Answer, Attr, Case, Neighbour, Op, unravel, volume};
+use convict_core::{Answer, Attr, Case, DType, Neighbour, Op, unravel, volume};
 
 enum Variation {
     /// The backend computed another node.
@@ -193,6 +193,17 @@ const MISREADINGS: &[(&str, Variation)] = &[
         Variation::Value(|_, o, _, right| of_maximum(o, right, right.max(o.node.dtype.lowest()))),
     ),
     (
+        "the maximum starts at float16's lowest value",
+        Variation::Value(|_, o, _, right| match DType::F16.lowest() {
+            floor if floor > o.node.dtype.lowest() => of_maximum(o, right, right.max(floor)),
+            _ => right,
+        }),
+    ),
+    (
+        "the values pass through float32",
+        Variation::Value(|_, o, _, right| of_maximum(o, right, DType::F32.round(right))),
+    ),
+    (
         "+inf is clamped to the highest finite value",
         Variation::Value(|_, o, _, right| right.min(o.node.dtype.highest())),
     ),
@@ -292,6 +303,8 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
             plan != oracle.node.plan && gives(case, &Oracle::with_plan(case, plan), variation, answer)
         }
         Variation::Taps(_) if oracle.node.reduce != Reduce::Max => false,
+        // With the node's own taps, it would only be another reading of a NaN.
+        Variation::Taps(taps) if !outputs.clone().any(|(at, _)| moves_a_tap(oracle, at, *taps)) => false,
         // These compute on the node's own values, which a quantised output does not hold.
         Variation::Taps(_) | Variation::Value(_) if case.is_requantised() || oracle.shape != oracle.node.plan.shape => {
             false
@@ -321,6 +334,14 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         found.extend(case.output_type().is_float().then(|| UNWRITTEN.into()));
     }
     found
+}
+
+fn moves_a_tap(oracle: &Oracle, position: i64, taps: fn(&Oracle, i64) -> Vec<i64>) -> bool {
+    let mut own = Vec::new();
+    if position < oracle.node.plan.outputs() {
+        oracle.node.plan.window(position).for_each(|offset, _| own.push(offset));
+    }
+    !own.is_empty() && own != taps(oracle, position)
 }
 
 /// Through many layers, steps could add up to anything. In sound networks they come to a small part of the range.

@@ -56,8 +56,13 @@ fn phrase(word: &str) -> String {
     }
 }
 
-fn what_it_does(finding: &Finding) -> &'static str {
-    match (finding.verdict, finding.kind) {
+fn what_it_does(finding: &Finding) -> String {
+    // A check names its fault, such as "a data race", where a crash has a signal.
+    let how = finding.message.split(':').next().and_then(|start| start.split(" at ").next()).unwrap_or("");
+    if finding.verdict == Verdict::Crashes && (how.starts_with("a ") || how.starts_with("an ")) {
+        return format!("has {how} on");
+    }
+    String::from(match (finding.verdict, finding.kind) {
         _ if finding.then.is_some() => "fails in the next model after",
         (Verdict::Crashes, _) => "crashes on",
         (Verdict::Hangs, _) => "hangs on",
@@ -69,7 +74,7 @@ fn what_it_does(finding: &Finding) -> &'static str {
         (_, Some(Kind::Shape)) => "gives a wrong shape for",
         (_, Some(Kind::Index)) => "gives wrong indices for",
         _ => "gives wrong values for",
-    }
+    })
 }
 
 /// Such as "onnxruntime 1.32.0 gives a wrong shape for MaxPool with SAME padding and a dilation".

@@ -23,7 +23,7 @@ use crate::judge::Judgement;
 use convict_core::answer::Coverage;
 use convict_core::{Answer, Outcome};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Worker {
@@ -42,6 +42,8 @@ pub enum TimeLimit {
     Short,
     /// Only what a small case needs, for an invalid node just like one that has hung.
     Least,
+    /// So long and no longer, whatever its size.
+    Exactly(Duration),
 }
 
 #[derive(Clone, Copy)]

@@ -44,12 +44,13 @@ impl Workers for Supervisor {
     fn send(&mut self, cases: &[&Case], time: TimeLimit) -> Result<Reply> {
         let full = self.limits.time;
         self.limits.time = match time {
-            TimeLimit::Full => full,
+            TimeLimit::Full | TimeLimit::Exactly(_) => full,
             TimeLimit::Short => (full / SHORT_SHARE).max(SHORTEST).min(full),
             TimeLimit::Least => (full / SHORT_SHARE / 10).max(SHORTEST).min(full),
         };
+        self.cutoff = if let TimeLimit::Exactly(limit) = time { Some(limit) } else { None };
         let reply = self.run(cases);
-        self.limits.time = full;
+        (self.limits.time, self.cutoff) = (full, None);
         reply
     }
 

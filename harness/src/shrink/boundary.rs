@@ -69,6 +69,17 @@ fn thresholds(case: &Case) -> Option<Features> {
     Plan::new(case).ok().map(|plan| of_size(case, &plan))
 }
 
+/// Whether `candidate` falls a little short of the 2³¹ elements that `case` passes. A kernel that pads its rows overflows
+/// there already, so a shrink stays above, where the quantity can be named.
+pub fn is_just_under(case: &Case, candidate: &Case) -> bool {
+    let (Ok(plan), Ok(other)) = (Plan::new(case), Plan::new(candidate)) else { return false };
+    let all = || Threshold::all().filter(|own| own.bits == 31 && own.unit == Unit::Elements);
+    // At half of it, two-byte elements pass a threshold of their own.
+    let is_near =
+        |own: Threshold| own.is_passed_by(case, &plan) && own.measure(candidate, &other) > (1 << 31) / 20 * 11;
+    all().any(is_near) && !all().any(|own| own.is_passed_by(candidate, &other))
+}
+
 impl Shrinker<'_> {
     pub(super) fn find_boundaries(&mut self) -> Result<()> {
         let start = self.case.clone();

@@ -16,7 +16,7 @@ pub use variations::{resized, without};
 
 use crate::edit::{AxisParams, Edit};
 use crate::explain::is_shortened;
-use crate::features::{Feature, Features, Profile};
+use crate::features::{Feature, Features, Profile, Threshold};
 use anyhow::Result;
 use convict_core::case::FAR;
 use convict_core::oracle::{Plan, Rule};
@@ -30,6 +30,8 @@ pub enum Step {
     FailsTheSameWay,
     Agrees,
     Unsupported,
+    /// It is large, and had not failed when its time or its memory ran out.
+    TooDear,
     Other,
 }
 
@@ -103,6 +105,10 @@ pub struct Shrinker<'a> {
     pub case: Case,
     /// The candidates made from `case` that agreed.
     passing: Vec<Case>,
+    /// Those that were not taken and did not agree, but may lie just below its threshold.
+    beside: Vec<Case>,
+    /// The thresholds of each that was too dear, if those are fewer than the case's.
+    below: Vec<Features>,
     features: Features,
     rule: Option<Rule>,
     freedom: Freedom,
@@ -113,7 +119,17 @@ pub struct Shrinker<'a> {
 impl<'a> Shrinker<'a> {
     pub fn new(case: Case, freedom: Freedom, run: &'a mut dyn FnMut(&Case) -> Result<Step>) -> Self {
         let (features, rule) = (Profile::of(&case).all, Plan::new(&case).err());
-        Self { case, passing: vec![], features, rule, freedom, tried: HashMap::new(), run }
+        Self {
+            case,
+            passing: vec![],
+            beside: vec![],
+            below: vec![],
+            features,
+            rule,
+            freedom,
+            tried: HashMap::new(),
+            run,
+        }
     }
 
     /// Shrinks until no candidate fails.
@@ -185,6 +201,17 @@ impl<'a> Shrinker<'a> {
 
     /// The passing case that is most like the minimal one.
     pub fn control(&self) -> Option<Case> {
+        let has_it =
+            |control: &Case| Boundary::between(control, &self.case).and_then(|own| own.threshold()) == self.threshold();
+        self.nearest(&self.passing).filter(has_it)
+    }
+
+    /// The threshold at which a large case starts to fail. The case below it need not have run to its end.
+    pub fn threshold(&self) -> Option<Threshold> {
+        Boundary::between(&self.nearest(&[&self.passing[..], &self.beside].concat())?, &self.case)?.threshold()
+    }
+
+    fn nearest(&self, others: &[Case]) -> Option<Case> {
         let words = |case: &Case| case.to_string().split(' ').map(String::from).collect::<HashSet<_>>();
         // A logarithm, so that a step in the input and a step in the work weigh alike.
         let size = |case: &Case| {
@@ -200,7 +227,7 @@ impl<'a> Shrinker<'a> {
                 Profile::of(case).all.without_thresholds() == self.features.without_thresholds() && apart > 0;
             (large && !same_form, if large { apart } else { 0 }, differing, apart)
         };
-        self.passing.iter().min_by_key(distance).cloned()
+        others.iter().min_by_key(distance).cloned()
     }
 
     fn first_of(&mut self, candidates: Vec<Case>) -> Result<bool> {
@@ -237,16 +264,28 @@ impl<'a> Shrinker<'a> {
         if !simpler || !self.may_have(&candidate, features) {
             return Ok(false);
         }
+        let [own, passed] = [self.features, features].map(|all| all - all.without_thresholds());
         let step = match self.tried.get(&candidate) {
             Some(&step) => step,
+            // One run below a threshold stands for all, since each would take as long.
+            None if candidate.is_large() && self.below.iter().any(|others| others.includes(passed)) => Step::TooDear,
             None => (self.run)(&candidate)?,
         };
         self.tried.insert(candidate.clone(), step);
         match step {
-            Step::FailsTheSameWay => (self.case, self.features, self.passing) = (candidate, features, vec![]),
+            Step::FailsTheSameWay if boundary::is_just_under(&self.case, &candidate) => self.beside.push(candidate),
+            Step::FailsTheSameWay => {
+                (self.case, self.features, self.passing, self.beside) = (candidate, features, vec![], vec![]);
+                return Ok(true);
+            }
             Step::Agrees => self.passing.push(candidate),
+            Step::TooDear => {
+                self.below.extend((!passed.includes(own)).then_some(passed));
+                self.beside.push(candidate);
+            }
+            Step::Other if candidate.is_large() => self.beside.push(candidate),
             Step::Unsupported | Step::Other => {}
         }
-        Ok(step == Step::FailsTheSameWay)
+        Ok(false)
     }
 }

@@ -1,14 +1,13 @@
 //! Tests each word of a trigger: change that one thing, and the case must stop failing.
 
 use super::trial;
-use crate::features::{Feature, Features};
+use crate::features::{Feature, Features, Threshold};
 use crate::finding::Entry;
 use crate::judge::Verdict;
 use crate::run::{Executor, Repro};
-use crate::shrink::{Boundary, resized, without};
+use crate::shrink::{resized, without};
 use crate::signature::{Failure, Qualifier, Trigger};
 use anyhow::Result;
-use convict_core::Case;
 
 /// The ways in which a feature is taken out. The second is often a swap, such as an end pad for a begin pad.
 const WAYS: usize = 2;
@@ -32,8 +31,8 @@ const SIZES: [Feature; 12] = {
     ]
 };
 
-/// What a case must have to fail like `minimal`. `control` is the nearest case that passes.
-pub fn trigger(executor: &mut Executor, minimal: &Failure, control: Option<&Case>) -> Result<Trigger> {
+/// What a case must have to fail like `minimal`. A large one starts to fail at `threshold`.
+pub fn trigger(executor: &mut Executor, minimal: &Failure, threshold: Option<Threshold>) -> Result<Trigger> {
     let (repro, symptom, all) = (minimal.repro(), &minimal.symptom, minimal.repro().subject.profile.all);
     if symptom.rule.is_some() && !symptom.unrepeatable {
         // A runtime may check a rule in some surroundings only. The shrink has taken out those that it could.
@@ -44,7 +43,7 @@ pub fn trigger(executor: &mut Executor, minimal: &Failure, control: Option<&Case
         return Ok(Trigger::default());
     }
     if repro.subject.is_large() {
-        return Ok(of_large_case(all, control.and_then(|control| Boundary::between(control, repro.case()))));
+        return Ok(of_large_case(all, threshold));
     }
     // The shrink has tried to take out each node of a network, and each of its settings.
     if repro.case().network.is_some() {
@@ -65,6 +64,20 @@ pub fn trigger(executor: &mut Executor, minimal: &Failure, control: Option<&Case
         }
     }
     with_qualifiers(executor, minimal, Trigger::of_features(features, all), &witness)
+}
+
+/// Drops each misreading of `minimal` that gives none of the wrong outputs of larger cases. One tiny output fits many.
+pub fn keep_what_predicts(executor: &mut Executor, minimal: &mut Failure) -> Result<()> {
+    let (repro, mut fresh) = (minimal.repro().clone(), Vec::new());
+    let is_worth_it = minimal.symptom.is_explained() && !repro.subject.is_large() && repro.case().network.is_none();
+    for case in if is_worth_it { resized(repro.case()) } else { vec![] } {
+        let found = trial(executor, &repro.with_case(case), minimal.symptom.verdict)?.1;
+        fresh.extend(found.filter(|found| minimal.is_like(found)));
+    }
+    let predicts =
+        |misreading: &String| fresh.is_empty() || fresh.iter().any(|own| own.symptom.has_misreading(misreading));
+    minimal.symptom.misreadings.iter_mut().for_each(|all| all.retain(predicts));
+    Ok(())
 }
 
 /// Those of `features` that `repro` cannot do without, and a repro that has no others of them and still fails.
@@ -111,13 +124,15 @@ fn with_qualifiers(executor: &mut Executor, minimal: &Failure, features: Trigger
 }
 
 /// A large run takes seconds, so its words are those that the shrink tried to take out and could not.
-fn of_large_case(all: Features, boundary: Option<Boundary>) -> Trigger {
+fn of_large_case(all: Features, threshold: Option<Threshold>) -> Trigger {
     // These are only what makes a huge node cheap.
     let means =
         [Feature::Wide, Feature::Stride, Feature::Kernel, Feature::LongKernel, Feature::Dynamic, Feature::Lowest];
     let features = all.without_thresholds().essential() - means.into_iter().collect();
-    match boundary.as_ref().and_then(Boundary::threshold) {
-        Some(threshold) => Trigger::of_features(features | [threshold].into_iter().collect(), all),
+    // With less of any of these, the case merely falls below its threshold.
+    let factors = SIZES.into_iter().chain([Feature::Batch, Feature::Batch8]).collect();
+    match threshold {
+        Some(threshold) => Trigger::of_features((features - factors) | [threshold].into_iter().collect(), all),
         None => Trigger::of_features(features, all).with(Qualifier::Large),
     }
 }

@@ -1,7 +1,8 @@
 //! Shrinks a failure. Each step keeps its verdict, its operator, its hard evidence and its standing.
 
 use super::confirm::bystander;
-use super::trial;
+use super::{trial, trial_within};
+use crate::features::Threshold;
 use crate::judge::Verdict;
 use crate::run::{Backend, Executor, Repro, RunSettings, TimeLimit};
 use crate::shrink::{Freedom, Shrinker, Step};
@@ -9,16 +10,22 @@ use crate::signature::Failure;
 use anyhow::Result;
 use convict_core::Case;
 use std::cell::OnceCell;
+use std::time::{Duration, Instant};
 
 /// How many of the other failures that a shrink met are kept.
 const OTHERS: usize = 4;
 /// In a larger company than this, only the case that the failure is about is shrunk.
 const SHRUNK_COMPANY: usize = 8;
+/// Where passing takes far longer than failing, a large candidate gets this long, and so many times what the failure took.
+const CUTOFF: Duration = Duration::from_secs(1);
+const SLOWER: u32 = 3;
 
 pub struct Minimal {
     pub failure: Failure,
     /// The most similar case that passes.
     pub control: Option<Case>,
+    /// Where a large case starts to fail.
+    pub threshold: Option<Threshold>,
     /// The last candidate that failed in each other way.
     pub others: Vec<Failure>,
     pub runs: usize,
@@ -31,14 +38,20 @@ pub fn minimise(
     cure: Option<&Backend>,
     allowed: &dyn Fn(&Failure) -> bool,
 ) -> Result<Minimal> {
-    let mut minimal = Minimal { failure: failure.clone(), control: None, others: vec![], runs: 0 };
+    let mut minimal = Minimal { failure: failure.clone(), control: None, threshold: None, others: vec![], runs: 0 };
     if failure.symptom.unrepeatable {
         return Ok(minimal);
     }
+    let cutoff = cutoff(executor, failure)?;
     let mut attempt = |minimal: &mut Minimal, repro: Repro| {
-        let (verdict, found) = trial(executor, &repro, failure.symptom.verdict)?;
+        let cutoff = cutoff.filter(|_| repro.subject.is_large());
+        let (verdict, found) = match cutoff {
+            Some(limit) => trial_within(executor, &repro, TimeLimit::Exactly(limit), false)?,
+            None => trial(executor, &repro, failure.symptom.verdict)?,
+        };
         minimal.runs += 1;
         Ok(match found {
+            _ if cutoff.is_some() && [Verdict::Hangs, Verdict::Unsupported].contains(&verdict) => Step::TooDear,
             Some(found)
                 if failure.is_like(&found) && allowed(&found) && cure.is_none_or(|cure| agrees(cure, &repro)) =>
             {
@@ -73,10 +86,22 @@ pub fn minimise(
         }
         let mut shrinker = Shrinker::new(case, freedom, &mut run);
         shrinker.shrink()?;
-        minimal.control = shrinker.control().filter(|_| start.company.is_empty());
+        let found = (shrinker.control().filter(|_| start.company.is_empty()), shrinker.threshold());
+        (minimal.control, minimal.threshold) = found;
     }
     minimal.others.drain(..minimal.others.len().saturating_sub(OTHERS));
     Ok(minimal)
+}
+
+/// How long each large candidate may run, if that is less than the usual limit.
+fn cutoff(executor: &mut Executor, failure: &Failure) -> Result<Option<Duration>> {
+    let is_dear = executor.target().description.has_slow_grids && failure.repro().subject.is_large();
+    if !is_dear || failure.symptom.verdict == Verdict::Hangs {
+        return Ok(None);
+    }
+    let start = Instant::now();
+    trial_within(executor, failure.repro(), TimeLimit::Full, false)?;
+    Ok(Some(CUTOFF + start.elapsed() * SLOWER))
 }
 
 /// Drops ever smaller parts of the company, for as long as the failure stays.

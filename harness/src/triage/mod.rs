@@ -15,6 +15,7 @@ use crate::judge::{Kind, Verdict};
 use crate::run::{Backend, Executor, Observed, Repro, RunSettings, TimeLimit};
 use crate::signature::{Failure, Holds, Standing, Symptom, Trigger};
 use anyhow::Result;
+use convict_backends::STRAY_ACCESSES;
 use convict_core::Case;
 use list::List;
 use std::collections::{BTreeMap, VecDeque};
@@ -53,7 +54,15 @@ pub struct Triage {
 /// Runs a case of triage's own. A hang that is `sought` is not waited for.
 fn trial(executor: &mut Executor, repro: &Repro, sought: Verdict) -> Result<(Verdict, Option<Failure>)> {
     let time = if sought == Verdict::Hangs { TimeLimit::Short } else { TimeLimit::Full };
-    let recheck = sought != Verdict::Crashes && sought != Verdict::Hangs;
+    trial_within(executor, repro, time, sought != Verdict::Crashes && sought != Verdict::Hangs)
+}
+
+fn trial_within(
+    executor: &mut Executor,
+    repro: &Repro,
+    time: TimeLimit,
+    recheck: bool,
+) -> Result<(Verdict, Option<Failure>)> {
     let observed = executor.run_one(repro, RunSettings { time, recheck, ..RunSettings::HURRIED })?;
     Ok((observed.judgement.verdict, Failure::of(&observed, executor.target())))
 }
@@ -220,21 +229,24 @@ impl Triage {
             Some(owner) => owner.owns(step),
             None => !step.standing.is_decisive() || self.list.owners(step).next().is_none(),
         };
-        let Minimal { failure, control, others, runs } = minimise(executor, &original, cure.as_ref(), &allowed)?;
+        let Minimal { failure, control, threshold, others, runs } =
+            minimise(executor, &original, cure.as_ref(), &allowed)?;
         // The candidates shared a worker, so what they did to it may have led the shrink astray.
         let is_sure = owner.is_some() || runs == 0;
         let minimal = if is_sure { Some(failure) } else { confirm::settle(executor, &failure, failure.repro())? };
-        let (minimal, control) =
+        let (mut minimal, control) =
             minimal.filter(|one| original.is_like(one)).map_or((original.clone(), None), |one| (one, control));
         *self.shrink_runs.entry(runs).or_default() += 1;
         let recognised = self.recognise(executor, &minimal)?.zip(self.look_up(&minimal).map(Entry::needs));
+        let recognised = recognised.or_else(|| self.stray_access_behind(&minimal, &others));
         // A network has none of the words for a chain's neighbours.
         let became_a_chain = original.repro().case().network.is_some() && minimal.repro().case().network.is_none();
         let words = if became_a_chain { minimal.words } else { original.words };
         let (place, trigger) = match recognised {
             Some((place, trigger)) => (place, trigger.in_common(&words)),
             None => {
-                let trigger = isolate::trigger(executor, &minimal, control.as_ref())?.in_common(&words);
+                let trigger = isolate::trigger(executor, &minimal, threshold)?.in_common(&words);
+                isolate::keep_what_predicts(executor, &mut minimal)?;
                 (self.file(&minimal, Some(&trigger), control, executor.backend), trigger)
             }
         };
@@ -248,6 +260,18 @@ impl Triage {
         }
         self.enqueue(others, lead.depth + 1);
         Ok(())
+    }
+
+    /// An access that strays gives a wrong value while it stays inside a buffer, and is caught in a smaller case. So a wrong
+    /// value belongs to a caught access that its shrink met, if it needs all that this one needs.
+    fn stray_access_behind(&self, minimal: &Failure, met: &[Failure]) -> Option<(usize, Trigger)> {
+        let is_caught =
+            |other: &&Failure| other.symptom.signal.as_deref().is_some_and(|how| STRAY_ACCESSES.contains(&how));
+        let entry = met.iter().filter(is_caught).find_map(|other| self.look_up(other))?;
+        let needs = Trigger::of_features(entry.needs().features, minimal.words.features);
+        let is_behind = minimal.symptom.verdict == Verdict::Wrong
+            && minimal.words.features.includes(entry.needs().features.essential());
+        self.place_of(&entry.id).filter(|_| is_behind).zip(Some(needs))
     }
 
     /// `trigger` is `None` for a failure that was not shrunk.

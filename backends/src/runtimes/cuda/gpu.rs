@@ -5,12 +5,15 @@ use super::{Device, nvrtc};
 use crate::adapter::{Buffer, Job};
 use crate::runtimes::gpu::Memory;
 use crate::spec::Spec;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use convict_core::DType;
 use cudarc::driver::{CudaModule, DeviceRepr, LaunchConfig, PushKernelArg};
 use cudarc::nvrtc::Ptx;
 use std::ops::Range;
 use std::sync::Arc;
+
+/// The least compute capability.
+const OLDEST: (i32, i32) = (7, 5);
 
 // SAFETY: it is `repr(C)`, holds only 64-bit integers, and mirrors the kernels' parameter.
 unsafe impl DeviceRepr for Arguments {}
@@ -24,6 +27,10 @@ impl Gpu {
     pub fn new(spec: &Spec, sources: &[String]) -> Result<Self> {
         let memory = Memory::new()?;
         let (major, minor) = memory.context.compute_capability()?;
+        ensure!(
+            (major, minor) >= OLDEST,
+            "this GPU has compute capability {major}.{minor}, and NVRTC 13 compiles only for 7.5 (Turing) or later"
+        );
         let load = |source: &String| {
             let cubin = std::fs::read(nvrtc::cubin(spec, source, major * 10 + minor)?)?;
             Ok(memory.context.load_module(Ptx::from_binary(cubin))?)

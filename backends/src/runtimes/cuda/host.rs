@@ -28,8 +28,10 @@ pub fn compile_traced(kernels: &str) -> Result<PathBuf> {
 }
 
 fn compile_with(kernels: &str, own_flags: &[&str]) -> Result<PathBuf> {
-    let source = [shim::HEADER, &shim::translate(kernels)?, include_str!("../../../kernels/host.h")].concat();
-    let flags = [&shim::FLAGS[..], own_flags, &[shim::WRAPPING, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]].concat();
+    let source = [shim::HEADER, &shim::translate(kernels, false)?, include_str!("../../../kernels/host.h")].concat();
+    let runner = shim::object(false)?.display().to_string();
+    let flags = [shim::WRAPPING, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w", &runner];
+    let flags = [&shim::FLAGS[..], own_flags, &flags].concat();
     setup::compiled("kernels", &source, &flags)
 }
 

@@ -1,186 +1,101 @@
-//! Calls a user's kernel.
+//! Calls a user's kernel, in each of its builds.
 
 use super::COVERAGE;
-use super::build::{Build, LINES, TRACED};
-use super::problem::{Call, Problem, VERSION};
-use crate::adapter::{Adapter, Buffer, Failure, Job, Output, POISON, byte_ranges, fingerprint, poisoning};
+use super::build::{Build, CHECKED, LINES, TRACED};
+use super::library::Library;
+use super::problem::Problem;
+use super::task::Task;
+use crate::adapter::{Adapter, Failure, Job, POISON, byte_ranges};
 use crate::protocol::Description;
 use crate::runtimes::gpu::Memory;
-use crate::runtimes::shim::{Control, Probe};
-use crate::setup;
+use crate::runtimes::shim::Control;
 use crate::spec::Spec;
-use anyhow::{Context, Result, ensure};
-use convict_core::oracle::{Oracle, Plan};
+use crate::{sanitizer, setup};
+use anyhow::{Context, Result};
 use convict_core::{Answer, Case};
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use std::ffi::{CStr, c_int};
-use std::path::Path;
+use libloading::os::unix::{RTLD_LAZY, RTLD_NOW};
 
-type Entry = unsafe extern "C" fn(&Call) -> c_int;
+/// The checks take some 100 ns for each term, so a case with more, or with a larger output, goes without them.
+const CHECKED_WORK: i64 = 1 << 21;
+const CHECKED_OUTPUTS: i64 = 1 << 17;
+/// Bytes of this are a NaN in every float type, which survives a product with 0.
+const OTHER_POISON: u8 = 0xff;
 
 struct Kernel {
-    accepts: Entry,
-    run: Entry,
-    /// That of the host shim, if the kernel was built with it.
-    control: Option<*mut Control>,
+    plain: Library,
+    /// With SanitizerCoverage.
+    traced: Option<Library>,
+    /// With the host shim's checks.
+    checked: Option<Library>,
     gpu: Option<Memory>,
     description: Description,
-    /// The same kernel with SanitizerCoverage.
-    traced: Option<Box<Self>>,
 }
 
 pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let gpu = spec.on_cuda().then(Memory::new).transpose()?;
     let path = Build::of(spec)?.library()?;
-    let copy = Some(path.with_added_extension(TRACED)).filter(|_| spec.option(COVERAGE.key).is_none());
-    let traced = copy.and_then(|copy| Kernel::load(&copy).ok()).map(Box::new);
+    let plain = Library::load(&path, RTLD_NOW)?;
+    // They are less optimised, so they may still name functions that are never called.
+    let copy = |extension: &str| {
+        let path = Some(path.with_added_extension(extension)).filter(|own| own.is_file());
+        path.map(|own| Library::load(&own, RTLD_LAZY).with_context(|| format!("in its {extension} copy"))).transpose()
+    };
+    let traced = if spec.option(COVERAGE.key).is_none() { copy(TRACED)? } else { None };
     let lines = traced.as_ref().and_then(|_| std::fs::read(path.with_added_extension(LINES)).ok());
     let description = Description {
         version: setup::fingerprint(std::fs::read(&path)?)[..8].into(),
         device: gpu.as_ref().map(|gpu| gpu.context.name()).transpose()?,
         processor: gpu.is_some().then(|| "gpu".into()),
         is_selective: true,
+        has_slow_grids: plain.has_shim(),
         lines: lines.and_then(|list| serde_json::from_slice(&list).ok()).unwrap_or_default(),
         ..Description::default()
     };
-    Ok(Box::new(Kernel { gpu, description, traced, ..Kernel::load(&path)? }))
-}
-
-/// What a kernel is run on.
-struct Task<'a> {
-    job: &'a Job,
-    plan: Plan,
-    problem: Problem,
-}
-
-impl<'a> Task<'a> {
-    fn of(job: &'a Job) -> Option<Self> {
-        Some(Self { job, plan: job.case.plan().ok()?, problem: Problem::of(&job.case).ok()? })
-    }
-
-    /// The bytes in an element of y, and of the indices if there are any.
-    fn widths(&self) -> Vec<usize> {
-        [self.job.case.dtype.bytes()].into_iter().chain(self.job.case.node.indices.then_some(8)).collect()
-    }
-
-    fn call(&self, inputs: &[u64], outputs: &[u64]) -> Call {
-        let mut addresses = [0; 5];
-        addresses[..inputs.len()].copy_from_slice(inputs);
-        addresses[3..3 + outputs.len()].copy_from_slice(outputs);
-        Call(self.problem, addresses)
-    }
-
-    fn answer(&self, outputs: &[Buffer], only_probes: bool) -> Answer {
-        let output = |nth: usize| outputs.get(nth).map(|bytes| Output { shape: &self.plan.shape, bytes });
-        let y = Output { shape: &self.plan.shape, bytes: &outputs[0] };
-        if only_probes {
-            self.job.answer_at(y, output(1), self.job.probes.clone())
-        } else {
-            self.job.answer(y, output(1))
-        }
-    }
-
-    fn is_right(&self, answer: &Answer) -> bool {
-        let Ok(oracle) = Oracle::new(&self.job.case) else { return false };
-        (0..answer.values.len()).all(|nth| {
-            let (position, index) = (answer.position(nth), answer.indices.get(nth));
-            oracle.at(position).allows(answer.values[nth])
-                && index.is_none_or(|&index| oracle.allows_index(position, index))
-        })
-    }
+    Ok(Box::new(Kernel { plain, traced, checked: copy(CHECKED)?, gpu, description }))
 }
 
 impl Kernel {
-    fn load(path: &Path) -> Result<Self> {
-        // SAFETY: running a kernel's initialisers is what a worker is for. The signatures are those in convict.h and in
-        // launch.h, and the library is never unloaded.
-        unsafe {
-            let library =
-                Box::leak(Box::new(Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).context("it does not load")?));
-            let lacks = |name: &str| format!("it has no `{name}`; include convict.h, and define its two functions");
-            let version =
-                **library.get::<*const c_int>(b"convict_version").ok().with_context(|| lacks("convict_version"))?;
-            ensure!(
-                (1..=VERSION).contains(&version),
-                "it has version {version} of convict.h, and this convict knows up to {VERSION}"
-            );
-            let entry = |name: &str| {
-                library.get::<Entry>(name.as_bytes()).map(|entry| *entry).ok().with_context(|| lacks(name))
-            };
-            let control =
-                library.get::<unsafe extern "C" fn() -> *mut Control>(b"convict_control").ok().map(|get| get());
-            let (accepts, run) = (entry("convict_accepts")?, entry("convict_run")?);
-            Ok(Self { accepts, run, control, gpu: None, description: Description::default(), traced: None })
+    /// A fault of the device ends the process. A read of memory that was never written counts only if an output
+    /// depends on it.
+    fn check(&self, task: &Task) -> Result<(), Failure> {
+        let is_small = task.plan.work() <= CHECKED_WORK && task.output().elements() <= CHECKED_OUTPUTS;
+        let Some(checked) = self.checked.as_ref().filter(|_| is_small && task.job.probes.is_none()) else {
+            return Ok(());
+        };
+        let first = checked.on_cpu(task, POISON, false)?;
+        let Some((line, log)) = first.unwritten_read else { return Ok(()) };
+        let second = checked.on_cpu(task, OTHER_POISON, false)?.answer;
+        let poison = task.job.case.dtype.read(&[POISON; 8], 0);
+        let differs = |(&a, b): (&f64, &f64)| a.to_bits() != b.to_bits() && a != poison;
+        if first.answer.values.iter().zip(&second.values).any(differs) {
+            return Err(Failure::Crashed { how: "a read of unwritten memory".into(), log, site: Some(line) });
         }
+        Ok(())
     }
 
-    /// Runs the kernel, and returns what the shim made of `control`.
-    fn call(&self, call: &Call, control: Control) -> Result<Control, Failure> {
-        // SAFETY: the call's buffers have the sizes that it states. The shim's control and its reasons are static.
-        unsafe {
-            self.control.iter().for_each(|own| own.write(control));
-            let (code, control) = ((self.run)(call), self.control.map_or(control, |own| own.read()));
-            let reason = (!control.reason.is_null()).then(|| CStr::from_ptr(control.reason).to_string_lossy());
-            match reason {
-                _ if code == 0 && control.pending_error == 0 => Ok(control),
-                Some(reason) => Err(Failure::Refused(reason.into())),
-                None => Err(Failure::Refused(format!("convict_run returned {code}"))),
-            }
-        }
-    }
-
-    fn on_cpu(&self, task: &Task, in_reverse: bool, may_skip: bool) -> Result<(Answer, Control), Failure> {
-        let Task { job, plan, .. } = task;
-        let output = |width: usize| {
-            let mut buffer = Buffer::zeroed(plan.outputs() as usize * width)?;
-            byte_ranges(plan.outputs(), width, job.probes.as_deref())
-                .into_iter()
-                .for_each(|range| buffer[range].fill(POISON));
-            if !may_skip {
-                buffer.use_huge_pages();
-            }
-            Ok(buffer)
-        };
-        let inputs = job.case.tensors().len();
-        let buffers = (0..inputs).map(|slot| job.input(slot)).chain(task.widths().into_iter().map(output));
-        let mut buffers = buffers.map(|buffer| Ok(buffer?.with_poison_around())).collect::<Result<Vec<_>>>()?;
-        let addresses: Vec<u64> = buffers.iter_mut().map(|buffer| buffer.as_mut_ptr() as u64).collect();
-        let width = job.case.dtype.bytes();
-        let probe = |&at: &i64| Probe {
-            address: &buffers[inputs][at as usize * width],
-            place: at as f64 / plan.outputs() as f64,
-        };
-        let probes: Vec<Probe> = job.probes.iter().flatten().filter(|_| may_skip).map(probe).collect();
-        let control = Control {
-            in_reverse: in_reverse.into(),
-            probes: probes.as_ptr(),
-            probe_count: probes.len() as i64,
-            element_size: width as i64,
-            ..Control::default()
-        };
-        let prints = || Vec::from_iter(buffers[..inputs].iter().map(|buffer| fingerprint(job, buffer)));
-        let before = prints();
-        let control = poisoning(job.probes.is_none(), || {
-            self.call(&task.call(&addresses[..inputs], &addresses[inputs..]), control)
-        })?;
-        let overwrote_input = prints() != before;
-        if buffers.iter_mut().any(Buffer::is_overrun) {
-            let log = "the option sanitize=on names the line".into();
-            return Err(Failure::Crashed { how: "a write outside its buffers".into(), log, site: None });
-        }
-        Ok((Answer { overwrote_input, ..task.answer(&buffers[inputs..], control.has_skipped != 0) }, control))
+    fn on_cpu(&self, task: &Task) -> Result<Answer, Failure> {
+        let run = self.plain.on_cpu(task, POISON, true)?;
+        // Where blocks that were skipped may have had a part in the probes, only a whole run can accuse.
+        let is_in_doubt =
+            run.control.has_skipped != 0 && run.control.may_be_partial != 0 && !task.is_right(&run.answer);
+        Ok(if is_in_doubt { self.plain.on_cpu(task, POISON, false)?.answer } else { run.answer })
     }
 
     fn on_gpu(&self, gpu: &mut Memory, task: &Task) -> Result<Answer, Failure> {
-        let (count, widths) = (task.plan.outputs(), task.widths());
-        let inputs =
-            (0..task.job.case.tensors().len()).map(|slot| gpu.input(task.job, slot)).collect::<Result<Vec<_>>>()?;
+        let (count, widths, tensors) = (task.output().elements(), task.widths(), task.job.case.tensors());
+        let is_plain = tensors.iter().enumerate().all(|(slot, own)| task.layout.input(slot, &own.shape).is_plain());
+        let inputs = match is_plain {
+            true => (0..tensors.len()).map(|slot| gpu.input(task.job, slot)).collect::<Result<Vec<_>>>()?,
+            false => {
+                task.inputs()?.into_iter().map(|own| gpu.upload(own.len(), vec![(0, own)])).collect::<Result<_>>()?
+            }
+        };
         let allocate = |&width: &usize| gpu.allocate(count as usize * width, &byte_ranges(count, width, None));
         let outputs = widths.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         // The kernel may use streams of its own.
         let wait = || gpu.context.synchronize().map_err(anyhow::Error::from);
         wait()?;
-        self.call(&task.call(&inputs, &outputs), Control::default())?;
+        self.plain.call(&task.call(&inputs, &outputs), Control::PLAIN)?;
         wait()?;
         let download =
             |(&address, width)| gpu.download(address, count as usize * width, &byte_ranges(count, width, None));
@@ -194,38 +109,29 @@ impl Adapter for Kernel {
     }
 
     fn declines(&mut self, case: &Case) -> Option<String> {
-        // SAFETY: the header says that the buffers are null here.
-        let is_accepted = |problem| unsafe { (self.accepts)(&Call(problem, [0; 5])) } != 0;
-        match Problem::of(case).map(is_accepted) {
-            Ok(is_accepted) => (!is_accepted).then(|| "convict_accepts declines it".into()),
+        match Problem::of(case) {
+            Ok(problem) => (!self.plain.accepts(problem)).then(|| "convict_accepts declines it".into()),
             Err(why) => Some(why.into()),
         }
     }
 
     fn trace(&mut self, job: &Job) {
-        if let (Some(traced), Some(task)) = (&mut self.traced, Task::of(job)) {
-            traced.declines(&job.case);
-            let _ = traced.on_cpu(&task, false, false);
+        if let Some((traced, Ok(task))) = self.traced.as_ref().map(|traced| (traced, traced.task(job))) {
+            traced.accepts(task.problem);
+            let _ = traced.on_cpu(&task, POISON, false);
         }
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
-        let (job, task) = (&jobs[0], &Task::of(&jobs[0]).context("it was declined")?);
+        let task = &self.plain.task(&jobs[0])?;
         if let Some(mut gpu) = self.gpu.take() {
             let answer = self.on_gpu(&mut gpu, task);
             self.gpu.insert(gpu).release()?;
             return Ok(vec![vec![answer?]]);
         }
-        let (answer, control) = self.on_cpu(task, false, self.control.is_some())?;
-        Ok(vec![match () {
-            // Blocks that were skipped may have had a part in the probes, so only a whole run can accuse.
-            () if control.has_skipped != 0 && !task.is_right(&answer) => vec![self.on_cpu(task, false, false)?.0],
-            // Of two threads with no barrier between them, either may come first.
-            () if control.has_shared != 0 && job.probes.is_none() => {
-                let named = |answer, name: &str| Answer { kernel: Some(name.into()), ..answer };
-                vec![named(answer, "threads in order"), named(self.on_cpu(task, true, false)?.0, "threads in reverse")]
-            }
-            () => vec![answer],
-        }])
+        // Whichever build can name a line goes first.
+        let sanitised = sanitizer::has_asan().then(|| self.on_cpu(task)).transpose()?;
+        self.check(task)?;
+        Ok(vec![vec![sanitised.map_or_else(|| self.on_cpu(task), Ok)?]])
     }
 }

@@ -35,9 +35,14 @@ impl Language {
     }
 }
 
-/// The extensions that the instrumented copy of a library has, and the list of that one's lines.
+/// The extensions of a library's copy for coverage, of the list of that one's lines, and of its copy with checks.
 pub const TRACED: &str = "traced";
 pub const LINES: &str = "lines";
+pub const CHECKED: &str = "checked";
+/// Real source has much that a wrapper never calls, and that needs the rest of its project.
+const PRUNING: [&str; 4] = ["-ffunction-sections", "-fdata-sections", "-fvisibility=hidden", "-Wl,--gc-sections"];
+/// With version 5, binutils gives some lines of a header to the file that includes it.
+const DEBUG_FORMAT: &str = "-gdwarf-4";
 
 #[derive(Clone)]
 pub struct Build<'a> {
@@ -48,6 +53,7 @@ pub struct Build<'a> {
     pub sanitises: bool,
     on_cuda: bool,
     has_traced_copy: bool,
+    is_checked: bool,
 }
 
 impl<'a> Build<'a> {
@@ -59,7 +65,7 @@ impl<'a> Build<'a> {
         let flags = spec.option(FLAGS.key).and_then(shlex::split).unwrap_or_default();
         let (sanitises, on_cuda) = (spec.option(SANITIZE.key).is_some(), spec.on_cuda());
         let has_traced_copy = !on_cuda && spec.option(COVERAGE.key).is_none();
-        Ok(Self { path, language, flags, sanitises, on_cuda, has_traced_copy })
+        Ok(Self { path, language, flags, sanitises, on_cuda, has_traced_copy, is_checked: false })
     }
 
     pub fn uses_shim(&self) -> bool {
@@ -70,16 +76,12 @@ impl<'a> Build<'a> {
         self.language == Language::Cuda && self.on_cuda
     }
 
-    pub fn read(&self) -> Result<String> {
-        let bytes = fs::read(self.path).with_context(|| format!("cannot read {}", self.path.display()))?;
-        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
-    }
-
     /// convict's flags, which the user's follow.
     pub fn own_flags(&self) -> Vec<String> {
         let mut flags = vec!["-O2", "-g"];
         flags.extend(self.uses_nvcc().then_some(["-arch=native", "-lineinfo"]).into_iter().flatten());
-        flags.extend(shim::FLAGS.iter().filter(|_| self.uses_shim()));
+        flags.extend((!self.uses_nvcc()).then_some(DEBUG_FORMAT));
+        flags.extend(shim::FLAGS.iter().chain(&PRUNING).filter(|_| self.uses_shim()));
         flags.extend(SANITIZERS.iter().filter(|_| self.sanitises));
         flags.extend((self.uses_shim() && !self.sanitises).then_some(shim::WRAPPING));
         flags.into_iter().map(String::from).collect()
@@ -96,26 +98,70 @@ impl<'a> Build<'a> {
         command
     }
 
-    /// The shared library, with its instrumented copy beside it. Without that one, a run only goes unguided.
-    pub fn with_traced_copy(&self) -> Result<PathBuf> {
-        if !self.has_traced_copy || self.language == Language::Library {
+    /// The shared library, with its copies beside it. Without the one for coverage, a run only goes unguided.
+    pub fn with_copies(&self) -> Result<PathBuf> {
+        if self.language == Language::Library {
             return self.library();
         }
         let flags = self.flags.iter().cloned().chain(coverage::FLAGS.map(String::from)).collect();
-        let (library, traced) = std::thread::scope(|scope| {
-            let traced = scope.spawn(|| Self { flags, sanitises: false, ..self.clone() }.library());
-            (self.library(), traced.join())
+        let traced = self.has_traced_copy.then(|| Self { flags, sanitises: false, ..self.clone() });
+        let checked = self.uses_shim().then(|| Self { is_checked: true, sanitises: false, ..self.clone() });
+        let build = |own: &Option<Self>| own.as_ref().map(Self::library).transpose();
+        let (library, (traced, checked)) = std::thread::scope(|scope| {
+            let copies = [&traced, &checked].map(|own| scope.spawn(move || build(own)));
+            let (library, [traced, checked]) = (self.library(), copies.map(|own| own.join().unwrap_or(Ok(None))));
+            (library, (traced, checked))
         });
         let library = library?;
-        let keep = |traced: PathBuf| {
-            let [copy, list] = [TRACED, LINES].map(|extension| library.with_added_extension(extension));
-            setup::make(&copy, |file| Ok(fs::copy(&traced, file).map(drop)?))?;
-            setup::make(&list, |file| Ok(fs::write(file, serde_json::to_vec(&lines::of(&traced)?)?)?))
+        let beside = |extension: &str, copy: &Path| {
+            setup::make(&library.with_added_extension(extension), |file| Ok(fs::copy(copy, file).map(drop)?))
         };
-        if let Ok(Err(error)) = traced.map(|traced| traced.and_then(keep)) {
+        checked?.iter().try_for_each(|copy| beside(CHECKED, copy))?;
+        let keep = |traced: PathBuf| {
+            let list = serde_json::to_vec(&lines::of(&traced)?)?;
+            setup::make(&library.with_added_extension(LINES), |file| Ok(fs::write(file, list)?))?;
+            beside(TRACED, &traced)
+        };
+        if let Err(error) = traced.and_then(|traced| traced.into_iter().try_for_each(keep)) {
             eprintln!("warning: {} gives no coverage: {error:#}", self.path.display());
         }
         Ok(library)
+    }
+
+    /// The files that the compiler gets through the shim, or else the kernel alone.
+    pub fn sources(&self) -> Vec<&Path> {
+        let others = self.flags.iter().filter(|flag| self.is_source(flag)).map(Path::new);
+        [self.path].into_iter().chain(others).collect()
+    }
+
+    pub fn is_source(&self, flag: &str) -> bool {
+        self.uses_shim()
+            && is_linked(flag)
+            && matches!(Language::of(flag.as_ref()), Some(Language::Cuda | Language::Cpp))
+    }
+
+    /// With the user's flags, apart from those that add an input.
+    fn compiler_with_flags(&self) -> Command {
+        let mut command = self.compiler();
+        command.args(self.flags.iter().filter(|flag| !is_linked(flag)));
+        command
+    }
+
+    fn check_flags(&self) -> &'static [&'static str] {
+        if self.is_checked { &shim::CHECK_FLAGS } else { &[] }
+    }
+
+    /// The flags that give the compiler `source`. No path is then taken for a flag.
+    fn input(&self, source: &Path) -> Result<Vec<OsString>> {
+        let start = Path::new(if source.to_string_lossy().starts_with('-') { "." } else { "" });
+        Ok(self.include_flags()?.into_iter().chain([start.join(source).into()]).collect())
+    }
+
+    /// Each of its sources, preprocessed.
+    pub fn texts(&self) -> Result<Vec<String>> {
+        let text =
+            |source| self.run(self.compiler_with_flags().args(self.check_flags()).arg("-E").args(self.input(source)?));
+        self.sources().into_iter().map(text).collect()
     }
 
     /// The shared library, which is compiled unless the cache has it.
@@ -127,30 +173,34 @@ impl<'a> Build<'a> {
         if self.language == Language::Library {
             return Ok(std::path::absolute(self.path)?);
         }
-        let (linked, flags): (Vec<&String>, Vec<&String>) = self.flags.iter().partition(|flag| is_linked(flag));
-        let mut source = self.include_flags()?;
-        // No path is then taken for a flag.
-        source.push(
-            Path::new(if self.path.to_string_lossy().starts_with('-') { "." } else { "" }).join(self.path).into(),
-        );
-        let text = self.run(self.compiler().args(&flags).arg("-E").args(&source))?;
-        let mut compiler = self.compiler();
-        compiler.args(&flags).args(["-shared", "-Xlinker", "-Bsymbolic"]);
-        let version = self.run(self.compiler().arg("--version"))?;
-        let folder =
-            setup::home()?.join("user-kernels").join(fingerprint(format!("{compiler:?} {linked:?} {version} {text}")));
+        let linked = Vec::from_iter(self.flags.iter().filter(|flag| is_linked(flag) && !self.is_source(flag)));
+        let (texts, mut linker) = (self.texts()?, self.compiler_with_flags());
+        linker.args(["-shared", "-Xlinker", "-Bsymbolic"]);
+        let (version, shim) =
+            (self.run(self.compiler().arg("--version"))?, self.uses_shim().then(|| shim::source(self.is_checked)));
+        let key =
+            fingerprint(format!("{linker:?} {linked:?} {version} {} {}", texts.concat(), shim.unwrap_or_default()));
+        let folder = setup::home()?.join("user-kernels").join(key);
         let library = folder.join(self.path.file_name().unwrap_or_default()).with_added_extension("so");
         // The text says nothing of what is linked in.
         if !library.is_file() || !linked.is_empty() {
             setup::make(&library, |file| {
-                if self.uses_shim() {
-                    source = vec![file.with_extension("ii").into()];
-                    fs::write(&source[0], shim::translate(&text)?)?;
-                }
-                self.run(compiler.args(source).args(linked).args(["-lm", "-o"]).arg(file)).map(drop)
+                let inputs = if self.uses_shim() { self.objects(&texts, file)? } else { self.input(self.path)? };
+                self.run(linker.args(inputs).args(linked).args(["-lm", "-o"]).arg(file)).map(drop)
             })?;
         }
         Ok(library)
+    }
+
+    /// Translates and compiles `texts` beside `file`. The link then has no flag that would bring in a sanitizer.
+    fn objects(&self, texts: &[String], file: &Path) -> Result<Vec<OsString>> {
+        let object = |(nth, text): (usize, &String)| {
+            let [source, object] = ["ii", "o"].map(|extension| file.with_file_name(format!("{nth}.{extension}")));
+            fs::write(&source, shim::translate(text, self.is_checked)?)?;
+            self.run(self.compiler_with_flags().args(self.check_flags()).arg("-c").arg(source).arg("-o").arg(&object))?;
+            Ok(object.into())
+        };
+        texts.iter().enumerate().map(object).chain([shim::object(self.is_checked).map(OsString::from)]).collect()
     }
 
     /// The flags that bring in convict's headers, which are written to the cache.

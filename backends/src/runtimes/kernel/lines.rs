@@ -2,12 +2,16 @@
 
 use crate::protocol::Line;
 use crate::sanitizer::is_foreign;
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
 pub fn of(library: &Path) -> Result<Vec<Line>> {
+    let needs = Command::new("ldd").arg("--data-relocs").arg(library).output()?;
+    let needs = String::from_utf8_lossy(&[needs.stdout, needs.stderr].concat()).into_owned();
+    let missing = needs.lines().find(|line| line.contains("undefined symbol")).and_then(|line| line.split('\t').next());
+    missing.iter().try_for_each(|line| Err(anyhow!("its unoptimised copy does not load: {line}")))?;
     let ran = Command::new("objdump").args(["--disassemble", "--line-numbers"]).arg(library).output()?;
     ensure!(ran.status.success(), "objdump fails");
     Ok(parse(&String::from_utf8_lossy(&ran.stdout)))

@@ -2,16 +2,18 @@
 
 mod adapter;
 mod build;
+mod export;
+mod layout;
+mod library;
 mod lines;
 mod problem;
+mod task;
 
-use super::{fence, shim};
+use super::fence;
 use crate::cost;
 use crate::spec::{DEVICE, Export, PathNames, Purpose, Release, Runtime, Setting, Spec, choice, verbatim};
 use anyhow::{Context, Result, bail, ensure};
 use build::{Build, Language};
-use convict_core::Case;
-use serde_json::json;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -36,17 +38,15 @@ pub static RUNTIME: Runtime = Runtime {
         report: include_str!("report.md.j2"),
         templates: &[("repro.c", include_str!("repro.c.j2"))],
         test: crate::spec::Test::Script,
-        copies,
-        context: export_context,
+        copies: export::copies,
+        context: export::context,
         ..Export::PLAIN
     },
     options: &[FLAGS, SANITIZE, COVERAGE, fence::FENCE, DEVICE],
     check,
     // It is built once, so that every worker has the same code although the file is edited meanwhile.
     attempts: |spec| {
-        Ok(vec![
-            spec.with_release(Release::Path(Build::of(spec)?.with_traced_copy()?)).without(&[FLAGS.key, SANITIZE.key]),
-        ])
+        Ok(vec![spec.with_release(Release::Path(Build::of(spec)?.with_copies()?)).without(&[FLAGS.key, SANITIZE.key])])
     },
     footprint: |_, case, plan| cost::output_bytes(case, plan),
     open: adapter::open,
@@ -84,30 +84,4 @@ pub fn write_starter(path: &Path) -> Result<[PathBuf; 2]> {
         .and_then(|()| write(&header, HEADER.1))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok([path.into(), header])
-}
-
-/// The header. For CUDA on the CPU, also the shim and the kernel as it is today, translated.
-fn copies(spec: &Spec) -> Result<Vec<(String, String)>> {
-    let (build, mut files) = (Build::of(spec)?, vec![(HEADER.0.into(), HEADER.1.into())]);
-    if build.uses_shim() {
-        let (path, source) = (build.path.display().to_string(), build.read()?);
-        files.extend(shim::headers().into_iter().map(|(name, text)| (format!("host/{name}"), text)));
-        files.push(("kernel.cpp".into(), format!("#line 1 {}\n{}", json!(path), shim::translate(&source)?)));
-    }
-    Ok(files)
-}
-
-fn export_context(spec: &Spec, case: &Case) -> Result<serde_json::Value> {
-    let build = Build::of(spec)?;
-    let problem = problem::Problem::of(case).map_err(anyhow::Error::msg)?;
-    Ok(json!({
-        "path": std::path::absolute(build.path)?,
-        "folder": std::env::current_dir()?,
-        "language": format!("{:?}", build.language),
-        "shim": build.uses_shim(),
-        "flags": ([build.own_flags(), build.flags.clone()].concat()),
-        "sanitize": build.sanitises,
-        "op": problem::operator(case.op()).map(|(_, name)| name),
-        "problem": problem,
-    }))
 }

@@ -5,7 +5,7 @@ use convict_core::{Attr, Case, Op};
 use serde::Serialize;
 
 /// The newest `CONVICT_VERSION`.
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 /// A small case with a number like this is a test of a model's reader, which a kernel does not have.
 const HOSTILE: i64 = 1 << 24;
 

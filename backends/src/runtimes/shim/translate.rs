@@ -1,99 +1,8 @@
-//! Rewrites the two things in CUDA that are not C++: launches, and `__shared__`. Every line keeps its number.
+//! Rewrites what in CUDA is not C++: kernels, launches, `__shared__` and inline PTX. Every line keeps its number.
 
-use anyhow::{Context, Result, bail};
+use super::tokens::{Token, outermost, spells, tokens};
+use anyhow::{Context, Result};
 use std::ops::Range;
-
-struct Token<'a> {
-    text: &'a str,
-    start: usize,
-    /// The preprocessor's last line marker before it, such as `# 12 "pool.cu"`, and where that ends.
-    marker: (&'a str, usize),
-}
-
-impl Token<'_> {
-    fn range(&self) -> Range<usize> {
-        self.start..self.start + self.text.len()
-    }
-
-    fn is_name(&self) -> bool {
-        self.text.starts_with(|c: char| c.is_alphabetic() || c == '_') && !["else", "do", "return"].contains(&self.text)
-    }
-
-    fn is_in_a_system_header(&self) -> bool {
-        self.marker.0.rsplit('"').next().is_some_and(|flags| flags.contains('3'))
-    }
-
-    /// Its file and line.
-    fn place(&self, source: &str) -> String {
-        let (marker, end) = self.marker;
-        let first: usize = marker.split(' ').nth(1).and_then(|number| number.parse().ok()).unwrap_or(2);
-        let line = first + source[end..self.start].matches('\n').count() - 1;
-        format!("{}:{line}", marker.split('"').nth(1).unwrap_or("line"))
-    }
-}
-
-/// The length of what `rest` starts with.
-fn token_length(rest: &str) -> usize {
-    let through = |end: &str| rest[1..].find(end).map_or(rest.len(), |at| 1 + at + end.len());
-    let first = rest.chars().next().unwrap_or(' ');
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '\'' && first.is_ascii_digit();
-    match first {
-        _ if rest.starts_with("//") || is_marker(rest) => rest.find('\n').unwrap_or(rest.len()),
-        _ if rest.starts_with("/*") => through("*/"),
-        _ if rest.starts_with("R\"") => through(&format!("){}\"", rest[2..].split('(').next().unwrap_or(""))),
-        _ if ["::", "->", "##"].iter().any(|pair| rest.starts_with(pair)) => 2,
-        '"' | '\'' => {
-            let mut is_escaped = false;
-            let ends = |c: char| {
-                !std::mem::replace(&mut is_escaped, false) && {
-                    is_escaped = c == '\\';
-                    c == first || c == '\n'
-                }
-            };
-            rest[1..].find(ends).map_or(rest.len(), |at| at + 2)
-        }
-        _ if is_in_word(first) => rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()),
-        _ => first.len_utf8(),
-    }
-}
-
-fn is_marker(text: &str) -> bool {
-    text.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-}
-
-fn tokens(source: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut start, mut marker) = (Vec::new(), 0, ("", 0));
-    while start < source.len() {
-        let text = &source[start..][..token_length(&source[start..])];
-        if is_marker(text) {
-            marker = (text, start + text.len());
-        } else if !(text.trim().is_empty() || ["//", "/*", "\\"].iter().any(|skipped| text.starts_with(skipped))) {
-            tokens.push(Token { text, start, marker });
-        }
-        start += text.len();
-    }
-    tokens
-}
-
-/// Those of `places` that are in no brackets, with the outermost brackets themselves. It may go backwards.
-fn outermost(tokens: &[Token], places: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-    let (mut depth, mut angles) = (0, 0);
-    places.filter(move |&nth| {
-        let was_outside = depth == 0 && angles == 0;
-        match tokens[nth].text {
-            "(" | "[" | "{" => depth += 1,
-            ")" | "]" | "}" => depth -= 1,
-            "<" if depth == 0 => angles += 1,
-            ">" if depth == 0 => angles -= 1,
-            _ => {}
-        }
-        was_outside || depth == 0 && angles == 0
-    })
-}
-
-fn spells(tokens: &[Token], at: usize, texts: &[&str]) -> bool {
-    tokens.get(at..at + texts.len()).is_some_and(|those| those.iter().map(|token| token.text).eq(texts.iter().copied()))
-}
 
 /// Where the name of a kernel starts, such as `ns::pool<float>`, that ends before `end`.
 fn kernel_start(tokens: &[Token], end: usize) -> Option<usize> {
@@ -110,6 +19,11 @@ fn kernel_start(tokens: &[Token], end: usize) -> Option<usize> {
     }
 }
 
+/// The code that hands a kernel its arguments is no device code, so its accesses are not checked.
+const LAMBDA: &str = r#"[&](auto &...convict_arguments) __attribute__((no_sanitize("thread", "alignment")))"#;
+
+const BOUNDS: &str = "__launch_bounds__";
+
 /// A part of the source, and what takes its place.
 type Edit = (Range<usize>, String);
 
@@ -120,7 +34,7 @@ fn launch(tokens: &[Token], at: usize) -> Option<Vec<Edit>> {
     let end = outermost(tokens, close + 3..tokens.len()).nth(1).filter(|_| spells(tokens, close + 3, &["("]));
     let three = |first: usize| tokens[first].start..tokens[first + 2].range().end;
     let mut edits = vec![
-        (start..start, " convict::launch([&](auto &...convict_arguments) { ".into()),
+        (start..start, format!(" convict::launch({{}}, {LAMBDA} {{ ")),
         (three(at), "(convict_arguments...); }, ".into()),
         (three(close), ")".into()),
     ];
@@ -136,7 +50,7 @@ fn launch(tokens: &[Token], at: usize) -> Option<Vec<Edit>> {
 }
 
 /// The edits for the declaration whose `__shared__` is `at`.
-fn shared(tokens: &[Token], at: usize) -> Option<Vec<Edit>> {
+fn shared(tokens: &[Token], at: usize, is_checked: bool) -> Option<Vec<Edit>> {
     let start = (0..at).rev().find(|&nth| !tokens[nth].is_name()).map_or(0, |nth| nth + 1);
     let end = outermost(tokens, at..tokens.len()).find(|&nth| tokens[nth].text == ";")?;
     let parts: Vec<usize> = outermost(tokens, start..end).collect();
@@ -157,14 +71,51 @@ fn shared(tokens: &[Token], at: usize) -> Option<Vec<Edit>> {
     // `alignas` has to come first.
     let is_aligned = spells(tokens, at + 1, &["alignas"]);
     let place = tokens[if is_aligned { outermost(tokens, at + 1..end).nth(2)? } else { at }].range().end;
-    edits.extend(word("static").is_none().then(|| (place..place, " static ".into())));
-    let names = convict_core::join(names.iter().map(|&name| tokens[name].text), ", ");
-    edits.push((tokens[end].range(), format!("; [[maybe_unused]] const bool convict_{at} = convict::share({names});")));
+    // A thread's own variables lie apart from the module's, so the checks see an access that strays from them.
+    let storage = [word("static").is_none().then_some(" static "), is_checked.then_some(" thread_local ")];
+    edits.push((place..place, storage.into_iter().flatten().collect()));
+    let claim = |&name: &usize| format!("convict::claim(\"{0}\", &{0}, sizeof {0})", tokens[name].text);
+    let claims = convict_core::join(names.iter().map(claim), " && ");
+    edits.push((tokens[end].range(), format!("; [[maybe_unused]] const bool convict_{at} = {claims};")));
     Some(edits)
 }
 
+/// Where the arguments of the word `at` end, if it has any.
+fn closing(tokens: &[Token], at: usize) -> Option<usize> {
+    outermost(tokens, at + 1..tokens.len()).nth(1).filter(|_| spells(tokens, at + 1, &["("]))
+}
+
+/// The edits for the kernel whose `__global__` is `at`. It stays a function of its own, which its address identifies.
+fn kernel(tokens: &[Token], at: usize) -> Vec<Edit> {
+    let ends = |nth: &usize| [";", "{", "}", "#"].contains(&tokens[*nth].text);
+    let (start, end) = ((0..at).rev().find(ends).unwrap_or(0), outermost(tokens, at..tokens.len()).find(ends));
+    let mut edits = vec![(tokens[at].range(), "__attribute__((noinline, noclone))".into())];
+    let Some(body) = end.filter(|&nth| tokens[nth].text == "{") else { return edits };
+    let bounds =
+        (start..body).find(|&nth| tokens[nth].text == BOUNDS).and_then(|nth| Some(nth + 2..closing(tokens, nth)?));
+    let bounds = bounds.map_or(String::new(), |all| format!(", {}", spelling(&tokens[all])));
+    edits.push((
+        tokens[body].range(),
+        format!("{{ if (!convict::is_admitted && !convict::admit({{}}{bounds})) return;"),
+    ));
+    edits
+}
+
+/// `tokens` on one line.
+fn spelling(tokens: &[Token]) -> String {
+    let apart = |pair: &[Token]| if pair[0].range().end == pair[1].start { "" } else { " " };
+    let rest = tokens.windows(2).flat_map(|pair| [apart(pair), pair[1].text]);
+    tokens.first().map(|first| first.text).into_iter().chain(rest).collect()
+}
+
+/// The edit for the `asm` that is `at`. Source that never gets there still builds.
+fn assembly(tokens: &[Token], at: usize) -> Option<Edit> {
+    let last = (at..tokens.len()).take_while(|&nth| tokens[nth].is_name()).last()?;
+    Some((tokens[at].start..tokens[closing(tokens, last)?].range().end, "convict::lack(\"inline PTX\")".into()))
+}
+
 /// `source` as C++ for the host shim. It may have been preprocessed.
-pub fn translate(source: &str) -> Result<String> {
+pub fn translate(source: &str, is_checked: bool) -> Result<String> {
     let (tokens, mut edits) = (tokens(source), Vec::new());
     for (at, token) in tokens.iter().enumerate() {
         let unread = |what: &str| format!("{}: the host shim cannot read this {what}", token.place(source));
@@ -172,10 +123,14 @@ pub fn translate(source: &str) -> Result<String> {
             "<" if spells(&tokens, at, &["<"; 3]) && at > 0 && tokens[at - 1].text != "operator" => {
                 edits.extend(launch(&tokens, at).with_context(|| unread("launch"))?);
             }
-            "__shared__" => edits.extend(shared(&tokens, at).with_context(|| unread("__shared__ declaration"))?),
-            "asm" | "__asm" | "__asm__" if !token.is_in_a_system_header() => {
-                bail!("{}: the host shim lacks inline PTX", token.place(source))
+            "__shared__" => {
+                edits.extend(shared(&tokens, at, is_checked).with_context(|| unread("__shared__ declaration"))?)
             }
+            "__global__" => edits.extend(kernel(&tokens, at)),
+            BOUNDS => {
+                edits.extend(closing(&tokens, at).map(|end| (token.start..tokens[end].range().end, String::new())))
+            }
+            "asm" | "__asm" | "__asm__" if !token.is_in_a_system_header() => edits.extend(assembly(&tokens, at)),
             _ => {}
         }
     }
@@ -198,17 +153,32 @@ mod tests {
     #[test]
     fn a_launch_keeps_its_whole_name_and_other_text_is_left() {
         for (before, name) in [("if (a > b)", "::ns::k<T<(1 > 2)>, 3>"), ("else", "(k<T>)"), ("x;", "table[i].k")] {
-            let translated = translate(&format!("{before} {name} <<<n >> 1, f<8>>>>(NULL, 1'0);")).unwrap();
-            let lambda = format!("[&](auto &...convict_arguments) {{ {name} (convict_arguments...); }}");
-            assert_eq!(translated, format!("{before}  convict::launch({lambda}, n >> 1, f<8>)(nullptr, 1'0);"));
+            let translated = translate(&format!("{before} {name} <<<n >> 1, f<8>>>>(NULL, 1'0);"), false).unwrap();
+            let lambda = format!("{LAMBDA} {{ {name} (convict_arguments...); }}");
+            assert_eq!(translated, format!("{before}  convict::launch({{}}, {lambda}, n >> 1, f<8>)(nullptr, 1'0);"));
         }
         let plain = "f(\"\\\"k<<<\", '\"', R\"x(\" asm)x\"); // k<<<\n/* __shared__ */ operator<<<T>(a);";
-        assert_eq!(translate(plain).unwrap(), plain);
+        assert_eq!(translate(plain, false).unwrap(), plain);
     }
 
     #[test]
-    fn what_it_lacks_is_named_with_its_line() {
-        let error = translate("# 1 \"a.h\" 3 4\nasm(\"\");\n# 7 \"k.cu\"\n\n  asm(\"bar.sync 0;\");").unwrap_err();
-        assert_eq!(error.to_string(), "k.cu:8: the host shim lacks inline PTX");
+    fn what_it_cannot_read_is_named_with_its_line() {
+        let error = translate("# 7 \"k.cu\"\n\n ; <<<1, 1>>>();", false).unwrap_err();
+        assert_eq!(error.to_string(), "k.cu:8: the host shim cannot read this launch");
+    }
+
+    #[test]
+    fn a_kernel_gets_its_launch_bounds_and_a_declaration_only_loses_them() {
+        let own = translate(
+            "__global__ void __launch_bounds__(N << 1, 2) k(S s = {}) {} __launch_bounds__(1) __global__ void f();",
+            false,
+        );
+        let own = own.unwrap();
+        assert!(
+            own.contains("convict::admit({}, N << 1, 2)")
+                && own.matches("admit(").count() == 1
+                && !own.contains(BOUNDS),
+            "{own}"
+        );
     }
 }

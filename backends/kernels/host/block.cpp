@@ -1,5 +1,5 @@
 // Runs the threads of one block. Each goes on alone until it has to wait for others, and keeps its stack meanwhile.
-// So a thread never sees what another would have written only by running beside it.
+// That is one order of many. check.cpp finds what another order would change.
 extern "C" __attribute__((weak)) void __sanitizer_start_switch_fiber(void **, const void *, size_t);
 extern "C" __attribute__((weak)) void __sanitizer_finish_switch_fiber(void *, const void **, size_t *);
 
@@ -30,30 +30,24 @@ struct Thread {
     uint64_t offered, kept;  // its value for the next exchange in its warp, and for the last one
 };
 
-// The whole warp's part in an exchange, as one thread sees it.
-struct Exchange {
-    const Thread *lanes;
-    unsigned present;
-    int lane;
-};
-
 class Block {
   public:
     // Calls `body(context)` as each thread of the block at blockIdx.
-    void run(void (*body)(void *), void *context, bool in_reverse) {
-        this->body = body, this->context = context, this->in_reverse = in_reverse;
+    void run(void (*body)(void *), void *context) {
+        this->body = body, this->context = context;
         count = blockDim.x * blockDim.y * blockDim.z, done = 0, started = 0, arrived = 0, votes = 0;
         for (unsigned nth = 0; nth < count; nth++) threads[nth].state = State::Unstarted;
+        check::begin_block();
         while (done < count) {
-            for (unsigned nth = 0, warps = (count + 31) / 32; nth < warps; nth++) run_warp(in_reverse ? warps - 1 - nth : nth);
+            for (unsigned nth = 0, warps = (count + 31) / 32; nth < warps; nth++) run_warp(nth);
             release_barrier();
         }
+        check::end_block();
         current = nullptr;
     }
 
     bool is_running() const { return current; }
 
-    // Returns how many threads gave a true `vote`, and how many there were.
     uint2 barrier(bool vote) {
         arrived++, votes += vote;
         wait(State::AtBarrier);
@@ -65,8 +59,10 @@ class Block {
         if (!(mask >> nth % 32 & 1)) fail("a thread is not in the mask of its own warp function");
         current->mask = mask, current->offered = value;
         wait(State::AtWarp);
-        return {current - nth % 32, current->mask, (int)(nth % 32)};
+        return {current->mask, (int)(nth % 32)};
     }
+
+    const Thread *warp() const { return threads + (current - threads) / 32 * 32; }
 
   private:
     // A thread on a GPU has at most 512 KiB.
@@ -77,7 +73,6 @@ class Block {
     Stack scheduler;
     void (*body)(void *);
     void *context;
-    bool in_reverse;
     unsigned count, done, started, arrived, votes, stacks = 0;
     uint2 outcome;
 
@@ -86,12 +81,12 @@ class Block {
         Thread *lanes = threads + 32 * warp;
         const unsigned size = count - 32 * warp < 32 ? count - 32 * warp : 32;
         do {
-            for (unsigned nth = 0; nth < size; nth++) resume(lanes[in_reverse ? size - 1 - nth : nth]);
+            for (unsigned nth = 0; nth < size; nth++) resume(lanes[nth]);
         } while (release_lanes(lanes, size));
     }
 
     // Lets those go on whose masks have all arrived or ended.
-    static bool release_lanes(Thread *lanes, unsigned size) {
+    bool release_lanes(Thread *lanes, unsigned size) {
         bool released = false;
         for (unsigned first = 0; first < size; first++) {
             if (lanes[first].state != State::AtWarp) continue;
@@ -103,6 +98,7 @@ class Block {
             for (unsigned lane = 0; lane < size && !missing; lane++) {
                 if (present >> lane & 1) lanes[lane] = {State::Ready, lanes[lane].stack, present, 0, lanes[lane].offered};
             }
+            if (!missing) check::meet((lanes - threads) / 32, present);
             released |= !missing;
         }
         return released;
@@ -114,20 +110,22 @@ class Block {
         for (unsigned nth = 0; nth < count && arrived; nth++) {
             if (threads[nth].state == State::AtBarrier) threads[nth].state = State::Ready;
         }
+        check::barrier();
         outcome = {votes, arrived}, arrived = votes = 0;
     }
 
-    void select(Thread &thread) {
+    void select(Thread &thread, Stack *stack) {
         const unsigned nth = &thread - threads;
-        current = &thread;
+        current = &thread, thread.stack = stack;
+        check::select(nth, stack->bottom, stack->size);
         threadIdx = nth < blockDim.x ? uint3{nth, 0, 0} : uint3{nth % blockDim.x, nth / blockDim.x % blockDim.y, nth / blockDim.x / blockDim.y};
     }
 
     void resume(Thread &thread) {
-        if (thread.state == State::Unstarted) thread.stack = idle_stack();
-        else if (thread.state != State::Ready) return;
-        select(thread);
+        if (thread.state != State::Unstarted && thread.state != State::Ready) return;
+        select(thread, thread.state == State::Unstarted ? idle_stack() : thread.stack);
         jump(scheduler, *thread.stack);
+        check::leave();
     }
 
     void wait(State state) {
@@ -160,9 +158,9 @@ class Block {
     static void serve();
 };
 
-inline Block block;
+Block block;
 
-inline void Block::serve() {
+void Block::serve() {
     Block &b = block;
     if (__sanitizer_finish_switch_fiber) __sanitizer_finish_switch_fiber(nullptr, &b.scheduler.bottom, &b.scheduler.size);
     for (Stack *own = b.current->stack;;) {
@@ -170,13 +168,24 @@ inline void Block::serve() {
         b.body(b.context);
         b.current->state = State::Done, b.done++;
         if (is_undisturbed && b.done == b.started && b.done < b.count) {
-            b.select(b.current[b.in_reverse ? -1 : 1]);
-            b.current->stack = own;
+            b.select(b.current[1], own);
         } else {
             b.idle.push_back(own);
             jump(*own, b.scheduler);
         }
     }
 }
+
+Block &running() {
+    if (!block.is_running()) fail("host code calls a function of the device");
+    return block;
+}
+
+uint2 barrier(bool vote) { return running().barrier(vote); }
+Exchange exchange(unsigned mask, uint64_t value) { return running().exchange(mask, value); }
+uint64_t offer_of(int lane) { return block.warp()[lane].kept; }
+void fence() { check::fence(); }
+void begin_atomic(const void *address, size_t size) { control.may_be_partial = 1, check::atomic(address, size); }
+void end_atomic() { check::end_atomic(); }
 
 }  // namespace convict
