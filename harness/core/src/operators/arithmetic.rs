@@ -1,8 +1,8 @@
 //! Add, Sub, Mul and Div.
 
 use super::Operator;
-use crate::evaluate::{Call, Fair, Flow};
 use crate::DType;
+use crate::evaluate::{Call, Fair, Flow};
 use anyhow::{Result, ensure};
 
 const BINARY: Operator = Operator { since: 7, inputs: 2..=2, ..Operator::PLAIN };
