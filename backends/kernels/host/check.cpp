@@ -57,7 +57,7 @@ struct Stale {
 unsigned stale_count;
 
 uintptr_t stack_bottom, stack_size, host_stack;
-bool is_on_device, is_in_atomic, is_lent;
+bool is_on_device, is_in_atomic, is_lent, has_entered[1024];
 std::string unwritten_read;
 Kind unwritten_kind;
 
@@ -177,7 +177,7 @@ inline void access(const void *pointer, size_t size, Use use, void *frame) {
         if (!buffer || !buffer->is_on_the_device() || module().has(address)) return;
         stop("a device pointer in host code", current_line(), format("host code %s %s", use == Use::Read ? "reads" : "writes", where(address).c_str()));
     }
-    if (!size) return;
+    if (!size || (!buffer && !has_entered[clock.thread])) return;
     const uintptr_t *own = (uintptr_t *)frame, *above = (uintptr_t *)own[0];
     const uintptr_t caller = (uintptr_t)above - stack_bottom < stack_size - 16 ? above[1] : own[1];
     const Access made = {clock.now(), uint32_t(own[1] - module().base), uint32_t(caller - module().base), clock.block, (uint16_t)clock.thread};
@@ -203,7 +203,8 @@ void transfer(const void *pointer, size_t size, bool is_write) {
 }
 
 void begin_launch() { clock.begin_launch(), host_stack = (uintptr_t)__builtin_frame_address(0); }
-void begin_block() { clock.begin_block(); }
+void begin_block() { clock.begin_block(), memset(has_entered, 0, sizeof has_entered); }
+void enter() { has_entered[clock.thread] = true; }
 void end_block() {
     for (const Stale *one = stale; stale_count; one++) {
         if (one->address) race(one->address, one->earlier, "atomically updates", one->own, "reads");

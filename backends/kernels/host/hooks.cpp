@@ -30,8 +30,10 @@ enum class Kind { Input, Output, Scratch, Managed, Shared, Module };
 }  // namespace convict
 
 #ifdef CONVICT_CHECKER
+constexpr bool IS_CHECKED = true;
 #define HOOK(declaration) void declaration;
 #else
+constexpr bool IS_CHECKED = false;
 #define HOOK(declaration) inline void declaration {}
 #endif
 namespace convict::check {
@@ -45,6 +47,8 @@ HOOK(begin_launch())
 HOOK(begin_block())
 HOOK(end_block())
 HOOK(select(unsigned, const void *, size_t))
+// The thread is in its kernel. Until then it copies the arguments, which on a GPU the host does.
+HOOK(enter())
 HOOK(leave())
 HOOK(barrier())
 // These lanes of this warp have met.

@@ -47,7 +47,8 @@ bool admit(Line line, long most_threads, long, long) {
     if (running_launch->shared > dynamic_limit) {
         return turn_down(cudaErrorInvalidValue, "a launch asks for more shared memory than its kernel has opted in to", running_launch->line);
     }
-    return is_admitted = true;
+    // A checked build hears from every thread.
+    return check::enter(), is_admitted = !IS_CHECKED, true;
 }
 
 // Poisons a __shared__ variable when a block first comes to it.

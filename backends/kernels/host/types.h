@@ -34,7 +34,11 @@ extern "C" void *memset(void *, int, size_t) noexcept __asm__("convict_memset");
 #define CUDART_VERSION CUDA_VERSION
 #define __CUDART_API_VERSION CUDA_VERSION
 
-// translate.rs takes out __global__, __shared__ and __launch_bounds__.
+// translate.rs takes out these three. They are defined, since portable source would otherwise define them as nothing.
+#define __global__ __global__
+#define __shared__ __shared__
+#define __launch_bounds__ __launch_bounds__
+
 #define __device__
 #define __host__
 #define __constant__

@@ -59,8 +59,15 @@ __global__ void cleared_late(Task t) {
     while (seen != expected);
 }
 
-__global__ void __launch_bounds__(64) bounded(Task t) {  // 5
-    if (threadIdx.x == 0) t.y[blockIdx.x] = share(t, 0, 1);
+// To copy an argument is no access of the kernel's.
+struct Count {
+    int value;
+    Count(int value) : value(value) {}
+    Count(const Count &other) : value(other.value) {}
+};
+
+__global__ void __launch_bounds__(64) bounded(Task t, Count parts) {  // 5
+    if (threadIdx.x == 0) t.y[blockIdx.x] = share(t, 0, parts.value);
 }
 
 template <int COPY> __global__ void tiled(Task t) {
@@ -114,7 +121,7 @@ int convict_run(const convict_problem *p) {
     if (WAY == 3) last_block<<<dim3(planes, 4), 1>>>(t);
     if (WAY == 4) UNLESS_FIXED(, cudaMemset(t.y, 0, planes * 4));
     if (WAY == 4) cleared_late<<<dim3(planes, 2), 2>>>(t);
-    if (WAY == 5) bounded<<<planes, UNLESS_FIXED(96, 64)>>>(t);
+    if (WAY == 5) bounded<<<planes, UNLESS_FIXED(96, 64)>>>(t, Count(1));
     if (WAY == 6) cudaFuncSetAttribute(tiled<UNLESS_FIXED(1, 0)>, cudaFuncAttributeMaxDynamicSharedMemorySize, 60000);
     if (WAY == 6) tiled<1><<<planes, 4, 16>>>(t), tiled<0><<<planes, 4, 60000>>>(t);  // 6
     if (WAY == 7) tiled<0><<<planes, 4, UNLESS_FIXED(4, 4 * sizeof(float))>>>(t);
