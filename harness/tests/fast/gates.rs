@@ -31,8 +31,9 @@ fn is_reported(sandbox: &Sandbox, folder: &str, cause: &str) {
 fn with_no_runtime_convict_s_own_kernels_clear_nothing_unless_they_are_named() {
     let sandbox = Sandbox::new();
     sandbox.write("model.onnx", convict_core::onnx::model(&[&case(GOOD)]));
-    for words in ["fuzz --cases 20 --ops MaxPool", "run model.onnx", "scan model.onnx"] {
-        convict(&sandbox, &format!("{words} -b cuda-host")).expect(0);
+    // Even by name, they clear no one's model.
+    for (words, status) in [("fuzz --cases 20 --ops MaxPool", 0), ("run model.onnx", 0), ("scan model.onnx", 2)] {
+        convict(&sandbox, &format!("{words} -b cuda-host")).expect(status);
         convict(&sandbox, words).expect_error("no runtime is available");
     }
     is_reported(&sandbox, "reports/latest", "no runtime is available");

@@ -45,7 +45,7 @@ fn external_data_outside_the_model_s_folder_is_refused() {
             (None, vec![Entry { key: "location".into(), value: location.into() }]);
         sandbox.write("inner/m.onnx", model.encode_to_vec());
         for command in ["run", "scan"] {
-            let ran = sandbox.convict(&format!("{command} inner/m.onnx -b cuda-host"));
+            let ran = sandbox.convict(&format!("{command} inner/m.onnx -b ort"));
             if location == "own" { drop(ran.expect(0)) } else { ran.expect_error("outside the model's folder") }
         }
     }
