@@ -5,6 +5,7 @@ use super::script::checks;
 use crate::finding::Finding;
 use convict_core::operators::{self, Operator};
 use convict_core::oracle::Oracle;
+use convict_core::quantisation::{DEQUANTIZE, QUANTIZE};
 use convict_core::tensor::Role;
 use minijinja::{Value, context};
 
@@ -36,9 +37,9 @@ pub fn reference(finding: &Finding, oracle: &Oracle) -> Option<Value> {
 fn definitions(mut wanted: Vec<&'static Operator>) -> Vec<&'static str> {
     let mut nth = 0;
     while let Some(operator) = wanted.get(nth) {
-        let mentioned = operator
-            .python
-            .split(|c: char| !c.is_alphanumeric())
+        // The template's `in_floats` calls these two.
+        let around = operator.quantises.iter().flat_map(|_| [QUANTIZE, DEQUANTIZE]);
+        let mentioned = (operator.python.split(|c: char| !c.is_alphanumeric()).chain(around))
             .filter_map(|word| operators::named(word).filter(|own| own.name == word));
         let unseen: Vec<_> = mentioned.filter(|own| wanted.iter().all(|other| other.name != own.name)).collect();
         wanted.extend(unseen);
