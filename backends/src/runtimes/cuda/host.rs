@@ -29,10 +29,15 @@ pub fn compile_traced(kernels: &str) -> Result<PathBuf> {
 
 fn compile_with(kernels: &str, own_flags: &[&str]) -> Result<PathBuf> {
     let source = [shim::HEADER, &shim::translate(kernels, false)?, include_str!("../../../kernels/host.h")].concat();
-    let runner = shim::object(false)?.display().to_string();
-    let flags = [shim::WRAPPING, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w", &runner];
-    let flags = [&shim::FLAGS[..], own_flags, &flags].concat();
-    setup::compiled("kernels", &source, &flags)
+    let flags = [&shim::FLAGS[..], own_flags, &[shim::WRAPPING, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]].concat();
+    // A release archive brings the library and not the shim's object, so its name depends on no path.
+    let name = setup::fingerprint([flags.concat(), shim::source(false), source.clone()].concat());
+    let library = setup::built("kernels", &format!("{name}.so"))?;
+    if !library.is_file() {
+        let runner = shim::object(false)?.display().to_string();
+        setup::compile(&library, &source, &[&flags[..], &[&runner]].concat()).context("the kernels do not compile")?;
+    }
+    Ok(library)
 }
 
 impl Host {
