@@ -56,7 +56,7 @@ fn token_length(rest: &str) -> usize {
     }
 }
 
-fn is_marker(text: &str) -> bool {
+pub fn is_marker(text: &str) -> bool {
     text.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 

@@ -1,6 +1,6 @@
 //! Rewrites what in CUDA is not C++: kernels, launches, `__shared__` and inline PTX. Every line keeps its number.
 
-use super::tokens::{Token, outermost, spells, tokens};
+use super::tokens::{Token, is_marker, outermost, spells, tokens};
 use anyhow::{Context, Result};
 use std::ops::Range;
 
@@ -140,7 +140,9 @@ pub fn translate(source: &str, is_checked: bool) -> Result<String> {
     for (range, text) in edits {
         translated += source.get(done..range.start).context("the host shim cannot read a launch inside a launch")?;
         translated += &text;
-        translated.extend(source[range.clone()].matches('\n'));
+        // The preprocessor puts line markers around what a macro of the shim's gives.
+        let later_lines = source[range.clone()].split('\n').skip(1);
+        translated.extend(later_lines.flat_map(|line| ["\n", if is_marker(line) { line } else { "" }]));
         done = range.end;
     }
     Ok(translated + &source[done..])
