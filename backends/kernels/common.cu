@@ -11,6 +11,7 @@ struct Geometry {
 };
 
 // Mirrors `Arguments` in launch.rs. Pointers that a kernel does not use, or that the node lacks, are null.
+// In the backward pass of a pool, `weights` is the gradient of the output, and `y` that of the input.
 struct Arguments {
     Geometry g;
     // The threads that have work are those from `first` up to `threads`. The grid starts at the first.
@@ -87,6 +88,14 @@ __device__ inline i64 tap_offset(const Geometry &g, const Point &start, const Po
         offset = offset * g.in[axis] + at;
     }
     return offset;
+}
+
+// Whether `tap` lies past the end pad, where only ceil_mode lets a window reach.
+__device__ inline bool overhangs(const Geometry &g, const Point &start, const Point &tap) {
+    for (int axis = 0; axis < 3; axis++) {
+        if (start.at[axis] + tap.at[axis] * g.dilation[axis] >= g.in[axis] + g.pad_end[axis]) return true;
+    }
+    return false;
 }
 
 #define FOR_EACH_TAP(tap, g)                                  \

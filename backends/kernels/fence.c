@@ -18,7 +18,7 @@ static const size_t ARENA = (size_t)1 << 42;
 static char *arena;
 static uint32_t *pages_of;  // by the first page of each block
 static size_t used;
-static int guards_start;
+static int guards_start, is_on;
 
 static void *reserve(void *at, size_t size, int protection) {
     return mmap(at, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
@@ -29,8 +29,11 @@ int fence_start(int at_the_start) {
     void *blocks = reserve(0, ARENA, PROT_NONE), *table = reserve(0, ARENA / PAGE * sizeof *pages_of, PROT_READ | PROT_WRITE);
     if (blocks == MAP_FAILED || table == MAP_FAILED) return 0;
     guards_start = at_the_start, pages_of = (uint32_t *)table, arena = (char *)blocks;
-    return 1;
+    return is_on = 1;
 }
+
+// While it is off, new blocks are ordinary ones.
+void fence_switch(int on) { is_on = on && arena; }
 
 // A block that starts right after a guard page, or ends as near to one as its alignment allows.
 void *fence_block(size_t size, size_t alignment) {
@@ -50,10 +53,10 @@ size_t fence_size(void *block) {
     return arena && offset < ARENA ? (size_t)pages_of[offset / PAGE] * PAGE - offset % PAGE : 0;
 }
 
-void *malloc(size_t size) { return arena && size >= LARGE ? fence_block(size, 16) : __libc_malloc(size); }
+void *malloc(size_t size) { return is_on && size >= LARGE ? fence_block(size, 16) : __libc_malloc(size); }
 
 void *memalign(size_t alignment, size_t size) {
-    int is_fenced = arena && alignment >= 16 && alignment <= PAGE && (alignment >= VECTOR || size >= LARGE);
+    int is_fenced = is_on && alignment >= 16 && alignment <= PAGE && (alignment >= VECTOR || size >= LARGE);
     return is_fenced ? fence_block(size, alignment) : __libc_memalign(alignment, size);
 }
 

@@ -28,14 +28,6 @@ template <typename T> __device__ void max_pool(const Arguments &a) {
     ((i64 *)a.indices)[output] = best_offset < 0 ? -1 : plane + best_offset;
 }
 
-// Whether `tap` lies past the end pad, where only ceil_mode lets a window reach.
-__device__ inline bool overhangs(const Geometry &g, const Point &start, const Point &tap) {
-    for (int axis = 0; axis < 3; axis++) {
-        if (start.at[axis] + tap.at[axis] * g.dilation[axis] >= g.in[axis] + g.pad_end[axis]) return true;
-    }
-    return false;
-}
-
 template <typename T> __device__ void average_pool(const Arguments &a) {
     const Geometry &g = a.g;
     i64 output = thread_index(a);

@@ -76,6 +76,8 @@ pub struct Description {
     pub is_selective: bool,
     /// It may take minutes to pass a large case, since it runs a GPU's threads one by one.
     pub has_slow_grids: bool,
+    /// It runs some of what no ONNX model can express.
+    pub takes_calls: bool,
     /// The lines of its source, if it has a traced copy of that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<Line>,

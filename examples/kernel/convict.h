@@ -65,6 +65,15 @@ typedef struct {
     int64_t *indices;    /* like y: the offset of each maximum from the start of x */
 } convict_problem;
 
+/* A backward pass. Its problem describes the forward pass, and has its operands. In that of a pool, y holds what
+ * that pass gave, and in that of a max pool so do the indices. The kernel only reads those. */
+typedef struct {
+    int64_t wants_x, wants_weights, wants_bias;
+    /* Each lies like its tensor. Those that are not wanted are null, and so are all outside convict_run_backward. */
+    const void *dy;
+    void *dx, *dweights, *dbias;
+} convict_gradients;
+
 /* Where the second axis of a tensor lies: the channels, or the filters of y. */
 typedef enum {
     CONVICT_CHANNELS_FIRST = 0, /* [batch][channels][pixels] */
@@ -111,6 +120,10 @@ int convict_accepts(const convict_problem *problem);
 
 /* Writes all of y, and all of indices if has_indices. Returns 0, or else an error code, which is a finding. */
 int convict_run(const convict_problem *problem);
+
+/* Optional, but both or neither. The second writes all of each gradient that is wanted: none starts as zeros. */
+int convict_accepts_backward(const convict_problem *problem, const convict_gradients *gradients);
+int convict_run_backward(const convict_problem *problem, const convict_gradients *gradients);
 
 #pragma GCC visibility pop
 

@@ -1,6 +1,6 @@
 //! Zeroed memory for a tensor. A large one costs only the pages that are written.
 
-use super::fence::FENCE;
+use super::fence;
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
 
@@ -36,7 +36,7 @@ impl ExactBlock {
         // SAFETY: a block of this size is always given. With one end on a page, it is aligned for its elements.
         unsafe {
             let sanitised = || crate::sanitizer::has_asan().then(|| libc::memalign(64, len));
-            let start = FENCE.get().map(|fence| (fence.block)(len, 1)).or_else(sanitised)?.cast::<u8>();
+            let start = fence::active().map(|fence| (fence.block)(len, 1)).or_else(sanitised)?.cast::<u8>();
             start.write_bytes(0, len);
             Some(Self(std::slice::from_raw_parts_mut(start, len)))
         }

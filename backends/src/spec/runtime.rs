@@ -17,6 +17,10 @@ pub struct Runtime {
     pub is_on_cuda: bool,
     /// It reads ONNX models. Any other is handed a node's attributes and tensors.
     pub loads_onnx: bool,
+    /// Whether it has a call for a case. Only one whose worker says that it `takes_calls` is asked.
+    pub takes: fn(&Case) -> bool,
+    /// Its backward passes run behind guard pages, with no option.
+    pub(crate) fences_backward: bool,
     /// Whose code `spec` runs, if that is no release's.
     pub(crate) author: fn(&Spec) -> Option<Origin>,
     /// What `convict setup` does once the wheels are unpacked.
@@ -48,6 +52,8 @@ impl Runtime {
         path: PathNames::Build,
         is_on_cuda: false,
         loads_onnx: true,
+        takes: Case::is_onnx,
+        fences_backward: false,
         author: |spec| spec.runtime.package.is_none().then_some(Origin::User),
         finish_setup: |_| Ok(()),
         isa_environment: |_| vec![],

@@ -84,9 +84,9 @@ impl Loading {
         let own_build = spec.path().filter(|_| spec.runtime.path != PathNames::Interpreter);
         let library = own_build.map(|path| setup::library(&spec).unwrap_or(path.into()));
         let mut variables = library.map_or(vec![], |library| sanitizer::environment(&library));
-        if fence::is_wanted(&spec) {
-            ensure!(variables.is_empty(), "a build with a sanitizer cannot be fenced too");
-            variables.push(("LD_PRELOAD", fence::library()?.display().to_string()));
+        ensure!(variables.is_empty() || !fence::is_wanted(&spec), "a build with a sanitizer cannot be fenced too");
+        if variables.is_empty() && (fence::is_wanted(&spec) || fence::guards_backward(&spec)) {
+            variables.push(("LD_PRELOAD", fence::preload()?));
         }
         Ok(Self { spec, variables })
     }

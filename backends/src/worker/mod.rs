@@ -150,7 +150,7 @@ fn answer(
 ) -> Reply {
     if request.dry_run {
         let taken = Outcome::Answered(vec![Answer { positions: Some(vec![]), ..Answer::default() }]);
-        let outcome = |item: &Item<Case>| backend.declines(&item.case).map_or(taken.clone(), Outcome::Unsupported);
+        let outcome = |item: &Item<Case>| declines(backend, &item.case).map_or(taken.clone(), Outcome::Unsupported);
         return Reply::Each(request.cases.iter().map(outcome).collect());
     }
     if request.fresh {
@@ -213,9 +213,16 @@ fn renumber(mut text: String, sent: &[usize]) -> String {
     text
 }
 
+fn declines(backend: &mut dyn Adapter, case: &Case) -> Option<String> {
+    let is_beyond_it = !case.is_onnx() && !backend.describe().takes_calls;
+    is_beyond_it
+        .then(|| "it has no backward pass, and nothing that ONNX lacks".into())
+        .or_else(|| backend.declines(case))
+}
+
 fn prepare(backend: &mut dyn Adapter, item: Item<Case>, second_opinion: Option<&mut Kernels>) -> Result<Job, Failure> {
     let mut job = Job::new(item.case, item.probes);
-    if let Some(why) = backend.declines(&job.case).or_else(|| job.excess()) {
+    if let Some(why) = declines(backend, &job.case).or_else(|| job.excess()) {
         return Err(Failure::Unsupported(why));
     }
     job.second_opinion = second_opinion.filter(|_| job.probes.is_some()).and_then(|kernels| kernels.every_output(&job));

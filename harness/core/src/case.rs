@@ -1,5 +1,6 @@
 //! A case: a recipe for a small graph, how its model is presented, and its data. Invalid nodes are representable.
 
+use crate::backward::{Backward, Gradient};
 use crate::graph::Graph;
 use crate::quantisation::{self, Quantisation};
 use crate::schema::{Form, LATEST};
@@ -29,6 +30,8 @@ pub struct Case {
     /// The constants of Pad, Clip and BatchNormalization are graph inputs, not initializers.
     pub feeds_constants: bool,
     pub quantisation: Option<Box<Quantisation>>,
+    /// What is judged is then the gradients of the node's operands.
+    pub backward: Option<Backward>,
     pub dynamic: Dynamic,
     /// The input's memory layout, for the backends that take one.
     pub channels_last: bool,
@@ -103,10 +106,37 @@ crate::named_enum! {
         /// Its axes of extent 1 have strides that no dense layout would give them.
         InputFreeStrides = "x_free_strides",
         WeightFreeStrides = "w_free_strides",
+        /// These are about the gradient that a backward pass is given.
+        GradientChannelsLast = "dy_channels_last",
+        GradientGaps = "dy_gaps",
+        GradientFreeStrides = "dy_free_strides",
+        /// The indices of a backward pass lie so, and not as the forward pass left them.
+        IndicesChannelsLast = "i_channels_last",
+        IndicesChannelsFirst = "i_channels_first",
+        IndicesGaps = "i_gaps",
+        /// The engine of a quantised call.
+        X86 = "engine_x86",
+        Fbgemm = "engine_fbgemm",
+        Qnnpack = "engine_qnnpack",
+        OneDnn = "engine_onednn",
         /// Its session has run once before, on other data. See [`Case::earlier_run`].
         Rerun = "rerun",
         /// The runtime gets every core.
         Threads = "threads",
+    }
+}
+
+impl Hint {
+    pub const OF_INDICES: &[Self] = &[Self::IndicesChannelsLast, Self::IndicesChannelsFirst, Self::IndicesGaps];
+    pub const ENGINES: &[Self] = &[Self::X86, Self::Fbgemm, Self::Qnnpack, Self::OneDnn];
+}
+
+crate::named_enum! {
+    /// What a Conv's padding holds in place of zeros.
+    pub enum PaddingMode {
+        Reflect = "REFLECT",
+        Replicate = "REPLICATE",
+        Circular = "CIRCULAR",
     }
 }
 
@@ -179,6 +209,15 @@ impl Node {
         }
     }
 
+    pub fn padding_mode(&self) -> Option<PaddingMode> {
+        if let Value::Text(text) = self.attrs.get(&Attr::PaddingMode)? { PaddingMode::named(text) } else { None }
+    }
+
+    /// Whether ONNX has its operator and its attributes.
+    pub fn is_onnx(&self) -> bool {
+        self.op.is_onnx() && self.attrs.keys().all(|attr| attr.is_onnx())
+    }
+
     /// Whether `pads` decides its padding, and not `auto_pad`.
     pub fn has_explicit_pads(&self) -> bool {
         self.auto_pad() == Some(AutoPad::NotSet)
@@ -221,6 +260,7 @@ impl Case {
             after: vec![],
             feeds_constants: false,
             quantisation: None,
+            backward: None,
             dynamic: Dynamic::None,
             channels_last: false,
             hints: BTreeSet::new(),
@@ -237,6 +277,8 @@ impl Case {
         let mut node = Node::new(op);
         if op.schema().weighted() {
             node.weights = Some(Operand::stored(vec![1; rank + 2]));
+        } else if op.schema().form == Form::Adaptive {
+            node.set(Attr::OutputSize, vec![1; rank]);
         } else if op.schema().form != Form::Global {
             node.set(Attr::KernelShape, vec![1; rank]);
         }
@@ -252,6 +294,22 @@ impl Case {
         let mut plain = Quantisation::plain(dtype, self.op().schema().weighted());
         plain.y.take_if(|_| self.op() == Op::ConvInteger);
         (self.dtype, self.quantisation) = (dtype, Some(plain.into()));
+    }
+
+    /// Whether an ONNX model can express it.
+    pub fn is_onnx(&self) -> bool {
+        self.backward.is_none() && self.node.is_onnx()
+    }
+
+    /// Those that a backward pass of its node can be asked for.
+    pub fn possible_gradients(&self) -> Vec<Gradient> {
+        let present = [true, self.node.weights.is_some(), self.node.bias.is_some()];
+        Gradient::ALL.iter().zip(present).filter(|own| own.1).map(|own| *own.0).collect()
+    }
+
+    /// The quantised engine that it asks for.
+    pub fn engine(&self) -> Option<Hint> {
+        Hint::ENGINES.iter().copied().find(|own| self.hints.contains(own) && self.quantisation.is_some())
     }
 
     /// Whether DequantizeLinear nodes feed a float node.

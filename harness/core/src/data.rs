@@ -2,6 +2,7 @@
 //!
 //! Stored cases name recipes: the values that a recipe gives must never change.
 
+use crate::backward::INCOMING;
 use crate::geometry::Plan;
 use crate::quantisation::{Bias, Quantiser};
 use crate::random::mix;
@@ -27,6 +28,8 @@ pub enum Source {
 const STORED: i64 = 1 << 20;
 /// A larger tensor of a network is a real model's, of which only a few elements are read.
 const COPIED: i64 = 1 << 16;
+/// The largest magnitude in the gradient that a backward pass is given.
+const INCOMING_BOUND: u64 = 7;
 
 impl Source {
     /// A source for each of [`Case::tensors`].
@@ -207,7 +210,11 @@ impl Formula {
             _ => Ramp,
         };
         let (input, weight) = bounds(case);
-        let bound = if slot == 1 && case.node.weights.is_some() { weight } else { input };
+        let bound = match slot {
+            _ if tensor.name == INCOMING => INCOMING_BOUND,
+            1 if case.node.weights.is_some() => weight,
+            _ => input,
+        };
         Self {
             recipe,
             seed,
@@ -280,7 +287,7 @@ fn bounds(case: &Case) -> (u64, u64) {
             volume(&weights.shape) / weights.shape.get(1).map_or(1, |&each| each.max(1))
         }
         (Some(weights), _) => volume(weights.shape.get(1..).unwrap_or(&[])),
-        (None, Form::Global) => volume(case.x.get(2..).unwrap_or(&[])),
+        (None, Form::Global | Form::Adaptive) => volume(case.x.get(2..).unwrap_or(&[])),
         (None, _) => volume(case.node.kernel().unwrap_or(&[])),
     } as u64;
     match schema.reduce {

@@ -1,5 +1,6 @@
 //! Structural edits of a case that keep its parts in step. They also work on invalid nodes.
 
+use crate::backward::Gradient;
 use crate::case::{FAR, Value};
 use crate::neighbour::{Extent, Other};
 use crate::oracle::{Axis, Padding};
@@ -60,7 +61,7 @@ impl AxisParams {
 pub fn is_redundant(op: Op, attr: Attr, value: &Value) -> bool {
     match (attr, value) {
         (Attr::KernelShape, _) => op.schema().weighted(),
-        (Attr::OutputShape, _) => false,
+        (Attr::OutputShape | Attr::OutputSize | Attr::DivisorOverride | Attr::PaddingMode, _) => false,
         (Attr::P, _) => *value == Value::Int(2),
         (Attr::Pads | Attr::OutputPadding, Value::Ints(pads)) => pads.iter().all(|&pad| pad == 0),
         (_, Value::Ints(steps)) => steps.iter().all(|&step| step == 1),
@@ -159,6 +160,11 @@ impl Edit for Case {
             }
         };
         remove(&mut self.x, 2 + axis);
+        if let Some(backward) = &mut self.backward {
+            let mut excess = std::mem::take(&mut backward.excess);
+            remove(&mut excess, 2 + axis);
+            backward.set_excess(excess);
+        }
         for neighbour in self.before.iter_mut().chain(&mut self.after) {
             match neighbour {
                 Neighbour::Pad { pads, .. } => [rank + axis, axis].into_iter().for_each(|at| remove(pads, at)),
@@ -189,6 +195,7 @@ impl Edit for Case {
             pads.push(0);
         };
         self.x.push(2);
+        self.backward.iter_mut().filter(|own| !own.excess.is_empty()).for_each(|own| own.excess.push(0));
         self.node.weights.iter_mut().for_each(|weights| weights.shape.push(1));
         for neighbour in self.before.iter_mut().chain(&mut self.after) {
             match neighbour {
@@ -202,7 +209,7 @@ impl Edit for Case {
             match (attr, value) {
                 (Attr::Pads, Value::Ints(pads)) => add_pads(pads),
                 (Attr::OutputPadding, Value::Ints(list)) => list.push(0),
-                (Attr::OutputShape, Value::Ints(list)) => list.push(2),
+                (Attr::OutputShape | Attr::OutputSize, Value::Ints(list)) => list.push(2),
                 (_, Value::Ints(list)) => list.push(1),
                 _ => {}
             }
@@ -273,6 +280,9 @@ impl Edit for Case {
         let has_constants = copy.neighbours().any(Neighbour::has_constants_to_feed);
         copy.feeds_constants &= has_constants;
         copy.quantisation.iter_mut().filter(|_| copy.node.bias.is_none()).for_each(|own| own.b = Bias::Product);
+        copy.backward.iter_mut().filter(|_| copy.node.bias.is_none()).for_each(|own| {
+            own.gradients.remove(&Gradient::Bias);
+        });
         copy
     }
 }

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod answer;
+pub mod backward;
 pub mod case;
 pub mod data;
 pub mod dtype;
@@ -36,7 +37,7 @@ pub mod tensor;
 mod window;
 
 pub use answer::{Answer, Outcome};
-pub use case::{AutoPad, Case, Hint, Isa, Node, Operand};
+pub use case::{AutoPad, Case, Hint, Isa, Node, Operand, PaddingMode};
 pub use dtype::DType;
 pub use dynamic::Dynamic;
 pub use line::statement;

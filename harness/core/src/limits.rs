@@ -1,12 +1,13 @@
 //! What convict can represent and compute with.
 
+use crate::backward::{Backward, INCOMING};
 use crate::case::{MAX_ELEMENTS, MAX_RANK, Value};
 use crate::geometry::Plan;
 use crate::neighbour::{Extent, FIRST_OPSET, Fill, Kind, MOST, Number};
 use crate::quantisation::{self, Bias, PER_CHANNEL_OPSET, Quantiser};
 use crate::schema::{Form, NEWEST_KNOWN, Reduce};
 use crate::tensor::Tensor;
-use crate::{Attr, Case, DType, Data, Neighbour, Op, volume};
+use crate::{Attr, Case, DType, Data, Hint, Neighbour, Op, PaddingMode, join, volume};
 use anyhow::{Result, bail, ensure};
 
 /// The most elements in a tensor that a neighbour or a DequantizeLinear computes.
@@ -49,6 +50,7 @@ impl Case {
         }
         let small = volume(&self.x) <= 1 << 20 && !self.is_large();
         ensure!(small || op.schema().reduce != Reduce::Scatter, "{op} is too large: the limit is 2^20 elements");
+        self.check_call()?;
         self.check_neighbours()?;
         self.check_quantisation()?;
         if let Data::Literal(literal) = &self.data {
@@ -87,6 +89,41 @@ impl Case {
             let fits = steps(Attr::Strides, &self.x[2..]).iter().chain(&dilations).all(|&(_, step)| step <= 4096);
             ensure!(fits, "a step of {op} is too large: the limit is 4096");
         }
+        Ok(())
+    }
+
+    /// What ONNX lacks is one small float node by itself.
+    fn check_call(&self) -> Result<()> {
+        let (node, count) = (&self.node, |hints: &[Hint]| hints.iter().filter(|own| self.hints.contains(own)).count());
+        ensure!(count(Hint::ENGINES) <= 1, "there can be one engine");
+        ensure!(count(Hint::OF_INDICES) <= 1, "the indices can have one layout");
+        if self.is_onnx() {
+            return Ok(());
+        }
+        ensure!(self.is_bare(), "a backward pass, or a node that ONNX lacks, has no neighbours and no quantisation");
+        let is_small = !self.is_large() && self.tensors().iter().all(|tensor| tensor.elements() <= 1 << 20);
+        ensure!(
+            is_small,
+            "a backward pass, or a node that ONNX lacks, has tensors of up to 2^20 elements, and 2^27 terms"
+        );
+        let has_mode = node.padding_mode().is_some() || !node.attrs.contains_key(&Attr::PaddingMode);
+        ensure!(has_mode, "padding_mode is one of {}", join(PaddingMode::ALL, ", ").to_lowercase());
+        let has_divisor = node.int(Attr::DivisorOverride).is_none_or(|own| (1..=1 << 20).contains(&own));
+        ensure!(has_divisor, "divisor_override is outside 1 to 2^20");
+        let sizes = node.ints(Attr::OutputSize);
+        ensure!(sizes.is_some() || self.op().is_onnx(), "{} needs an output_size", self.op());
+        ensure!(sizes.unwrap_or(&[]).iter().all(|&own| own <= 1 << 20), "output_size is too large: the limit is 2^20");
+        self.backward.iter().try_for_each(|own| self.check_backward(own))
+    }
+
+    fn check_backward(&self, backward: &Backward) -> Result<()> {
+        ensure!(self.dtype.is_float() && !self.node.indices, "a backward pass has a float type, and no indices");
+        let possible = self.possible_gradients();
+        let is_possible = !backward.gradients.is_empty() && backward.gradients.iter().all(|own| possible.contains(own));
+        ensure!(is_possible, "backward names some of this node's operands: {}", join(possible, ","));
+        ensure!([0, self.x.len()].contains(&backward.excess.len()), "{INCOMING} has as many axes as x");
+        let extents = self.incoming_shape().unwrap_or_default();
+        ensure!(extents.iter().all(|own| (0..=1 << 20).contains(own)), "an extent of {INCOMING} is outside 0 to 2^20");
         Ok(())
     }
 

@@ -177,7 +177,7 @@ pub fn attribute(name: &str, value: &Value) -> Attribute {
 impl proto::Node {
     /// The operator, if it is one that convict judges.
     pub fn op(&self) -> Option<Op> {
-        Op::ALL.iter().copied().find(|op| op.name() == self.op_type && self.is_standard())
+        Op::ALL.iter().copied().find(|op| op.is_onnx() && op.name() == self.op_type && self.is_standard())
     }
 
     /// This node without its operands. The error says why convict cannot represent it.
@@ -187,7 +187,7 @@ impl proto::Node {
         node.indices = self.output.get(1).is_some_and(|name| !name.is_empty());
         for attribute in &self.attribute {
             let name = abridge(&attribute.name, 60);
-            let attr = Attr::ALL.iter().copied().find(|attr| attr.name() == attribute.name);
+            let attr = Attr::ALL.iter().copied().find(|attr| attr.is_onnx() && attr.name() == attribute.name);
             let attr = attr.ok_or_else(|| format!("convict does not know the attribute `{name}`"))?;
             // The oldest models leave the type out.
             let value = match (attr.value_type(), attribute.r#type) {

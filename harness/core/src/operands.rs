@@ -1,5 +1,6 @@
 //! The tensors that a case's model reads and writes.
 
+use crate::backward::INCOMING;
 use crate::graph::output_name;
 use crate::neighbour::{Fill, Kind, Number};
 use crate::quantisation::Bias;
@@ -8,7 +9,8 @@ use crate::tensor::{INTERMEDIATE, Quantised, Role, Tensor};
 use crate::{Case, DType, Dynamic, Neighbour, Op};
 
 impl Case {
-    /// The model's input, the node's other operands, and then the neighbours' constants. Data is numbered in this order.
+    /// The model's input, the node's other operands, and then the neighbours' constants or the incoming gradient.
+    /// Data is numbered in this order.
     pub fn tensors(&self) -> Vec<Tensor<'_>> {
         if let Some(network) = &self.network {
             return network.graph.tensors.clone();
@@ -18,6 +20,8 @@ impl Case {
             tensors[0].shape = self.shape_before(0).into();
             tensors.extend((0..self.neighbours().count()).flat_map(|nth| self.constants_of(nth)));
         }
+        let incoming = |shape| Tensor { fed: true, ..Tensor::stored(INCOMING, Role::Operand, self.dtype, shape) };
+        tensors.extend(self.incoming_shape().map(incoming));
         tensors
     }
 
@@ -41,6 +45,9 @@ impl Case {
     pub fn outputs(&self) -> Vec<(String, DType)> {
         if let Some(network) = &self.network {
             return network.outputs.iter().enumerate().map(|(nth, (dtype, _))| (output_name(nth), *dtype)).collect();
+        }
+        if let Some(backward) = &self.backward {
+            return backward.gradients.iter().map(|own| (own.output(), self.dtype)).collect();
         }
         let indices = self.node.indices.then_some(("indices", DType::I64));
         let intermediate = self.has_intermediate_output().then_some((INTERMEDIATE, self.node_type()));

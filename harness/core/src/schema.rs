@@ -18,8 +18,11 @@ crate::named_enum! {
         GlobalMaxPool = "GlobalMaxPool",
         GlobalLpPool = "GlobalLpPool",
         MaxUnpool = "MaxUnpool",
-QLinearConv = "QLinearConv",
-ConvInteger = "ConvInteger",
+        QLinearConv = "QLinearConv",
+        ConvInteger = "ConvInteger",
+        /// ONNX lacks these two.
+        AdaptiveMaxPool = "AdaptiveMaxPool",
+        AdaptiveAveragePool = "AdaptiveAveragePool",
     }
 }
 
@@ -38,6 +41,10 @@ crate::named_enum! {
         /// The spatial extents. MaxUnpool's is written to the model as its third input.
         OutputShape = "output_shape",
         P = "p",
+        /// The rest are PyTorch's. This one has an adaptive pool's spatial extents.
+        OutputSize = "output_size",
+        DivisorOverride = "divisor_override",
+        PaddingMode = "padding_mode",
     }
 }
 
@@ -50,6 +57,10 @@ pub enum AttrType {
 }
 
 impl Attr {
+    pub fn is_onnx(self) -> bool {
+        self < Self::OutputSize
+    }
+
     pub fn value_type(self) -> AttrType {
         match self {
             Self::KernelShape
@@ -57,9 +68,15 @@ impl Attr {
             | Self::Dilations
             | Self::Pads
             | Self::OutputPadding
-            | Self::OutputShape => AttrType::Ints,
-            Self::AutoPad => AttrType::Text,
-            Self::CeilMode | Self::CountIncludePad | Self::StorageOrder | Self::Group | Self::P => AttrType::Int,
+            | Self::OutputShape
+            | Self::OutputSize => AttrType::Ints,
+            Self::AutoPad | Self::PaddingMode => AttrType::Text,
+            Self::CeilMode
+            | Self::CountIncludePad
+            | Self::StorageOrder
+            | Self::Group
+            | Self::P
+            | Self::DivisorOverride => AttrType::Int,
         }
     }
 }
@@ -72,6 +89,8 @@ pub enum Form {
     Global,
     /// The kernel slides over the output, and each input element is spread under it.
     Transposed,
+    /// Window `o` of `n` covers the inputs from floor(o * size / n) up to ceil((o + 1) * size / n).
+    Adaptive,
 }
 
 /// What an output makes of its window.
@@ -93,6 +112,8 @@ pub struct Schema {
     /// A case cannot have an earlier opset than the first.
     pub versions: &'static [i64],
     pub attrs: &'static [(Attr, i64)],
+    /// Those that only PyTorch's function has.
+    pub torch_attrs: &'static [Attr],
     /// Types besides float16, float32 and float64.
     pub later_types: &'static [(DType, i64)],
     pub indices: Option<i64>,
@@ -106,9 +127,18 @@ impl Schema {
         reduce: Reduce::Max,
         versions: &[1, 22],
         attrs: &[],
+        torch_attrs: &[],
         later_types: &[(DType::BF16, 22)],
         indices: None,
         integer: false,
+    };
+
+    const ADAPTIVE: Self = Self {
+        form: Form::Adaptive,
+        versions: &[1],
+        torch_attrs: &[Attr::OutputSize],
+        later_types: &[(DType::BF16, 1)],
+        ..Self::PLAIN
     };
 
     /// Whether it takes weights and an optional bias.
@@ -143,12 +173,14 @@ impl Op {
                     (KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1),
                     (CountIncludePad, 7), (CeilMode, 10), (Dilations, 19),
                 ],
+                torch_attrs: &[DivisorOverride],
                 ..Schema::PLAIN
             },
             Self::Conv => &Schema {
                 reduce: Dot,
                 versions: &[1, 11, 22],
                 attrs: &[(KernelShape, 1), (Strides, 1), (Pads, 1), (AutoPad, 1), (Dilations, 1), (Group, 1)],
+                torch_attrs: &[PaddingMode],
                 ..Schema::PLAIN
             },
             Self::QLinearConv | Self::ConvInteger => &Schema {
@@ -189,7 +221,13 @@ impl Op {
                 attrs: &[(KernelShape, 9), (Strides, 9), (Pads, 9), (OutputShape, 9)],
                 ..Schema::PLAIN
             },
+            Self::AdaptiveMaxPool => &Schema { indices: Some(1), ..Schema::ADAPTIVE },
+            Self::AdaptiveAveragePool => &Schema { reduce: Mean, ..Schema::ADAPTIVE },
         }
+    }
+
+    pub fn is_onnx(self) -> bool {
+        self.schema().form != Form::Adaptive
     }
 
     /// The version of this operator that a model of `opset` uses.
@@ -199,6 +237,7 @@ impl Op {
 
     pub fn has_attr(self, attr: Attr, opset: i64) -> bool {
         self.schema().attrs.iter().any(|&(known, since)| known == attr && since <= opset)
+            || self.schema().torch_attrs.contains(&attr)
     }
 
     pub fn has_type(self, dtype: DType, opset: i64) -> bool {
@@ -219,6 +258,9 @@ impl Op {
     }
 
     pub fn specification(self, opset: i64) -> String {
+        if !self.is_onnx() {
+            return "https://docs.pytorch.org/docs/stable/nn.functional.html#pooling-functions".into();
+        }
         format!(
             "https://onnx.ai/onnx/operators/onnx__{self}.html#{}-{}",
             self.name().to_lowercase(),

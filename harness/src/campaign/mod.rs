@@ -66,7 +66,7 @@ impl Campaign {
         stream: Stream,
     ) -> Result<Self> {
         let id = machine::run_id();
-        let Generator { ops, tier, neighbours, narrowing } = generator.clone();
+        let Generator { ops, tier, neighbours, narrowing, .. } = generator.clone();
         let Stream { seed, shard, cases, repeatable } = stream;
         let name = format!(
             "{tier} {}{narrowing} seed {} shard {shard}",
@@ -106,6 +106,15 @@ impl Campaign {
         };
         campaign.save(false)?;
         Ok(campaign)
+    }
+
+    /// The run's generator, with calls if backend `lane` takes them.
+    fn generator_of(&self, lane: usize) -> Generator {
+        let target = &self.backends[lane].target;
+        Generator {
+            takes: target.description.takes_calls.then_some(target.spec.runtime.takes),
+            ..self.generator.clone()
+        }
     }
 
     /// Runs one repro alone on every backend, and files the results.

@@ -150,11 +150,20 @@ impl Scheduler<'_> {
     }
 
     fn repros(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Repro> {
+        let (generator, seed) = (&self.campaign.generator_of(lane), self.schedule.seed);
+        if let Some(guide) = self.guide(lane) {
+            return self.numbers(cases).filter_map(|number| guide.choose(generator, seed, number)).collect();
+        }
+        let own = |(repro, number): (Repro, u64)| {
+            generator.call_in_place_of(repro.case(), seed, number).map_or(repro, Repro::from)
+        };
+        self.common_repros(batch, cases.clone()).into_iter().zip(self.numbers(cases)).map(own).collect()
+    }
+
+    /// Those that are the same for every backend.
+    fn common_repros(&self, batch: u64, cases: Range<u64>) -> Vec<Repro> {
         let (generator, seed, strategy) = (&self.campaign.generator, self.schedule.seed, self.schedule.strategy);
         let numbers = self.numbers(cases);
-        if let Some(guide) = self.guide(lane) {
-            return numbers.filter_map(|number| guide.choose(generator, seed, number)).collect();
-        }
         let generate = || numbers.map(|number| generator.nth_by(strategy, seed, number).into()).collect();
         if self.schedule.cases.is_none() {
             return generate();
@@ -277,7 +286,7 @@ impl Scheduler<'_> {
                 let sharing =
                     if schedule.cases.is_some() { &campaign.backends } else { &campaign.backends[lane..=lane] };
                 if sharing.iter().all(|backend| backend.target.description.is_selective) {
-                    repros = tailor(repros, sharing, &campaign.generator, seed)?;
+                    repros = tailor(repros, sharing, &campaign.generator_of(lane), seed)?;
                 }
                 self.run_batch(lane, batch, &repros, traced)?;
             }

@@ -17,7 +17,7 @@ pub struct Scope {
     /// The operators to generate, with commas between, and any neighbours for them, such as Conv,Pad,Relu,QuantizeLinear. Default: all
     #[arg(long, value_delimiter = ',', value_parser = values::parse::<Name>)]
     ops: Vec<Name>,
-    /// small, layers, networks, or large for sizes around 2^24, 2^31 and 2^32. `mixed` has the first three
+    /// small, layers, networks, calls for what ONNX cannot express, or large for sizes around 2^24, 2^31 and 2^32. `mixed` has all but the last
     #[arg(long, default_value = "mixed", value_parser = values::parse::<Tier>)]
     tier: Tier,
     /// Only these element types, such as float32,float16

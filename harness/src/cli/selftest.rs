@@ -63,8 +63,19 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         [spec] if spec.runtime.name.starts_with("cuda") && spec.option("fault").is_none() => spec.to_string(),
         _ => anyhow::bail!("selftest plants its own faults, in one of `-b cuda-host` and `-b cuda`; see --fault"),
     };
-    let planted = faults::ALL.iter().map(|fault| (fault.name, if fault.large { Tier::Large } else { Tier::Small }));
-    let mut hunts: Vec<_> = planted.chain([("none", Tier::Small), ("none", Tier::Large)]).collect();
+    let planted = faults::ALL.iter().map(|fault| {
+        (
+            fault.name,
+            if fault.large {
+                Tier::Large
+            } else if fault.is_backward {
+                Tier::Calls
+            } else {
+                Tier::Small
+            },
+        )
+    });
+    let mut hunts: Vec<_> = planted.chain([Tier::Small, Tier::Calls, Tier::Large].map(|tier| ("none", tier))).collect();
     hunts.sort_by_key(|hunt| faults::ALL.iter().any(|fault| fault.name == hunt.0 && fault.strays));
     for name in &arguments.faults {
         let names = convict_core::join(faults::ALL.iter().map(|fault| fault.name), ", ");
@@ -75,7 +86,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     if !arguments.json {
         print(&format!("{:22} {:>4} {:7} {:>6} {:>7}  minimal case\n", "fault", "seed", "result", "cases", "seconds"))?;
     }
-    // Uniform generation has no large tier.
+    // Uniform generation has only the small tier.
     hunts.retain(|hunt| !arguments.uniform || hunt.1 == Tier::Small);
     let mut failures = 0;
     for (fault, tier) in hunts {
@@ -95,7 +106,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
 }
 
 fn hunt(backend: &Backend, fault: &'static str, tier: Tier, seed: u64, strategy: Strategy) -> Result<Hunt> {
-    let (generator, start) = (Generator::new(&Op::CORE, tier), Instant::now());
+    let (generator, start) = (
+        Generator { takes: Some(backend.target.spec.runtime.takes), ..Generator::new(&Op::CORE, tier) },
+        Instant::now(),
+    );
     let executor = &mut backend.executor();
     let (budget, step) = (budget(tier, fault != "none"), if tier == Tier::Large { 1 } else { 50 });
     let mut hunt = Hunt {

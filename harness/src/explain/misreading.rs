@@ -132,6 +132,8 @@ const MISREADINGS: &[(&str, Variation)] = &[
     ("output_padding is ignored", Variation::Node(|case| without(case, Attr::OutputPadding))),
     ("output_shape is ignored", Variation::Node(|case| without(case, Attr::OutputShape))),
     ("auto_pad is ignored", Variation::Node(|case| without(case, Attr::AutoPad))),
+    ("divisor_override is ignored", Variation::Node(|case| without(case, Attr::DivisorOverride))),
+    ("padding_mode is ignored", Variation::Node(|case| without(case, Attr::PaddingMode))),
     ("p is ignored", Variation::Node(|case| without(case, Attr::P))),
     ("the powers are taken of the values, not of their magnitudes", Variation::Value(without_magnitudes)),
     ("the Pad is folded into the node's own pads", Variation::Node(Case::fold_pad)),
@@ -290,6 +292,7 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         Variation::Node(change) => {
             let varied = fixed.with(change);
             varied != *fixed
+                && varied.incoming_shape() == case.incoming_shape()
                 && varied.check_limits().is_ok()
                 && Oracle::new(&varied).is_ok_and(|varied| gives(case, &varied, variation, answer))
         }
@@ -297,11 +300,15 @@ pub fn misreadings(subject: &Subject, answer: &Answer) -> Vec<String> {
         Variation::Axis(_) if oracle.node.reduce == Reduce::Scatter || case.axes_spanned_after().next().is_some() => {
             false
         }
+        Variation::Axis(_) if !case.node.is_onnx() => false,
         Variation::Axis(change) => {
             let axes: Vec<Axis> = oracle.node.plan.axes.iter().map(change).collect();
             let plan = oracle.node.plan.with_axes(axes);
-            plan != oracle.node.plan && gives(case, &Oracle::with_plan(case, plan), variation, answer)
+            let fits = case.incoming_shape().is_none_or(|shape| shape == plan.shape);
+            fits && plan != oracle.node.plan && gives(case, &Oracle::with_plan(case, plan), variation, answer)
         }
+        // The rest are about a forward pass.
+        _ if case.backward.is_some() => false,
         Variation::Taps(_) if oracle.node.reduce != Reduce::Max => false,
         // With the node's own taps, it would only be another reading of a NaN.
         Variation::Taps(taps) if !outputs.clone().any(|(at, _)| moves_a_tap(oracle, at, *taps)) => false,

@@ -1,6 +1,7 @@
 //! Says why an answer is wrong: the failing window worked by hand, and the misreadings that give that answer.
 
 mod checker;
+mod gradient;
 mod misreading;
 mod worked;
 

@@ -42,11 +42,14 @@ pub fn taps(oracle: &WindowOracle, position: i64, limit: usize) -> Vec<Tap> {
         });
         return taps;
     }
-    let kernel = extents(|axis| axis.kernel);
+    let length = |(nth, axis): (usize, &Axis)| {
+        if axis.is_adaptive() { axis.taps(window.coordinate(nth)).count } else { axis.kernel }
+    };
+    let kernel = Vec::from_iter(plan.axes.iter().enumerate().map(length));
     let tap = |nth: i64| {
         let steps = plan.axes.iter().zip(unravel(nth, &kernel)).enumerate();
         let at: Vec<i64> =
-            steps.map(|(a, (axis, tap))| axis.start(window.coordinate(a)) + tap * axis.dilation).collect();
+            steps.map(|(a, (axis, tap))| axis.source(axis.start(window.coordinate(a)) + tap * axis.dilation)).collect();
         let axes = || plan.axes.iter().zip(&at);
         let plane = window.image * plan.channels + window.channels().start;
         let inside = axes().all(|(axis, at)| (0..axis.size).contains(at)) && !window.channels().is_empty();
@@ -59,7 +62,7 @@ pub fn taps(oracle: &WindowOracle, position: i64, limit: usize) -> Vec<Tap> {
             at,
         }
     };
-    (0..plan.taps()).take(limit).map(tap).collect()
+    (0..volume(&kernel)).take(limit).map(tap).collect()
 }
 
 /// `stride` is as the node states it. The axis has a tamer one in place of a hostile number.
@@ -73,6 +76,11 @@ fn size_of(axis: &Axis, stride: i64) -> String {
         return if natural == out { sum } else { format!("{sum}, which output_shape makes {out}") };
     }
     let formula = match axis.padding {
+        Padding::Adaptive { .. } => {
+            return format!(
+                "{out}, of which number o covers floor(o x {size} / {out}) up to ceil((o + 1) x {size} / {out})"
+            );
+        }
         Padding::SameUpper | Padding::SameLower => {
             return format!(
                 "ceil({size} / {stride}) = {out}, and the span of {span} needs pads {pad_begin} and {pad_end}"
@@ -105,6 +113,9 @@ pub fn worked(subject: &Subject, position: Option<i64>) -> Vec<String> {
     }
     let axes = oracle.node.plan.axes.iter().enumerate();
     lines.extend(axes.map(|(nth, axis)| format!("windows on axis {nth}: {}", size_of(axis, stride(nth)))));
+    if let Some(adjoint) = oracle.adjoint() {
+        return [lines, super::gradient::worked(oracle, adjoint, position)].concat();
+    }
     lines.push(format!("so the output is {}", show_shape(&oracle.shape)));
     if let Some((position, own)) = position.and_then(|position| Some((position, oracle.node_position(position)?))) {
         lines.extend(one_window(case, &oracle.node, own));
@@ -144,7 +155,7 @@ fn one_window(case: &Case, oracle: &WindowOracle, position: i64) -> Vec<String> 
         let times = tap.weight.map_or(String::new(), |weight| format!(", times {}", show(weight)));
         lines.push(format!("  x[{},{},{}] {what}{times}", window.image, channels.start, join(&tap.at, ",")));
     }
-    let all = if plan.axes[0].transposed { window.len() } else { plan.terms() };
+    let all = if plan.axes[0].transposed || plan.axes[0].is_adaptive() { window.len() } else { plan.terms() };
     let rest = if oracle.reduce == Reduce::Scatter { 0 } else { all - taps.len() as i64 };
     if rest > 0 {
         lines.push(format!("  and {rest} more taps"));
@@ -165,13 +176,13 @@ fn one_window(case: &Case, oracle: &WindowOracle, position: i64) -> Vec<String> 
         (Expected::Value { value, .. }, Reduce::Mean) => {
             let mut sum = 0.0;
             window.for_each(|offset, _| sum += oracle.sources[0].at(offset));
-            let counted = if case.node.flag(Attr::CountIncludePad) { "the input or its pads" } else { "the input" };
+            let counted = match () {
+                () if case.node.int(Attr::DivisorOverride).is_some() => "divisor_override",
+                () if case.node.flag(Attr::CountIncludePad) => "the taps on the input or its pads",
+                () => "the taps on the input",
+            };
             let divisor = oracle.divisor(&window);
-            format!(
-                "the sum is {}, and the divisor, the taps on {counted}, is {divisor}, which gives {}",
-                show(sum),
-                show(value)
-            )
+            format!("the sum is {}, and the divisor, {counted}, is {divisor}, which gives {}", show(sum), show(value))
         }
         (Expected::Value { value, .. }, Reduce::Norm) => format!("their {}-norm is {}", case.node.p(), show(value)),
         (Expected::Value { value, .. }, Reduce::Scatter) => {
@@ -238,6 +249,9 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
         (Ok(oracle), _) => oracle,
     };
     let (node, axes) = (&subject.case.node, &oracle.node.plan.axes);
+    if let Some(adjoint) = oracle.adjoint().filter(|_| kind == Some(Kind::Value)) {
+        return super::gradient::rule(adjoint, oracle.node.reduce).into();
+    }
     let text = match (kind, oracle.node.reduce) {
         (None | Some(Kind::Validation), _) if subject.case.network.is_some() => {
             "Each node meets every constraint of its operator's schema, and each output has a defined value."
@@ -246,6 +260,8 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
         (None | Some(Kind::Validation), _) => {
             "The node meets every constraint of the operator's schema, and each of its outputs has a defined value."
         }
+        (Some(Kind::Shape), _) if oracle.adjoint().is_some() => "A gradient has the shape of its operand.",
+        (Some(Kind::Shape), _) if axes[0].is_adaptive() => "The spatial extents of the output are output_size.",
         (Some(Kind::Shape), _) if axes[0].transposed => {
             "Each output extent is stride x (input - 1) + dilated kernel + output_padding - pads. With SAME_UPPER or SAME_LOWER it is input x stride, and output_shape sets it outright."
         }
@@ -271,6 +287,12 @@ pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
             "Each integer stands for (integer - zero point) x scale, and padding for the real value 0. The node computes on those values. A quantised output is the result divided by its scale, rounded, plus its zero point, and saturated."
         }
         _ if subject.case.has_neighbours() => CHAINED,
+        _ if node.int(Attr::DivisorOverride).is_some() => {
+            "Each output is the sum of its window, divided by divisor_override."
+        }
+        _ if node.padding_mode().is_some() => {
+            "Each output is the sum of its window times the filter, plus the bias. The pads hold the elements that padding_mode names."
+        }
         (_, Reduce::Norm) => {
             "Each output is the Lp norm of its window: the p-th root of the sum of the magnitudes to the power p."
         }

@@ -1,5 +1,6 @@
 //! A finding as files that a maintainer can use without convict.
 
+mod calls;
 mod graph;
 mod model;
 mod right;
@@ -34,7 +35,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     let script = render_source("repro.py", spec.runtime.export.script, &reproducer)?;
     let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let test = regression_test(finding, &spec, &reproducer)?;
-    let is_fenced = !convict_backends::fence_context(&spec).is_null();
+    let is_fenced = !script::fence(finding, &spec).is_null();
     let report = context! {
                 finding,
                 story => Story::new(finding),
@@ -64,7 +65,9 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
                 convict => env!("CARGO_PKG_VERSION"),
             };
     let mut files = backend_test(&finding.model());
-    files.extend(finding.then.iter().map(|then| ("next_model.onnx".into(), onnx::model(&[then]))));
+    files.extend(
+        finding.then.iter().filter(|then| then.is_onnx()).map(|then| ("next_model.onnx".into(), onnx::model(&[then]))),
+    );
     files.push(("report.md".into(), render_source("report.md", spec.runtime.export.report, &report)?.into_bytes()));
     files.extend(attachment.into_iter().chain(test));
     files.extend((spec.runtime.export.copies)(&spec)?.into_iter().map(|(name, text)| (name, text.into_bytes())));
@@ -157,7 +160,11 @@ pub fn write(folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
 }
 
 /// A model of `cases` in the layout of ONNX's backend tests. The outputs are there only if every one has a right value.
+/// What ONNX cannot express has no files.
 pub fn backend_test(cases: &[&Case]) -> Vec<(String, Vec<u8>)> {
+    if !cases.iter().all(|case| case.is_onnx()) {
+        return vec![];
+    }
     let mut files = vec![("model.onnx".to_owned(), onnx::model(cases))];
     if cases.iter().flat_map(|case| case.model_tensors()).any(|tensor| tensor.elements() > LARGEST_TENSOR) {
         return files;

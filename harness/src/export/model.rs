@@ -17,8 +17,10 @@ pub const LISTED: i64 = 1 << 14;
 /// The model of `cases`, which is about the one at `place`. `prefix` starts the names of the script's variables.
 pub fn model(cases: &[&Case], place: usize, spec: &Spec, prefix: &str) -> Result<Value> {
     let (graph, case) = (onnx::graph(cases), cases[place]);
+    // A runtime that loads no model gets the scales and the zero points as numbers.
+    let tensors_of = if spec.runtime.loads_onnx { Case::model_tensors } else { Case::tensors };
     let of_case =
-        |nth: usize| cases[nth].model_tensors().into_iter().enumerate().map(move |(slot, tensor)| (nth, slot, tensor));
+        |nth: usize| tensors_of(cases[nth]).into_iter().enumerate().map(move |(slot, tensor)| (nth, slot, tensor));
     let tensors: Vec<(usize, usize, Tensor)> = (0..cases.len()).flat_map(of_case).collect();
     let name = |nth: usize, tensor: &Tensor| onnx::prefix(nth, cases.len()) + &tensor.name;
     let tensor = |&(nth, slot, ref tensor): &(usize, usize, Tensor)| {
@@ -35,8 +37,10 @@ pub fn model(cases: &[&Case], place: usize, spec: &Spec, prefix: &str) -> Result
         Ok(context!(..own, ..elements(case, slot, tensor)?))
     };
     // MaxUnpool's output_shape.
-    let shapes =
-        graph.initializer.iter().filter(|shape| tensors.iter().all(|(nth, _, own)| name(*nth, own) != shape.name));
+    let shapes = graph
+        .initializer
+        .iter()
+        .filter(|shape| spec.runtime.loads_onnx && tensors.iter().all(|(nth, _, own)| name(*nth, own) != shape.name));
     let shapes = shapes.map(|shape| {
         let (value, dtype) = (shape.integers()?, DType::I64);
         let values: Vec<String> = value.iter().map(i64::to_string).collect();

@@ -20,6 +20,7 @@ struct Element {
     choices: Vec<String>,
     /// The same, for indices that count within one plane.
     plane_choices: Vec<i64>,
+    tolerance: String,
 }
 
 #[derive(Serialize)]
@@ -54,7 +55,7 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
     let named = names.iter().find(|(name, _)| finding.message.split(['[', ' ']).next() == Some(name));
     let differed = match finding.kind {
         Some(Kind::Index) => "indices",
-        _ => named.map_or("y", |(name, _)| name),
+        _ => &named.unwrap_or(&names[0]).0,
     };
     let one = |(nth, (name, dtype)): (usize, (String, DType))| {
         let oracle = each.iter().find(|own| own.place() == nth).or(oracle);
@@ -86,9 +87,9 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
 }
 
 fn element(finding: &Finding, oracle: &Oracle, at: i64, dtype: DType) -> Option<Element> {
-    let value = oracle.at(at).value()?;
+    let (value, tolerance) = (oracle.at(at).value()?, widest(tolerance(finding, oracle, at)));
     if dtype != DType::I64 || !finding.case.node.indices {
-        return Some(Element { at, choices: vec![DType::F64.show(value)], plane_choices: vec![] });
+        return Some(Element { at, choices: vec![DType::F64.show(value)], plane_choices: vec![], tolerance });
     }
     let (indices, sizes) = (oracle.indices_of(at), &finding.case.x[2..]);
     let in_plane = |&index: &i64| {
@@ -99,5 +100,10 @@ fn element(finding: &Finding, oracle: &Oracle, at: i64, dtype: DType) -> Option<
         convict_core::unravel(index, &reversed).iter().rev().zip(sizes).fold(0, |offset, (at, size)| offset * size + at)
     };
     let choices: Vec<String> = indices.iter().map(i64::to_string).collect();
-    (!choices.is_empty()).then(|| Element { at, choices, plane_choices: indices.iter().map(in_plane).collect() })
+    (!choices.is_empty()).then(|| Element {
+        at,
+        choices,
+        plane_choices: indices.iter().map(in_plane).collect(),
+        tolerance,
+    })
 }

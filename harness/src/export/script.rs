@@ -1,5 +1,6 @@
 //! Fills in `repro.py`. The script works out the right answer by itself, as a second witness beside the oracle.
 
+use super::calls;
 use super::model::model;
 use crate::edit::Edit;
 use crate::finding::{Finding, KEPT_OUTPUTS};
@@ -27,6 +28,11 @@ pub fn environment(case: &Case, spec: &Spec) -> Vec<(&'static str, &'static str)
 /// How a script reaches the emulator, if the finding is an emulated one.
 pub fn emulator(finding: &Finding, spec: &Spec) -> Result<serde_json::Value> {
     convict_backends::emulator_context(&super::release_of(finding, spec))
+}
+
+/// How a script sets up guard pages, if it needs them.
+pub fn fence(finding: &Finding, spec: &Spec) -> serde_json::Value {
+    convict_backends::fence_context(spec, finding.case.backward.is_some() && finding.verdict == Verdict::Crashes)
 }
 
 /// What the templates of a reproducer see.
@@ -73,7 +79,7 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
                     emulator => emulator(finding, spec)?,
                     threads => spec.threads_for(case),
     earlier => case.earlier_run().filter(|_| finding.company.is_empty()).map(|own| model(&[&own], 0, spec, "earlier_")).transpose()?,
-        fence => convict_backends::fence_context(spec),
+        fence => fence(finding, spec),
                     optimiser => !spec.has_optimiser_off(),
                     environment => environment(case, spec),
                     large => oracle.as_ref().is_some_and(|oracle| oracle.is_large()),
@@ -95,12 +101,16 @@ pub fn context(finding: &Finding, spec: &Spec) -> Result<Value> {
                     output_padding => case.node.ints(Attr::OutputPadding).map_or(vec![0; case.rank()], Vec::from),
                     output_shape => case.node.ints(Attr::OutputShape),
                     shape => oracle.as_ref().map(|oracle| &oracle.shape),
-            graph => oracle.as_ref().and_then(|oracle| super::graph::reference(finding, oracle)),
+            graph => oracle.as_ref().filter(|_| spec.runtime.loads_onnx).and_then(|oracle| super::graph::reference(finding, oracle)),
             overwrites => finding.message == OVERWRITTEN,
             checks => oracle.as_ref().map(|oracle| checks(finding, oracle)),
             expected => oracle.as_ref().map(|oracle| expected(finding, oracle)),
             sticky_errors => convict_backends::STICKY_ERRORS,
             allocation_errors => convict_backends::ALLOCATION_ERRORS,
+            output_size => case.node.ints(Attr::OutputSize),
+            divisor_override => case.node.int(Attr::DivisorOverride),
+            padding_mode => case.node.padding_mode(),
+            ..context!(..calls::gradients(finding, oracle.as_ref()), ..calls::quantisation(case))
         })
 }
 

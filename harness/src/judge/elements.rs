@@ -1,7 +1,7 @@
 //! Holds the values and the indices of an answer to an oracle of the same shape.
 
 use super::{Class, Judgement, KEPT_POSITIONS, Kind, Subject, Tolerance, Verdict, unclear};
-use convict_core::oracle::{Expected, Oracle, Reading};
+use convict_core::oracle::{Expected, Oracle, Reading, Routed};
 use convict_core::{Answer, join, unravel};
 use rayon::prelude::*;
 use std::borrow::Cow;
@@ -55,6 +55,7 @@ impl Subject {
                 within != Some(Some(true))
             });
         }
+        differences.extend(differences.is_empty().then(|| misrouted(oracle, answer)).flatten());
         let is_wrong = |one: &Difference| one.excuse.is_none() && one.open.is_none();
         if differences.iter().any(is_wrong) {
             differences.retain(is_wrong);
@@ -119,6 +120,17 @@ impl Subject {
         let positions = differences.iter().take(KEPT_POSITIONS).map(|one| answer.position(one.nth)).collect();
         Judgement { positions, ..Judgement::failed(excuse.map_or(Class::Wrong, unclear), Some(kind), message) }
     }
+}
+
+/// For a max pool's gradient whose elements are each within reach: one that no choice among equal maxima gives them all.
+fn misrouted(oracle: &Oracle, answer: &Answer) -> Option<Difference> {
+    let (position, open) = match oracle.adjoint()?.routes(&answer.values) {
+        Routed::Fairly => return None,
+        Routed::Wrongly(position) => (position, None),
+        Routed::Unknown => (0, Some("its equal maxima allow too many choices to search")),
+    };
+    let expected = oracle.at(position).value().unwrap_or(f64::NAN);
+    Some(Difference { nth: position as usize, kind: Kind::Value, expected, excuse: None, open })
 }
 
 /// What the oracle expects at each position of `answer`.

@@ -72,6 +72,7 @@ fn what_it_does(finding: &Finding) -> String {
         (Verdict::Unsupported, _) => "does not run a valid",
         _ if finding.message == OVERWRITTEN => "overwrites an input of",
         (_, Some(Kind::Shape)) => "gives a wrong shape for",
+        _ if finding.case.backward.is_some() => "gives wrong gradients for",
         (_, Some(Kind::Index)) => "gives wrong indices for",
         _ => "gives wrong values for",
     })

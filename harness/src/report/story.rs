@@ -165,9 +165,10 @@ fn outputs(shape: &[i64], values: &[String], indices: &[i64]) -> String {
     text
 }
 
-fn one_output(shape: &[i64], position: i64, value: &str, index: Option<i64>) -> String {
+fn one_output(finding: &Finding, shape: &[i64], position: i64, value: &str, index: Option<i64>) -> String {
     let index = index.map_or(String::new(), |index| format!(", index {index}"));
-    format!("{}: y[{}] = {value}{index}", show_shape(shape), join(unravel(position, shape), ","))
+    let name = &finding.case.outputs()[0].0;
+    format!("{}: {name}[{}] = {value}{index}", show_shape(shape), join(unravel(position, shape), ","))
 }
 
 /// The finding's position, if it is too far in for a list of the first outputs to show it.
@@ -180,7 +181,7 @@ fn expected(oracle: &Oracle, finding: &Finding, dtype: DType, indexed: bool) -> 
     let value = |position| oracle.at(position).value().map_or("undefined".into(), |value| dtype.show(value));
     let index = |position| indexed.then(|| oracle.node.index_at(position).unwrap_or(-1));
     if let Some(position) = far_position(finding).filter(|&position| position < oracle.outputs()) {
-        return one_output(&oracle.shape, position, &value(position), index(position));
+        return one_output(finding, &oracle.shape, position, &value(position), index(position));
     }
     let first = 0..oracle.outputs().min(LISTED as i64);
     outputs(&oracle.shape, &first.clone().map(value).collect::<Vec<_>>(), &first.filter_map(index).collect::<Vec<_>>())
@@ -189,7 +190,7 @@ fn expected(oracle: &Oracle, finding: &Finding, dtype: DType, indexed: bool) -> 
 fn actual(behaviour: &Behaviour, finding: &Finding) -> String {
     match (&behaviour.shape, far_position(finding).zip(behaviour.value.as_ref())) {
         (None, _) => behaviour.message.clone(),
-        (Some(shape), Some((position, value))) => one_output(shape, position, value, behaviour.index),
+        (Some(shape), Some((position, value))) => one_output(finding, shape, position, value, behaviour.index),
         (Some(shape), None) if behaviour.values.is_empty() => show_shape(shape),
         (Some(shape), None) => {
             let misshapen = behaviour.indices_shape.iter().map(|shape| format!(" of shape {}", show_shape(shape)));

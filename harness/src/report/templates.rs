@@ -4,9 +4,11 @@ use anyhow::Result;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use std::fmt::Write;
 
-const TEMPLATES: [(&str, &str); 14] = [
+const TEMPLATES: [(&str, &str); 16] = [
     ("cause.md", include_str!("../../templates/cause.md.j2")),
     ("graph.py", include_str!("../../templates/graph.py.j2")),
+    ("gradients.py", include_str!("../../templates/gradients.py.j2")),
+    ("windows.py", include_str!("../../templates/windows.py.j2")),
     ("reference.py", include_str!("../../templates/reference.py.j2")),
     ("report.html", include_str!("../../templates/report.html")),
     ("report.css", include_str!("../../templates/report.css")),

@@ -87,7 +87,7 @@ impl Packer<'_, '_> {
     fn may_share(&self, nth: usize) -> bool {
         let Repro { subject, company, then, .. } = &self.repros[nth];
         // A hostile number can take gigabytes, or cause an error that names no node.
-        let is_modest = Tier::of(&subject.case) == Tier::Small && !subject.profile.all.has(Feature::HugeAttribute);
+        let is_modest = Tier::of(&subject.case).has_small_cases() && !subject.profile.all.has(Feature::HugeAttribute);
         let is_plain = is_modest && company.is_empty() && then.is_none() && !subject.profile.all.has(Feature::Threads);
         if !is_plain || self.pack == 0 {
             return is_plain;

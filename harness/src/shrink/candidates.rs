@@ -2,6 +2,7 @@
 
 use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, of_axis};
+use convict_core::backward::Gradient;
 use convict_core::case::Value;
 use convict_core::data::Source;
 use convict_core::oracle::Plan;
@@ -14,8 +15,9 @@ use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Operand, Reci
 pub const FREE: &[Feature] = &[Feature::UnevenPads, Feature::SeveralWindows];
 
 /// Each pass is repeated for as long as one of its candidates fails.
-pub const PASSES: [fn(&Case) -> Vec<Case>; 10] = [
+pub const PASSES: [fn(&Case) -> Vec<Case>; 11] = [
     super::neighbours::candidates,
+    gradients,
     super::quantisation::candidates,
     data,
     axes,
@@ -93,6 +95,21 @@ fn plain_presentation(case: &mut Case) {
 
 fn store(operand: &mut Operand) {
     (operand.fed, operand.dynamic) = (false, Dynamic::None);
+}
+
+/// The forward pass, and then each gradient by itself, and then all but one.
+fn gradients(case: &Case) -> Vec<Case> {
+    let Some(backward) = &case.backward else { return vec![] };
+    let forward = case.with(|case| {
+        case.backward = None;
+        case.forget_literal();
+    });
+    let keeping = |keeps: &dyn Fn(&Gradient) -> bool| {
+        case.with(|case| case.backward.iter_mut().for_each(|own| own.gradients.retain(keeps)))
+    };
+    let alone = backward.gradients.iter().map(|one| keeping(&|own| own == one));
+    let without = backward.gradients.iter().map(|one| keeping(&|own| own != one));
+    [forward].into_iter().chain(alone).chain(without).collect()
 }
 
 fn data(case: &Case) -> Vec<Case> {
@@ -198,6 +215,16 @@ pub fn flags(case: &Case) -> Vec<Case> {
     candidates.extend(tamer(case));
     candidates
         .extend([1, 3].into_iter().filter(|&p| p < case.node.p()).map(|p| case.with(|case| case.node.set(Attr::P, p))));
+    if let Some(sizes) = case.node.ints(Attr::OutputSize) {
+        // With an input as long, windows stay as plain as they were.
+        let each = (0..sizes.len()).flat_map(|nth| below(sizes[nth], 1).into_iter().map(move |size| (nth, size)));
+        for (nth, size) in each {
+            let fewer =
+                case.with(|case| case.node.set(Attr::OutputSize, [&sizes[..nth], &[size], &sizes[nth + 1..]].concat()));
+            candidates.push(fewer.with(|case| case.x.iter_mut().skip(2 + nth).take(1).for_each(|own| *own = size)));
+            candidates.push(fewer);
+        }
+    }
     for attr in [Attr::OutputPadding, Attr::OutputShape] {
         let numbers = case.node.ints(attr).unwrap_or(&[]);
         for nth in (0..numbers.len()).filter(|&nth| (1..1 << 20).contains(&numbers[nth])) {

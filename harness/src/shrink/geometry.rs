@@ -24,7 +24,9 @@ pub fn weight(params: &AxisParams) -> i64 {
 }
 
 pub fn alternatives(case: &Case, any_features: bool) -> Vec<Case> {
-    let Some(plan) = Plan::new(case).ok().filter(|plan| !plan.is_large() && case.op().schema().form != Form::Global)
+    let Some(plan) = Plan::new(case)
+        .ok()
+        .filter(|plan| !plan.is_large() && !matches!(case.op().schema().form, Form::Global | Form::Adaptive))
     else {
         return vec![];
     };

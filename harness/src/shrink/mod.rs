@@ -72,8 +72,9 @@ impl Complexity {
     fn new(case: &Case, features: Features) -> Self {
         let all_params = (0..case.rank()).map(|axis| geometry::weight(&case.axis_params(axis))).sum::<i64>();
         let extents = case.operands().iter().flat_map(|tensor| tensor.shape.iter().take(2)).sum::<i64>();
-        let others =
-            [Attr::OutputPadding, Attr::OutputShape].into_iter().flat_map(|attr| case.node.ints(attr).unwrap_or(&[]));
+        let others = [Attr::OutputPadding, Attr::OutputShape, Attr::OutputSize]
+            .into_iter()
+            .flat_map(|attr| case.node.ints(attr).unwrap_or(&[]));
         let others = others
             .map(|number| number.saturating_abs().min(FAR))
             .chain(case.neighbours().map(neighbours::weight))

@@ -3,9 +3,9 @@
 use super::candidates::PASSES;
 use crate::edit::{AxisParams, Edit};
 use crate::features::{Feature, Features, Profile, of_axis};
-use crate::generate::Tier;
 use crate::judge::Subject;
 use crate::signature::{Qualifier, Trigger, Word};
+use convict_core::backward::Backward;
 use convict_core::neighbour::Kind;
 use convict_core::oracle::{Axis, Plan};
 use convict_core::{Attr, AutoPad, Case, DType, Data, Dynamic, Isa, Neighbour, Operand, Recipe};
@@ -55,7 +55,7 @@ pub fn without(subject: &Subject, word: Word, keep: &Trigger, most: usize) -> Ve
 
 /// Valid cases like `case`, with other sizes. The last has the most windows.
 pub fn resized(case: &Case) -> Vec<Case> {
-    if case.network.is_some() || Tier::of(case) == Tier::Layers {
+    if case.network.is_some() || case.plan().is_ok_and(|plan| plan.is_layer()) {
         return vec![];
     }
     let each_axis = |change: fn(&mut AxisParams)| {
@@ -116,6 +116,13 @@ fn swaps(case: &Case) -> Vec<Case> {
     };
     swaps.push(case.with(|case| case.before.iter_mut().for_each(multiply)));
     swaps.push(case.with(|case| case.after.iter_mut().for_each(multiply)));
+    if case.backward.is_some() {
+        swaps.extend(
+            case.possible_gradients()
+                .into_iter()
+                .map(|own| case.with(|case| case.backward = Some(Backward::of([own])))),
+        );
+    }
     if case.node.has_same_pads() {
         swaps.push(case.with(|case| case.node.set(Attr::AutoPad, AutoPad::SameUpper)));
     }

@@ -32,11 +32,13 @@ fn small_cases_reach_every_feature_rule_version_and_type() {
     assert_eq!(missing.collect::<Vec<_>>(), [&Feature::Long; 0]);
     let broken: Vec<Rule> = cases.iter().filter_map(|case| Plan::new(case).err()).collect();
     assert!((4000..7000).contains(&broken.len()), "{} invalid", broken.len());
-    assert_eq!(broken.into_iter().collect::<HashSet<_>>(), Rule::ALL.iter().copied().collect());
+    assert_eq!(broken.into_iter().collect::<HashSet<_>>(), Rule::OF_ONNX.iter().copied().collect());
 
     let valid = cases.iter().filter(|case| Plan::new(case).is_ok());
     let forms: HashSet<_> = valid.map(|case| (case.op(), case.op().version(case.opset), case.node_type())).collect();
-    for (&op, &dtype) in Op::ALL.iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype))) {
+    for (&op, &dtype) in
+        Op::ALL.iter().filter(|op| op.is_onnx()).flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype)))
+    {
         for &version in op.schema().versions {
             assert_eq!(forms.contains(&(op, version, dtype)), op.has_type(dtype, version), "{op}-{version} {dtype}");
         }

@@ -5,7 +5,7 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-const CORE: &str = "random answer dtype proto dynamic schema recipe neighbour quantisation tensor graph case geometry probes operands lower data expected \
+const CORE: &str = "random answer dtype proto dynamic schema recipe neighbour quantisation tensor graph backward case geometry probes operands lower data expected \
  window evaluate operators oracle limits network rerun line onnx edit features generate";
 const BACKENDS: &str =
     "code coverage cost protocol process sanitizer adapter package spec setup runtimes registry worker supervisor";

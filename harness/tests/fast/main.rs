@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod baseline;
+mod calls;
 mod cases;
 mod catalogue;
 #[path = "../common/mod.rs"]

@@ -22,8 +22,8 @@ pub fn holds_for(spec: &str, declined: usize) {
 
 #[test]
 fn every_default_backend_keeps_the_contract() {
-    // libtorch has no neighbours and no quantisation, and no counterpart of two of the rules.
-    DEFAULTS.into_iter().zip([1, 1, 1, 6, 3]).for_each(|(spec, declined)| holds_for(spec, declined));
+    // libtorch has no neighbours and no ConvInteger, and no counterpart of two of the rules.
+    DEFAULTS.into_iter().zip([1, 1, 1, 5, 3]).for_each(|(spec, declined)| holds_for(spec, declined));
 }
 
 #[test]

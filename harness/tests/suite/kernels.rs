@@ -44,12 +44,12 @@ fn nvrtc_compiles_the_kernels_for_sm_90_with_and_without_faults() {
 #[test]
 fn the_selftest_catches_every_fault_and_nothing_without_one() {
     let mut hunts = Sandbox::new().convict("selftest --json --memory 4G").expect(0).json();
-    assert_eq!(hunts.len(), faults::ALL.len() + 2);
+    assert_eq!(hunts.len(), faults::ALL.len() + 3);
     // A large fault takes seconds for each seed. `scripts/bench faults` gives those five too.
     let small: Vec<_> = faults::ALL.iter().filter(|fault| !fault.large).map(|fault| fault.name).collect();
     let more = Sandbox::new().convict_with("selftest --seed 1 --seeds 4 --json --fault", &[&small.join(",")]);
     hunts.extend(more.expect(0).json());
-    assert_eq!(hunts.len(), faults::ALL.len() + 2 + small.len() * 4);
+    assert_eq!(hunts.len(), faults::ALL.len() + 3 + small.len() * 4);
     for hunt in hunts {
         let fault = text(&hunt, "fault");
         assert_eq!(hunt["caught"], fault != "none", "{hunt}");

@@ -25,5 +25,6 @@ mod scan;
 mod setup;
 mod store;
 mod support;
+mod torch;
 mod user_kernels;
 mod workers;

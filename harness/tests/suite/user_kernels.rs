@@ -379,3 +379,37 @@ fn a_read_that_strays_is_one_finding_wherever_it_lands() {
     sandbox.convict("fuzz -b kernel@k.c:sanitize=on --cases 1000 --tier small --ops MaxPool --jobs 1").expect(1);
     assert_eq!(only_finding(&sandbox)["verdict"], "crashes");
 }
+
+#[test]
+fn a_backward_pass_is_judged_and_its_faults_reproduce() {
+    const FILE: &str = "examples/kernel/max_pool_backward.cu";
+    let sandbox = edited(FILE, &[]);
+    sandbox.convict("fuzz -b kernel@k.cu --cases 500").expect(0);
+    assert!(agreeing(&sandbox) > 400);
+    for (from, to, sign) in [
+        ("atomicAdd(&dx[indices[output]], dy[output])", "dx[indices[output]] += dy[output]", "a data race"),
+        ("elements(p, p->input) * sizeof(float)", "sizeof(float)", "dx"),
+        ("dy[output]);", "fabsf(dy[output]));", "dx"),
+    ] {
+        let sandbox = edited(FILE, &[(from, to)]);
+        sandbox.convict("fuzz -b kernel@k.cu --cases 300").expect(1);
+        let finding = &sandbox.findings("reports/latest")[0];
+        assert!(text(finding, "message").contains(sign), "{finding}");
+        let ran = repro(&sandbox, finding, &[]).expect(1);
+        assert!(format!("{}{}", ran.out, ran.err).contains(sign), "{}{}", ran.out, ran.err);
+    }
+}
+
+#[test]
+fn each_gradient_of_a_conv_lies_in_the_kernel_s_layout() {
+    const FILE: &str = "harness/tests/suite/kernels/conv_backward.c";
+    let sandbox = edited(FILE, &[]);
+    sandbox.convict("fuzz -b kernel@k.c --cases 300").expect(0);
+    assert!(agreeing(&sandbox) > 250);
+    let sandbox = edited(FILE, &[("dbias[m] += dy", "dbias[m] = dy")]);
+    sandbox.convict("fuzz -b kernel@k.c --cases 300").expect(1);
+    let finding = &sandbox.findings("reports/latest")[0];
+    assert!(has_trigger(finding, "the bias's gradient"), "{finding}");
+    assert!(repro(&sandbox, finding, &[]).expect(1).out.contains("db[0] is"));
+    repro(&sandbox, finding, &[checkout(FILE).to_str().unwrap()]).expect(0);
+}

@@ -16,6 +16,8 @@ pub struct Fault {
     pub large: bool,
     /// It reads or writes below its buffer, which may upset a GPU.
     pub strays: bool,
+    /// It is in a backward pass.
+    pub is_backward: bool,
     change: Change,
 }
 
@@ -27,15 +29,19 @@ enum Change {
 }
 
 const fn small(name: &'static str, about: &'static str, change: Change) -> Fault {
-    Fault { name, about, large: false, strays: false, change }
+    Fault { name, about, large: false, strays: false, is_backward: false, change }
 }
 
 const fn large(name: &'static str, about: &'static str, change: Change) -> Fault {
-    Fault { name, about, large: true, strays: false, change }
+    Fault { name, about, large: true, strays: false, is_backward: false, change }
 }
 
 const fn straying(name: &'static str, about: &'static str, change: Change) -> Fault {
-    Fault { name, about, large: true, strays: true, change }
+    Fault { name, about, large: true, strays: true, is_backward: false, change }
+}
+
+const fn backward(name: &'static str, about: &'static str, edits: &'static [(&'static str, &'static str)]) -> Fault {
+    Fault { is_backward: true, ..small(name, about, Change::Source(edits)) }
 }
 
 pub static ALL: &[Fault] = &[
@@ -234,6 +240,37 @@ pub static ALL: &[Fault] = &[
             }
         }),
     ),
+    backward(
+        "gradient-overwrites",
+        "MaxPool's backward stores its gradient, where windows that overlap must add",
+        &[("atomicAdd(sums<T>(a) + base + winner, gradient)", "sums<T>(a)[base + winner] = gradient")],
+    ),
+    backward(
+        "gradient-to-all-maxima",
+        "MaxPool's backward gives the whole gradient to each of several equal maxima",
+        &[(
+            "if (winner >= 0) atomicAdd(sums<T>(a) + base + winner, gradient);",
+            "FOR_EACH_TAP(step, g) {
+                i64 at = tap_offset(g, corner, step);
+                if (at >= 0 && (at == winner || widen(((const T *)a.x)[base + at]) == most)) atomicAdd(sums<T>(a) + base + at, gradient);
+            }",
+        )],
+    ),
+    backward(
+        "gradient-from-zero",
+        "MaxPool's backward starts its maximum at 0, so a negative window hands nothing on",
+        &[("if (winner < 0 || own > most ||", "if (own > most ||")],
+    ),
+    backward(
+        "gradient-whole-kernel",
+        "AveragePool's backward divides by the whole kernel, whatever the forward pass counted",
+        &[("[nth]) / counted", "[nth]) / product(g.kernel)")],
+    ),
+    backward(
+        "gradient-not-cleared",
+        "The sums of a backward pass are cleared for as many elements as the output has",
+        &[("if (thread_index(a) < a.threads) sums", "if (thread_index(a) < a.threads && thread_index(a) < a.g.batch * a.g.channels * product(a.g.out)) sums")],
+    ),
 ];
 
 /// The faults that a spec switches on.
@@ -256,7 +293,7 @@ impl Faults {
     }
 
     /// The source of each module, with these faults in it.
-    pub fn sources(&self) -> Result<[String; 3]> {
+    pub fn sources(&self) -> Result<[String; 4]> {
         let mut sources = super::MODULES.map(|module| [super::COMMON, module].concat());
         for fault in &self.0 {
             let Change::Source(edits) = fault.change else { continue };

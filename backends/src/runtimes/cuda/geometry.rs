@@ -81,6 +81,10 @@ impl Geometry {
         check!(pads.is_none() || node.has_explicit_pads(), "pads contradicts auto_pad");
         let auto_pad = node.auto_pad().ok_or("auto_pad is unknown")?;
         (3 - rank..3).try_for_each(|axis| g.size_axis(axis, auto_pad, node.flag(Attr::CeilMode)))?;
+        check!(
+            case.incoming_shape().is_none_or(|shape| shape == g.shape(case.x.len())),
+            "the gradient is not the output's"
+        );
         Ok(g)
     }
 
@@ -108,6 +112,10 @@ impl Geometry {
 
     pub fn pixels(&self) -> i64 {
         self.out.iter().product()
+    }
+
+    pub fn inputs(&self) -> i64 {
+        self.batch * self.channels * self.input.iter().product::<i64>()
     }
 
     pub fn outputs(&self) -> i64 {
@@ -138,7 +146,7 @@ fn check_opset(case: &Case) -> Result<(), &'static str> {
         Attr::CountIncludePad => since(NEVER, 7, NEVER),
         Attr::StorageOrder => since(8, NEVER, NEVER),
         Attr::Group => since(NEVER, NEVER, 1),
-        Attr::OutputPadding | Attr::OutputShape | Attr::P => NEVER,
+        _ => NEVER,
     };
     let dtype = match case.dtype {
         DType::F16 | DType::F32 | DType::F64 => 1,

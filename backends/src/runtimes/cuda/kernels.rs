@@ -69,8 +69,9 @@ impl Kernels {
         let input = |slot: usize| if slot < case.tensors().len() { device.input(job, slot) } else { Ok(0) };
         let [x, weights, bias] = [0, 1, 2].map(input);
         let widths = [case.dtype.bytes(), if case.node.indices { 8 } else { 0 }];
-        let [y_bytes, index_bytes] = widths.map(|width| g.outputs() as usize * width);
-        let [y_ranges, index_ranges] = widths.map(|width| byte_ranges(g.outputs(), width, probes));
+        let count = if case.backward.is_some() { g.inputs() } else { g.outputs() };
+        let [y_bytes, index_bytes] = widths.map(|width| count as usize * width);
+        let [y_ranges, index_ranges] = widths.map(|width| byte_ranges(count, width, probes));
         let workspace = kernels[0].workspace(case.dtype, g);
         let mut allocate = |bytes, poisoned: &[_]| if bytes > 0 { device.allocate(bytes, poisoned) } else { Ok(0) };
         let (y, indices) = (allocate(y_bytes, &y_ranges)?, allocate(index_bytes, &index_ranges)?);
@@ -114,23 +115,17 @@ impl Adapter for Kernels {
     fn describe(&self) -> Description {
         let device = self.device.name();
         let processor = device.is_some().then(|| "gpu".into());
-        Description { version: env!("CARGO_PKG_VERSION").into(), device, processor, ..Description::default() }
+        Description {
+            version: env!("CARGO_PKG_VERSION").into(),
+            device,
+            processor,
+            takes_calls: true,
+            ..Description::default()
+        }
     }
 
     fn declines(&mut self, case: &Case) -> Option<String> {
-        if !Op::CORE.contains(&case.op()) || !case.is_bare() {
-            return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
-        }
-        let is_huge = |value: &Value| match value {
-            Value::Int(number) => number.unsigned_abs() > MAX_ELEMENTS as u64,
-            Value::Ints(numbers) => numbers.iter().any(|number| number.unsigned_abs() > MAX_ELEMENTS as u64),
-            Value::Text(_) => false,
-        };
-        let mut spans = case.node.kernel().unwrap_or(&[]).iter().zip(case.node.ints(Attr::Dilations).unwrap_or(&[]));
-        if case.node.attrs.values().any(is_huge) || spans.any(|(&a, &b)| volume(&[a, b]) > MAX_ELEMENTS) {
-            return Some("the kernels take attributes of up to 2^40".into());
-        }
-        (case.x.len() > 5).then(|| "the kernels take up to three spatial axes".into())
+        declines(case)
     }
 
     fn trace(&mut self, job: &Job) {
@@ -143,10 +138,10 @@ impl Adapter for Kernels {
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         let (job, case) = (&jobs[0], &jobs[0].case);
         let g = self.faults.geometry(Geometry::new(case).map_err(|why| Failure::Refused(why.into()))?, case);
-        let shape = g.shape(case.x.len());
+        let shape = if case.backward.is_some() { case.x.clone() } else { g.shape(case.x.len()) };
         let probes = job.probes.as_deref().filter(|_| !self.runs_every_thread);
         let (mut answers, mut last_error) = (Vec::new(), None);
-        let mut algorithms = launch::algorithms(case.op(), case.dtype, &g);
+        let mut algorithms = launch::algorithms(case, &g);
         algorithms.retain(|kernels| case.op() != Op::Conv || self.only_im2col != Some(!kernels[0].is_im2col()));
         for kernels in algorithms {
             let computed = match self.compute(job, &g, &kernels, probes) {
@@ -165,7 +160,7 @@ impl Adapter for Kernels {
                 None => job.answer(y, indices),
             };
             let usage = job.probes.is_some().then_some(computed.usage);
-            let named = kernels.iter().find(|kernel| !kernel.packs());
+            let named = kernels.iter().find(|kernel| !kernel.packs() && **kernel != Kernel::ClearSums);
             answers.push(Answer { kernel: named.map(Kernel::to_string), usage, ..answer });
         }
         match last_error {
@@ -173,4 +168,23 @@ impl Adapter for Kernels {
             _ => Ok(vec![answers]),
         }
     }
+}
+
+pub(super) fn declines(case: &Case) -> Option<String> {
+    if !Op::CORE.contains(&case.op()) || !case.is_bare() || !case.node.is_onnx() {
+        return Some("the kernels take a MaxPool, an AveragePool or a Conv by itself".into());
+    }
+    if case.backward.is_some() && case.op() == Op::Conv {
+        return Some("only the pools have a backward pass".into());
+    }
+    let is_huge = |value: &Value| match value {
+        Value::Int(number) => number.unsigned_abs() > MAX_ELEMENTS as u64,
+        Value::Ints(numbers) => numbers.iter().any(|number| number.unsigned_abs() > MAX_ELEMENTS as u64),
+        Value::Text(_) => false,
+    };
+    let mut spans = case.node.kernel().unwrap_or(&[]).iter().zip(case.node.ints(Attr::Dilations).unwrap_or(&[]));
+    if case.node.attrs.values().any(is_huge) || spans.any(|(&a, &b)| volume(&[a, b]) > MAX_ELEMENTS) {
+        return Some("the kernels take attributes of up to 2^40".into());
+    }
+    (case.x.len() > 5).then(|| "the kernels take up to three spatial axes".into())
 }

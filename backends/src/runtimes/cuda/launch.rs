@@ -1,7 +1,7 @@
 //! Which kernels compute a node, and on how many threads.
 
 use super::geometry::Geometry;
-use convict_core::{DType, Op};
+use convict_core::{Case, DType, Op};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -48,6 +48,10 @@ convict_core::named_enum! {
         PackSmall = "pack_small",
         ImplicitGemm = "implicit_gemm",
         ImplicitGemmSmall = "implicit_gemm_small",
+        ClearSums = "clear_sums",
+        NarrowSums = "narrow_sums",
+        MaxPoolBackward = "max_pool_backward",
+        AveragePoolBackward = "average_pool_backward",
     }
 }
 
@@ -62,13 +66,16 @@ pub struct Launch {
     pub threads: i64,
 }
 
-/// Each way of computing `op`, as the kernels that it runs in order.
-pub fn algorithms(op: Op, dtype: DType, g: &Geometry) -> Vec<Vec<Kernel>> {
+/// Each way of computing `case`, as the kernels that it runs in order.
+pub fn algorithms(case: &Case, g: &Geometry) -> Vec<Vec<Kernel>> {
     let im2col = if g.channels % 4 == 0 { Kernel::Im2colVector } else { Kernel::Im2colScalar };
-    match op {
+    let backward = |kernel| vec![vec![Kernel::ClearSums, kernel, Kernel::NarrowSums]];
+    match case.op() {
+        Op::MaxPool if case.backward.is_some() => backward(Kernel::MaxPoolBackward),
+        Op::AveragePool if case.backward.is_some() => backward(Kernel::AveragePoolBackward),
         Op::MaxPool => vec![vec![Kernel::MaxPool]],
         Op::AveragePool => vec![vec![Kernel::AveragePool]],
-        Op::Conv => vec![vec![im2col, Kernel::Gemm], implicit_gemm(dtype, g)],
+        Op::Conv => vec![vec![im2col, Kernel::Gemm], implicit_gemm(case.dtype, g)],
         _ => vec![],
     }
 }
@@ -109,6 +116,7 @@ impl Launch {
             }
             None if kernel.packs() => kernel.packed_rows(g),
             None if kernel.is_im2col() => columns(g) / kernel.elements_per_thread(),
+            None if matches!(kernel, Kernel::ClearSums | Kernel::NarrowSums) => g.inputs(),
             None => g.outputs(),
         };
         Self::of(kernel, threads)
@@ -158,6 +166,7 @@ impl Kernel {
             Self::MaxPool | Self::AveragePool => 0,
             Self::Im2colScalar | Self::Im2colVector | Self::Gemm => 1,
             Self::PackLarge | Self::PackSmall | Self::ImplicitGemm | Self::ImplicitGemmSmall => 2,
+            Self::ClearSums | Self::NarrowSums | Self::MaxPoolBackward | Self::AveragePoolBackward => 3,
         }
     }
 
@@ -182,6 +191,7 @@ impl Kernel {
                 listed_terms(g) as usize * TERM_BYTES + weights * dtype.bytes().max(4)
             }
             _ if self.is_im2col() => (columns(g) as usize).saturating_mul(dtype.bytes()),
+            Self::ClearSums => g.inputs() as usize * dtype.bytes().max(4),
             _ => 0,
         }
     }

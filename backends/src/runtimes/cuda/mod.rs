@@ -24,10 +24,11 @@ use std::path::PathBuf;
 
 const COMMON: &str = include_str!("../../../kernels/common.cu");
 /// Each is compiled by itself, after [`COMMON`], so that a fault in one does not rebuild the others.
-const MODULES: [&str; 3] = [
+const MODULES: [&str; 4] = [
     include_str!("../../../kernels/pool.cu"),
     include_str!("../../../kernels/im2col.cu"),
     include_str!("../../../kernels/implicit_gemm.cu"),
+    include_str!("../../../kernels/pool_backward.cu"),
 ];
 
 const FAULT: Setting =
@@ -46,6 +47,7 @@ pub static HOST: Runtime = Runtime {
     finish_setup: |spec| host_libraries(spec).map(drop),
     open: |spec| Ok(Box::new(Kernels::open(spec)?)),
     loads_onnx: false,
+    takes: |case| kernels::declines(case).is_none(),
     ..Runtime::PLAIN
 };
 

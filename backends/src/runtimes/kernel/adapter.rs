@@ -2,8 +2,9 @@
 
 use super::COVERAGE;
 use super::build::{Build, CHECKED, LINES, TRACED};
+use super::layout::Placed;
 use super::library::Library;
-use super::problem::Problem;
+use super::problem::{Gradients, Problem};
 use super::task::Task;
 use crate::adapter::{Adapter, Failure, Job, POISON, byte_ranges};
 use crate::protocol::Description;
@@ -48,6 +49,7 @@ pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
         processor: gpu.is_some().then(|| "gpu".into()),
         is_selective: true,
         has_slow_grids: plain.has_shim(),
+        takes_calls: plain.has_backward(),
         lines: lines.and_then(|list| serde_json::from_slice(&list).ok()).unwrap_or_default(),
         ..Description::default()
     };
@@ -58,48 +60,50 @@ impl Kernel {
     /// A fault of the device ends the process. A read of memory that was never written counts only if an output
     /// depends on it.
     fn check(&self, task: &Task) -> Result<(), Failure> {
-        let is_small = task.plan.work() <= CHECKED_WORK && task.output().elements() <= CHECKED_OUTPUTS;
+        let is_small = task.plan.work() <= CHECKED_WORK && task.outputs()[0].0 <= CHECKED_OUTPUTS;
         let Some(checked) = self.checked.as_ref().filter(|_| is_small && task.job.probes.is_none()) else {
             return Ok(());
         };
         let first = checked.on_cpu(task, POISON, false)?;
         let Some((line, log)) = first.unwritten_read else { return Ok(()) };
-        let second = checked.on_cpu(task, OTHER_POISON, false)?.answer;
+        let second = checked.on_cpu(task, OTHER_POISON, false)?.answers;
         let poison = task.job.case.dtype.read(&[POISON; 8], 0);
         let differs = |(&a, b): (&f64, &f64)| a.to_bits() != b.to_bits() && a != poison;
-        if first.answer.values.iter().zip(&second.values).any(differs) {
+        if first.answers.iter().zip(&second).flat_map(|(a, b)| a.values.iter().zip(&b.values)).any(differs) {
             return Err(Failure::Crashed { how: "a read of unwritten memory".into(), log, site: Some(line) });
         }
         Ok(())
     }
 
-    fn on_cpu(&self, task: &Task) -> Result<Answer, Failure> {
+    fn on_cpu(&self, task: &Task) -> Result<Vec<Answer>, Failure> {
         let run = self.plain.on_cpu(task, POISON, true)?;
         // Where blocks that were skipped may have had a part in the probes, only a whole run can accuse.
         let is_in_doubt =
-            run.control.has_skipped != 0 && run.control.may_be_partial != 0 && !task.is_right(&run.answer);
-        Ok(if is_in_doubt { self.plain.on_cpu(task, POISON, false)?.answer } else { run.answer })
+            run.control.has_skipped != 0 && run.control.may_be_partial != 0 && !task.is_right(&run.answers[0]);
+        Ok(if is_in_doubt { self.plain.on_cpu(task, POISON, false)?.answers } else { run.answers })
     }
 
-    fn on_gpu(&self, gpu: &mut Memory, task: &Task) -> Result<Answer, Failure> {
-        let (count, widths, tensors) = (task.output().elements(), task.widths(), task.job.case.tensors());
-        let is_plain = tensors.iter().enumerate().all(|(slot, own)| task.layout.input(slot, &own.shape).is_plain());
+    fn on_gpu(&self, gpu: &mut Memory, task: &Task) -> Result<Vec<Answer>, Failure> {
+        let (sizes, tensors) = (task.outputs(), task.tensors());
+        let is_plain = tensors.iter().all(Placed::is_plain) && task.job.case.backward.is_none();
         let inputs = match is_plain {
             true => (0..tensors.len()).map(|slot| gpu.input(task.job, slot)).collect::<Result<Vec<_>>>()?,
             false => {
                 task.inputs()?.into_iter().map(|own| gpu.upload(own.len(), vec![(0, own)])).collect::<Result<_>>()?
             }
         };
-        let allocate = |&width: &usize| gpu.allocate(count as usize * width, &byte_ranges(count, width, None));
-        let outputs = widths.iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        let allocate =
+            |&(count, width): &(i64, usize)| gpu.allocate(count as usize * width, &byte_ranges(count, width, None));
+        let outputs = sizes.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         // The kernel may use streams of its own.
         let wait = || gpu.context.synchronize().map_err(anyhow::Error::from);
         wait()?;
         self.plain.call(&task.call(&inputs, &outputs), Control::PLAIN)?;
         wait()?;
-        let download =
-            |(&address, width)| gpu.download(address, count as usize * width, &byte_ranges(count, width, None));
-        Ok(task.answer(&outputs.iter().zip(widths).map(download).collect::<Result<Vec<_>>>()?, false))
+        let download = |(&address, (count, width))| {
+            gpu.download(address, count as usize * width, &byte_ranges(count, width, None))
+        };
+        Ok(task.answers(&outputs.iter().zip(sizes).map(download).collect::<Result<Vec<_>>>()?, false))
     }
 }
 
@@ -110,14 +114,16 @@ impl Adapter for Kernel {
 
     fn declines(&mut self, case: &Case) -> Option<String> {
         match Problem::of(case) {
-            Ok(problem) => (!self.plain.accepts(problem)).then(|| "convict_accepts declines it".into()),
+            Ok(problem) => {
+                (!self.plain.accepts(problem, Gradients::of(case))).then(|| "convict_accepts declines it".into())
+            }
             Err(why) => Some(why.into()),
         }
     }
 
     fn trace(&mut self, job: &Job) {
         if let Some((traced, Ok(task))) = self.traced.as_ref().map(|traced| (traced, traced.task(job))) {
-            traced.accepts(task.problem);
+            traced.accepts(task.problem, Gradients::of(&job.case));
             let _ = traced.on_cpu(&task, POISON, false);
         }
     }
@@ -125,13 +131,13 @@ impl Adapter for Kernel {
     fn run(&mut self, jobs: &[Job]) -> Result<Vec<Vec<Answer>>, Failure> {
         let task = &self.plain.task(&jobs[0])?;
         if let Some(mut gpu) = self.gpu.take() {
-            let answer = self.on_gpu(&mut gpu, task);
+            let answers = self.on_gpu(&mut gpu, task);
             self.gpu.insert(gpu).release()?;
-            return Ok(vec![vec![answer?]]);
+            return Ok(vec![answers?]);
         }
         // Whichever build can name a line goes first.
         let sanitised = sanitizer::has_asan().then(|| self.on_cpu(task)).transpose()?;
         self.check(task)?;
-        Ok(vec![vec![sanitised.map_or_else(|| self.on_cpu(task), Ok)?]])
+        Ok(vec![sanitised.map_or_else(|| self.on_cpu(task), Ok)?])
     }
 }

@@ -69,5 +69,6 @@ pub fn context(spec: &Spec, case: &Case) -> Result<serde_json::Value> {
         "sanitize": build.sanitises,
         "op": problem::operator(case.op()).map(|(_, name)| name),
         "problem": problem,
+        "saved": Vec::from_iter(super::saved::saved(case).into_iter().map(|(dtype, all)| Vec::from_iter(all.into_iter().map(|own| dtype.show(own))))),
     }))
 }

@@ -82,10 +82,10 @@ impl Layout {
         let is_known =
             [self.x, self.weights, self.y].iter().all(is_sound) && (0..=TAPS_CHANNELS).contains(&self.im2col);
         ensure!(is_known, "convict_choose_layout gives an unknown order, or a multiple over {LARGEST_MULTIPLE}");
-        let is_conv = case.op() == Op::Conv && case.node.group() == 1;
+        let is_conv = case.op() == Op::Conv && case.node.group() == 1 && case.backward.is_none();
         ensure!(
             is_conv || !self.is_im2col(),
-            "convict_choose_layout asks for im2col, which is for a Conv of one group"
+            "convict_choose_layout asks for im2col, which is for the forward pass of a Conv of one group"
         );
         Ok(())
     }

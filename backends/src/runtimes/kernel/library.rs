@@ -1,7 +1,7 @@
 //! One build of a kernel, loaded, and a run of it on the CPU.
 
 use super::layout::Layout;
-use super::problem::{Call, Problem, VERSION};
+use super::problem::{Call, Gradients, Problem, VERSION};
 use super::task::Task;
 use crate::adapter::{Buffer, Failure, Job, byte_ranges, fingerprint, poisoning};
 use crate::runtimes::shim::{Control, Lent, Probe};
@@ -12,15 +12,15 @@ use std::ffi::{CStr, c_char, c_int};
 use std::path::Path;
 
 type Entry = unsafe extern "C" fn(&Call) -> c_int;
+type BackwardEntry = unsafe extern "C" fn(&Call, &Gradients) -> c_int;
 type Lend = unsafe extern "C" fn(*const Lent, usize);
 type TakeBack = unsafe extern "C" fn() -> *const c_char;
-
-const INPUTS: [&CStr; 3] = [c"x", c"the weights", c"the bias"];
-const OUTPUTS: [&CStr; 2] = [c"y", c"the indices"];
 
 pub struct Library {
     accepts: Entry,
     run: Entry,
+    /// The same two for a backward pass.
+    backward: Option<(BackwardEntry, BackwardEntry)>,
     choose_layout: Option<unsafe extern "C" fn(&Call, &mut Layout)>,
     /// That of the host shim, if the kernel was built with it.
     control: Option<*mut Control>,
@@ -29,7 +29,7 @@ pub struct Library {
 }
 
 pub struct Run {
-    pub answer: Answer,
+    pub answers: Vec<Answer>,
     pub control: Control,
     /// The line of its first read of memory that nothing had written, and a description.
     pub unwritten_read: Option<(String, String)>,
@@ -61,7 +61,14 @@ impl Library {
             };
             let checks =
                 library.get::<Lend>(b"convict_lend").ok().zip(library.get::<TakeBack>(b"convict_take_back").ok());
+            let [accepts, run] = ["convict_accepts_backward", "convict_run_backward"]
+                .map(|name| library.get::<BackwardEntry>(name.as_bytes()).ok().map(|own| *own));
+            ensure!(
+                accepts.is_some() == run.is_some(),
+                "it has only one of `convict_accepts_backward` and `convict_run_backward`"
+            );
             Ok(Self {
+                backward: accepts.zip(run),
                 accepts: entry("convict_accepts")?,
                 run: entry("convict_run")?,
                 choose_layout: library.get(b"convict_choose_layout").ok().map(|own| *own),
@@ -75,9 +82,19 @@ impl Library {
         self.control.is_some()
     }
 
-    pub fn accepts(&self, problem: Problem) -> bool {
+    pub fn has_backward(&self) -> bool {
+        self.backward.is_some()
+    }
+
+    pub fn accepts(&self, problem: Problem, gradients: Option<Gradients>) -> bool {
+        let call = &Call(problem, [0; 5]);
         // SAFETY: the header says that the buffers are null here.
-        unsafe { (self.accepts)(&Call(problem, [0; 5])) != 0 }
+        unsafe {
+            match gradients {
+                Some(own) => self.backward.is_some_and(|(accepts, _)| accepts(call, &own) != 0),
+                None => (self.accepts)(call) != 0,
+            }
+        }
     }
 
     pub fn task<'a>(&self, job: &'a Job) -> Result<Task<'a>> {
@@ -89,24 +106,33 @@ impl Library {
     }
 
     /// Runs the kernel, and returns what the shim made of `control`.
-    pub fn call(&self, call: &Call, control: Control) -> Result<Control, Failure> {
+    pub fn call(&self, (call, gradients): &(Call, Option<Gradients>), control: Control) -> Result<Control, Failure> {
         // SAFETY: the call's buffers have the sizes that it states. The shim's control and its reasons are static.
         unsafe {
             self.control.iter().for_each(|own| own.write(control));
             let start = libc::lseek(2, 0, libc::SEEK_END);
-            let (code, control) = ((self.run)(call), self.control.map_or(control, |own| own.read()));
+            let (name, code) = match gradients.zip(self.backward) {
+                Some((own, (_, run))) => ("convict_run_backward", run(call, &own)),
+                None => ("convict_run", (self.run)(call)),
+            };
+            let control = self.control.map_or(control, |own| own.read());
             let reason = (!control.reason.is_null()).then(|| CStr::from_ptr(control.reason).to_string_lossy());
             if code == 0 && control.pending_error == 0 {
                 return Ok(control);
             }
             libc::fflush(std::ptr::null_mut());
-            let reason = reason.map_or(format!("convict_run returned {code}"), String::from);
+            let reason = reason.map_or(format!("{name} returned {code}"), String::from);
             Err(Failure::Refused(join([reason].into_iter().chain(printed_since(start)), ": ")))
         }
     }
 
     /// Does `work` while a checked build takes these buffers for device memory.
-    fn lending<T>(&self, [inputs, outputs]: [&mut [Buffer]; 2], work: impl FnOnce() -> T) -> (T, Option<String>) {
+    fn lending<T>(
+        &self,
+        task: &Task,
+        [inputs, outputs]: [&mut [Buffer]; 2],
+        work: impl FnOnce() -> T,
+    ) -> (T, Option<String>) {
         let Some((lend, take_back)) = self.checks else { return (work(), None) };
         let lent = |is_output: i64| {
             move |(own, name): (&mut Buffer, &CStr)| Lent {
@@ -116,8 +142,9 @@ impl Library {
                 is_output,
             }
         };
+        let [input_names, output_names] = task.names();
         let all = Vec::from_iter(
-            inputs.iter_mut().zip(INPUTS).map(lent(0)).chain(outputs.iter_mut().zip(OUTPUTS).map(lent(1))),
+            inputs.iter_mut().zip(input_names).map(lent(0)).chain(outputs.iter_mut().zip(output_names).map(lent(1))),
         );
         // SAFETY: the buffers outlive both calls, and the text is the shim's own until the next one.
         unsafe {
@@ -129,9 +156,9 @@ impl Library {
 
     /// New memory holds `poison`. If it `may_skip`, a large grid runs only the blocks behind the probes.
     pub fn on_cpu(&self, task: &Task, poison: u8, may_skip: bool) -> Result<Run, Failure> {
-        let (job, count, probed) = (task.job, task.output().elements(), task.probed());
+        let (job, count, probed) = (task.job, task.outputs()[0].0, task.probed());
         let may_skip = may_skip && self.has_shim();
-        let output = |width: usize| {
+        let output = |(count, width): (i64, usize)| {
             let mut buffer = Buffer::zeroed(count as usize * width)?.with_poison_around();
             byte_ranges(count, width, probed.as_deref()).into_iter().for_each(|range| buffer[range].fill(poison));
             if !may_skip {
@@ -140,7 +167,7 @@ impl Library {
             Ok(buffer)
         };
         let mut inputs = Vec::from_iter(task.inputs()?.into_iter().map(Buffer::with_poison_around));
-        let mut outputs = task.widths().into_iter().map(output).collect::<Result<Vec<_>>>()?;
+        let mut outputs = task.outputs().into_iter().map(output).collect::<Result<Vec<_>>>()?;
         let width = job.case.dtype.bytes();
         let probe = |&at: &i64| Probe { address: &outputs[0][at as usize * width], place: at as f64 / count as f64 };
         let probes: Vec<Probe> = probed.iter().flatten().filter(|_| may_skip).map(probe).collect();
@@ -151,7 +178,7 @@ impl Library {
         let (call, before) = (task.call(&addresses(&mut inputs), &addresses(&mut outputs)), prints(&inputs));
         let is_poisoned = job.probes.is_none() && self.checks.is_none();
         let (control, read) =
-            self.lending([&mut inputs, &mut outputs], || poisoning(is_poisoned, || self.call(&call, control)));
+            self.lending(task, [&mut inputs, &mut outputs], || poisoning(is_poisoned, || self.call(&call, control)));
         let (control, overwrote_input) = (control?, prints(&inputs) != before);
         if inputs.iter_mut().chain(&mut outputs).any(Buffer::is_overrun) {
             let log = "the option sanitize=on names the line".into();
@@ -159,10 +186,8 @@ impl Library {
         }
         let unwritten_read =
             read.and_then(|text| text.split_once(" | ").map(|(line, rest)| (line.into(), rest.into())));
-        Ok(Run {
-            answer: Answer { overwrote_input, ..task.answer(&outputs, control.has_skipped != 0) },
-            control,
-            unwritten_read,
-        })
+        let mut answers = task.answers(&outputs, control.has_skipped != 0);
+        answers[0].overwrote_input = overwrote_input;
+        Ok(Run { answers, control, unwritten_read })
     }
 }

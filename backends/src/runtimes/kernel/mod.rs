@@ -7,6 +7,7 @@ mod layout;
 mod library;
 mod lines;
 mod problem;
+mod saved;
 mod task;
 
 use super::fence;
@@ -51,6 +52,7 @@ pub static RUNTIME: Runtime = Runtime {
     footprint: |_, case, plan| cost::output_bytes(case, plan),
     open: adapter::open,
     loads_onnx: false,
+    takes: |case| problem::Problem::of(case).is_ok(),
     ..Runtime::PLAIN
 };
 

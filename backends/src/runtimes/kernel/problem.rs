@@ -1,5 +1,6 @@
 //! A case as a kernel gets it.
 
+use convict_core::backward::Gradient;
 use convict_core::oracle::Axis;
 use convict_core::{Attr, Case, Op};
 use serde::Serialize;
@@ -42,6 +43,24 @@ pub struct Problem {
 #[repr(C)]
 pub struct Call(pub Problem, pub [u64; 5]);
 
+/// Mirrors `convict_gradients`. Both arrays are in the order of the operands.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Gradients {
+    wanted: [i64; 3],
+    pub incoming: u64,
+    pub outputs: [u64; 3],
+}
+
+impl Gradients {
+    /// With no buffers. `None` for a forward pass.
+    pub fn of(case: &Case) -> Option<Self> {
+        let backward = case.backward.as_ref()?;
+        let wanted = std::array::from_fn(|nth| backward.gradients.contains(&Gradient::ALL[nth]).into());
+        Some(Self { wanted, ..Self::default() })
+    }
+}
+
 /// Its number and its name in `convict_op`.
 pub fn operator(op: Op) -> Option<(i32, &'static str)> {
     Some(match op {
@@ -53,14 +72,14 @@ pub fn operator(op: Op) -> Option<(i32, &'static str)> {
         Op::GlobalMaxPool => (6, "GLOBAL_MAX_POOL"),
         Op::GlobalAveragePool => (7, "GLOBAL_AVERAGE_POOL"),
         Op::GlobalLpPool => (8, "GLOBAL_LP_POOL"),
-        Op::MaxUnpool | Op::QLinearConv | Op::ConvInteger => return None,
+        _ => return None,
     })
 }
 
 impl Problem {
     /// The problem, or why no kernel gets this case.
     pub fn of(case: &Case) -> Result<Self, &'static str> {
-        let is_bare = case.is_bare() && case.x.len() <= 5;
+        let is_bare = case.is_bare() && case.node.is_onnx() && case.x.len() <= 5;
         let (op, _) = operator(case.op())
             .filter(|_| is_bare)
             .ok_or("a kernel gets one pool or float convolution by itself, with up to three spatial axes")?;
@@ -101,7 +120,7 @@ impl Problem {
             count_include_pad: node.flag(Attr::CountIncludePad).into(),
             p: node.p(),
             has_bias: node.bias.is_some().into(),
-            has_indices: node.indices.into(),
+            has_indices: (node.indices || super::saved::has_indices(case)).into(),
             column_major: node.flag(Attr::StorageOrder).into(),
         })
     }

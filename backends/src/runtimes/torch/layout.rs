@@ -26,8 +26,23 @@ impl Layout {
                 gaps: has(Hint::WeightGaps),
                 free_strides: has(Hint::WeightFreeStrides),
             },
+            _ if case.backward.is_some() && slot == case.operands().len() => Self {
+                channels_last: has(Hint::GradientChannelsLast),
+                gaps: has(Hint::GradientGaps),
+                free_strides: has(Hint::GradientFreeStrides),
+            },
             _ => Self::default(),
         }
+    }
+
+    /// That of a backward pass's indices, if the case states one.
+    pub fn of_indices(case: &Case) -> Option<Self> {
+        let hint = *Hint::OF_INDICES.iter().find(|own| case.hints.contains(own) && case.backward.is_some())?;
+        Some(Self {
+            channels_last: hint == Hint::IndicesChannelsLast,
+            gaps: hint == Hint::IndicesGaps,
+            free_strides: false,
+        })
     }
 
     /// In elements.

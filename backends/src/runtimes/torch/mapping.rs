@@ -1,44 +1,156 @@
-//! Which ONNX nodes are a single call of `torch.nn.functional`, and with what arguments.
+//! Which cases are a single call of `torch.nn.functional`, and with what arguments.
 //!
 //! Nothing is padded or sliced to make a node fit. That would change what is tested, and an error of the mapping
 //! would be reported as libtorch's.
 
+use super::layout::Layout;
+use super::quantised::Quantised;
+use convict_core::backward::{Backward, Gradient};
 use convict_core::data::Source;
-use convict_core::oracle::{Plan, Rule};
+use convict_core::oracle::Rule;
 use convict_core::schema::Reduce;
-use convict_core::{Attr, Case, Op};
+use convict_core::{Attr, AutoPad, Case, Hint, Op};
+use serde::Serialize;
 
-/// The arguments of the call, each with one value for each spatial axis.
-#[derive(serde::Serialize)]
-pub struct Arguments {
+/// Batch, channels and three spatial axes.
+const MAX_RANK: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Function {
+    MaxPool,
+    AvgPool,
+    AdaptiveMaxPool,
+    AdaptiveAvgPool,
+    Conv,
+    ConvTranspose,
+    LpPool,
+    /// The sum pool that `lp_pool` is built on, between two powers. Unlike that, it takes pads and magnitudes.
+    PowersPooled,
+    Norm,
+    MaxUnpool,
+}
+
+/// The lists have a number for each spatial axis.
+#[derive(Serialize)]
+pub struct Call {
+    pub function: Function,
     pub kernel: Vec<i64>,
     pub stride: Vec<i64>,
     pub padding: Vec<i64>,
     pub dilation: Vec<i64>,
     pub output_padding: Vec<i64>,
+    pub output_size: Vec<i64>,
+    pub groups: i64,
+    pub p: i64,
     pub ceil_mode: bool,
-    /// `lp_pool` is the same function as this node. It has no pads, and takes no magnitudes.
-    pub is_lp_pool: bool,
+    pub count_include_pad: bool,
+    pub divisor_override: Option<i64>,
+    pub has_indices: bool,
+    /// It says `padding="same"` in place of `padding`.
+    pub is_same: bool,
+    /// The mode and the pads of the `pad` that a module with a `padding_mode` calls first.
+    pub padded: Option<(String, Vec<i64>)>,
+    /// What `torch.backends.mkldnn.enabled` is.
+    pub onednn: bool,
+    /// Those of a backward pass.
+    pub gradients: Vec<Gradient>,
+    /// The backward operator is called itself, and not by autograd.
+    pub is_direct: bool,
+    #[serde(skip)]
+    pub indices_layout: Option<Layout>,
+    pub quantised: Option<Quantised>,
 }
 
-/// The arguments for `case`, or why it has no faithful mapping.
-pub fn arguments(case: &Case) -> Result<Arguments, String> {
-    let (node, rank) = (&case.node, case.x.len().saturating_sub(2));
-    let (explicit, schema) = (node.has_explicit_pads(), case.op().schema());
-    if case.has_neighbours() {
-        return Err("libtorch runs each call by itself, so it has nothing to fuse".into());
+impl Call {
+    /// The call for `case`, or why it has no faithful mapping.
+    pub fn of(case: &Case) -> Result<Self, String> {
+        let quantised = case.quantisation.as_ref().map(|own| Quantised::of(case, own)).transpose()?;
+        if case.has_neighbours() && quantised.is_none() {
+            return Err("libtorch runs each call by itself, so it has nothing to fuse".into());
+        }
+        let (node, rank, pads) = (&case.node, case.x.len().saturating_sub(2), pads(case)?);
+        let list = |attr, default| node.ints(attr).map_or(vec![default; rank], <[i64]>::to_vec);
+        let kernel = node.kernel().unwrap_or(&case.x[case.x.len() - rank..]).to_vec();
+        let [stride, dilation, output_padding] =
+            [list(Attr::Strides, 1), list(Attr::Dilations, 1), list(Attr::OutputPadding, 0)];
+        let has_lists = [&kernel, &stride, &dilation, &output_padding].iter().all(|own| own.len() == rank);
+        if rank == 0
+            || case.tensors().iter().any(|own| own.shape.len() > MAX_RANK)
+            || !has_lists
+            || pads.len() != 2 * rank
+        {
+            return Err("libtorch takes one to three spatial axes, with an argument for each".into());
+        }
+        let (begins, ends) = pads.split_at(rank);
+        let is_same = node.auto_pad() == Some(AutoPad::SameUpper)
+            && case.op() == Op::Conv
+            && quantised.is_none()
+            && stride.iter().all(|&own| own == 1);
+        check_window(case, begins == ends || is_same, &dilation)?;
+        // `pad` starts with the last axis.
+        let reversed = || begins.iter().zip(ends).rev().flat_map(|(&begin, &end)| [begin, end]).collect();
+        let padded = node.padding_mode().map(|mode| (mode.name().to_lowercase(), reversed()));
+        let call = Self {
+            function: function(case, &pads),
+            padding: if padded.is_some() { vec![0; rank] } else { begins.into() },
+            output_size: case.node_output().split_off(2),
+            groups: node.group(),
+            p: node.p(),
+            // With auto_pad the specification's size does not depend on ceil_mode, and is the floor over these pads.
+            ceil_mode: node.has_explicit_pads() && node.flag(Attr::CeilMode),
+            count_include_pad: node.flag(Attr::CountIncludePad),
+            divisor_override: node.int(Attr::DivisorOverride),
+            has_indices: node.indices,
+            is_same: is_same && padded.is_none(),
+            onednn: !case.hints.contains(&Hint::NoOneDnn),
+            gradients: case.backward.iter().flat_map(|own| &own.gradients).copied().collect(),
+            is_direct: false,
+            indices_layout: Layout::of_indices(case),
+            kernel,
+            stride,
+            dilation,
+            output_padding,
+            padded,
+            quantised,
+        };
+        let is_direct = case.backward.as_ref().map_or(Ok(false), |own| call.needs_the_operator(own))?;
+        Ok(Self { is_direct, ..call })
     }
-    if case.quantisation.is_some() {
-        return Err("libtorch's quantised operators are not mapped".into());
+
+    pub fn axes(&self) -> usize {
+        self.stride.len()
     }
-    if case.plan().is_ok_and(|plan| plan.unsettled.is_some()) {
-        return Err("a node that rests on a reading is not mapped".into());
+
+    /// Autograd checks the shape of a gradient itself, and hands on the indices as they came.
+    fn needs_the_operator(&self, backward: &Backward) -> Result<bool, &'static str> {
+        let is_max = matches!(self.function, Function::MaxPool | Function::AdaptiveMaxPool);
+        let has_operator = match self.function {
+            Function::Conv | Function::ConvTranspose => !self.is_same && self.padded.is_none(),
+            // It reads the output's size off the gradient.
+            Function::AdaptiveAvgPool => self.axes() > 1 && backward.excess.iter().skip(2).all(|&own| own == 0),
+            function => self.axes() > 1 && (is_max || function == Function::AvgPool),
+        };
+        match backward.excess.is_empty() {
+            true => Ok(has_operator && is_max && self.indices_layout.is_some()),
+            false => {
+                has_operator.then_some(true).ok_or("libtorch has no backward operator that could check this gradient")
+            }
+        }
     }
+}
+
+/// The begin pads, and then the end pads.
+fn pads(case: &Case) -> Result<Vec<i64>, String> {
+    let node = &case.node;
     // The call for MaxUnpool takes the output's size and no window, and none takes an output_shape.
-    let is_stated = explicit && schema.reduce != Reduce::Scatter && node.ints(Attr::OutputShape).is_none();
-    let list = |attr, len, default| node.ints(attr).map_or(vec![default; len], <[i64]>::to_vec);
-    let pads = match Plan::new(case) {
-        Ok(plan) => plan.axes.iter().map(|a| a.pad_begin).chain(plan.axes.iter().map(|a| a.pad_end)).collect(),
+    let is_stated = node.has_explicit_pads()
+        && node.kernel().is_some()
+        && case.op() != Op::MaxUnpool
+        && node.ints(Attr::OutputShape).is_none();
+    match (Case { backward: None, ..case.clone() }).plan() {
+        Ok(plan) if plan.unsettled.is_some() => Err("a node that rests on a reading is not mapped".into()),
+        Ok(plan) => Ok(plan.axes.iter().map(|a| a.pad_begin).chain(plan.axes.iter().map(|a| a.pad_end)).collect()),
         // These mean the same in the call as in the node. The other rules are about ONNX's own encoding.
         Err(
             Rule::KernelSize
@@ -51,35 +163,46 @@ pub fn arguments(case: &Case) -> Result<Arguments, String> {
             | Rule::Bias
             | Rule::OutputPaddingSize
             | Rule::NegativeOutput
-            | Rule::OutputOverflow,
-        ) if is_stated => list(Attr::Pads, 2 * rank, 0),
-        Err(rule) => return Err(format!("libtorch has no counterpart of the rule `{rule}`")),
-    };
-    let kernel = node.kernel().unwrap_or(&case.x[case.x.len() - rank..]).to_vec();
-    let (stride, dilation) = (list(Attr::Strides, rank, 1), list(Attr::Dilations, rank, 1));
-    if !(1..=3).contains(&rank) || [kernel.len(), stride.len(), dilation.len()] != [rank; 3] || pads.len() != 2 * rank {
-        return Err("libtorch takes one to three spatial axes, with an argument for each".into());
+            | Rule::OutputOverflow
+            | Rule::PaddingModeSize,
+        ) if is_stated => Ok(node.ints(Attr::Pads).map_or(vec![0; 2 * (case.x.len() - 2)], Vec::from)),
+        Err(rule) => Err(format!("libtorch has no counterpart of the rule `{rule}`")),
     }
-    if schema.reduce == Reduce::Scatter && !stays_in_its_plane(case) {
-        return Err("libtorch's indices count within one plane".into());
-    }
-    if pads[..rank] != pads[rank..] && schema.reduce != Reduce::Scatter {
-        return Err("libtorch's pads are symmetric".into());
-    }
-    if matches!(schema.reduce, Reduce::Mean | Reduce::Norm) && dilation.iter().any(|&dilation| dilation != 1) {
-        return Err("libtorch's average pool has no dilation".into());
-    }
-    // With auto_pad the specification's size does not depend on ceil_mode, and is the floor over these pads.
-    let signs_vanish = || node.p() % 2 == 0 || !Source::of(case, 0).any(|x| x < 0.0);
-    Ok(Arguments {
-        is_lp_pool: case.op() == Op::LpPool && pads.iter().all(|&pad| pad == 0) && signs_vanish(),
-        kernel,
-        stride,
-        padding: pads[..rank].to_vec(),
-        dilation,
-        output_padding: list(Attr::OutputPadding, rank, 0),
-        ceil_mode: explicit && node.flag(Attr::CeilMode),
+}
+
+fn check_window(case: &Case, takes_its_pads: bool, dilation: &[i64]) -> Result<(), &'static str> {
+    let (reduce, has) = (case.op().schema().reduce, |attr| case.node.attrs.contains_key(&attr));
+    Err(match reduce {
+        _ if case.is_large() && case.hints.contains(&Hint::InputGaps) => "a large input cannot have gaps",
+        Reduce::Scatter if !stays_in_its_plane(case) => "libtorch's indices count within one plane",
+        Reduce::Scatter => return Ok(()),
+        _ if !takes_its_pads => "libtorch's pads are symmetric",
+        Reduce::Mean | Reduce::Norm if dilation.iter().any(|&own| own != 1) => {
+            "libtorch's average pool has no dilation"
+        }
+        Reduce::Mean if has(Attr::DivisorOverride) && dilation.len() == 1 => "avg_pool1d has no divisor_override",
+        // Its `pad` would crop.
+        Reduce::Dot if has(Attr::PaddingMode) && case.plan() == Err(Rule::NegativePad) => {
+            "a padding_mode is mapped only with pads of 0 or more"
+        }
+        _ => return Ok(()),
     })
+}
+
+fn function(case: &Case, pads: &[i64]) -> Function {
+    let signs_vanish = || case.node.p() % 2 == 0 || !Source::of(case, 0).any(|x| x < 0.0);
+    match case.op() {
+        Op::MaxPool => Function::MaxPool,
+        Op::AveragePool => Function::AvgPool,
+        Op::GlobalMaxPool | Op::AdaptiveMaxPool => Function::AdaptiveMaxPool,
+        Op::GlobalAveragePool | Op::AdaptiveAveragePool => Function::AdaptiveAvgPool,
+        Op::Conv | Op::QLinearConv | Op::ConvInteger => Function::Conv,
+        Op::ConvTranspose => Function::ConvTranspose,
+        Op::LpPool if pads.iter().all(|&pad| pad == 0) && signs_vanish() => Function::LpPool,
+        Op::LpPool => Function::PowersPooled,
+        Op::GlobalLpPool => Function::Norm,
+        Op::MaxUnpool => Function::MaxUnpool,
+    }
 }
 
 fn stays_in_its_plane(case: &Case) -> bool {

@@ -3,10 +3,12 @@
 use super::graph::{of_neighbours, of_quantisation};
 use super::network::of_network;
 use super::{Feature, Features, Threshold};
+use crate::backward::Gradient;
 use crate::case::Value;
 use crate::data::Source;
 use crate::edit::is_redundant;
 use crate::oracle::{Axis, Oracle, Padding, Plan, WindowOracle};
+use crate::schema::Reduce;
 use crate::{Attr, AutoPad, Case, DType, Data, Hint, Isa, Recipe};
 
 /// A case's features, and which of them meet on one axis.
@@ -124,6 +126,32 @@ pub(super) fn of_node(case: &Case) -> Features {
         (Before8, before(8) || before(7)),
         (Before7, before(7)),
     ]) | of_isa(case.isa, case.quantisation.is_some())
+        | of_call(case)
+}
+
+/// Those that no ONNX model has.
+fn of_call(case: &Case) -> Features {
+    use Feature::*;
+    let asks = |own| case.backward.as_ref().is_some_and(|backward| backward.gradients.contains(&own));
+    let has = |hint| case.backward.is_some() && case.hints.contains(&hint);
+    let (engine, has_indices) = (case.engine(), matches!(case.op().schema().reduce, Reduce::Max | Reduce::Scatter));
+    when([
+        (Backward, case.backward.is_some()),
+        // A pool has no other.
+        (InputGradient, asks(Gradient::Input) && case.node.weights.is_some()),
+        (WeightGradient, asks(Gradient::Weights)),
+        (BiasGradient, asks(Gradient::Bias)),
+        (GradientChannelsLast, has(Hint::GradientChannelsLast)),
+        (IndicesChannelsLast, has_indices && has(Hint::IndicesChannelsLast)),
+        (IndicesChannelsFirst, has_indices && has(Hint::IndicesChannelsFirst)),
+        (Gaps, has(Hint::GradientGaps) || has_indices && has(Hint::IndicesGaps)),
+        (FreeStrides, has(Hint::GradientFreeStrides)),
+        (DivisorOverride, case.node.attrs.contains_key(&Attr::DivisorOverride)),
+        (PaddingMode, case.node.padding_mode().is_some()),
+        (Fbgemm, engine == Some(Hint::Fbgemm)),
+        (Qnnpack, engine == Some(Hint::Qnnpack)),
+        (OneDnnEngine, engine == Some(Hint::OneDnn)),
+    ])
 }
 
 /// Those of a runtime that is held to `isa`. VNNI matters only to a quantised case.
@@ -153,6 +181,7 @@ pub fn of_axis(axis: &Axis) -> Features {
         (Overhang, axis.has_overhang()),
         (DroppedWindow, axis.dropped),
         (EmptyWindow, axis.has_empty_window()),
+        (UnevenWindows, axis.is_adaptive() && axis.size % axis.out.max(1) != 0),
         (NegativeSamePad, axis.has_negative_same_pad()),
     ])
 }

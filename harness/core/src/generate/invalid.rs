@@ -38,6 +38,7 @@ fn break_rule(dice: &mut Dice, case: &mut Case, rule: Rule) -> Option<()> {
         case.node.set(attr, list);
     };
     match rule {
+        Rule::PaddingModeSize | Rule::GradientShape => return None,
         Rule::Type if case.quantisation.is_some() => return None,
         Rule::Type => case.dtype = [DType::BF16, DType::I8, DType::U8].into_iter().find(|&t| !op.has_type(t, opset))?,
         Rule::Attribute => match op.schema().attrs.iter().find(|(_, since)| *since > opset)?.0 {

@@ -35,7 +35,7 @@ pub fn lengthen(dice: &mut Dice, valid: Case) -> Case {
 fn long_axis(dice: &mut Dice, case: &Case, axis: usize, long_axes: usize) -> AxisParams {
     let (own, kernel) = (case.axis_params(axis), dice.pick(KERNELS[long_axes - 1]));
     match case.op().schema().form {
-        Form::Global => AxisParams { size: kernel, ..AxisParams::PLAIN },
+        Form::Global | Form::Adaptive => AxisParams { size: kernel, ..AxisParams::PLAIN },
         // The pads crop it to the few outputs that nearly every input reaches.
         Form::Transposed => {
             let pad = if case.node.has_explicit_pads() { kernel - dice.range(1..=2) } else { 0 };

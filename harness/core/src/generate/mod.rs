@@ -1,5 +1,6 @@
 //! Turns bytes into cases. The same bytes always give the same case, and any bytes give one.
 
+mod calls;
 mod dice;
 mod hostile;
 mod invalid;
@@ -34,8 +35,10 @@ crate::named_enum! {
         Small = "small",
         Layers = "layers",
         Networks = "networks",
+        /// What no ONNX model can express.
+        Calls = "calls",
         Large = "large",
-        /// Small cases, with some layers and networks.
+        /// Small cases, with some layers and networks, and calls for the backends that take them.
         Mixed = "mixed",
     }
 }
@@ -45,6 +48,7 @@ impl Tier {
     pub fn of(case: &Case) -> Self {
         match case.plan() {
             _ if case.network.is_some() => Self::Networks,
+            _ if !case.is_onnx() || case.engine().is_some() => Self::Calls,
             Ok(plan) if plan.is_large() => Self::Large,
             Ok(plan) if plan.is_layer() => Self::Layers,
             _ => Self::Small,
@@ -52,7 +56,7 @@ impl Tier {
     }
 
     pub fn has_small_cases(self) -> bool {
-        matches!(self, Self::Small | Self::Mixed)
+        matches!(self, Self::Small | Self::Calls | Self::Mixed)
     }
 }
 
@@ -102,13 +106,21 @@ pub struct Generator {
     pub neighbours: Vec<Kind>,
     pub tier: Tier,
     pub narrowing: Narrowing,
+    /// Which cases the backend runs, if it takes calls.
+    pub takes: Option<fn(&Case) -> bool>,
 }
 
 impl Generator {
-    /// Nodes by themselves. Only the small tier has MaxUnpool and the integer operators by themselves.
+    /// Nodes by themselves. Only small cases have MaxUnpool, the integer operators and the adaptive pools by themselves.
     pub fn new(ops: &[Op], tier: Tier) -> Self {
-        let ops = ops.iter().copied().filter(|op| tier.has_small_cases() || can_grow(op)).collect();
-        Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default() }
+        let ops: Vec<Op> = ops.iter().copied().filter(|op| tier.has_small_cases() || can_grow(op)).collect();
+        let tier = if tier.has_small_cases() && !ops.iter().any(|op| op.is_onnx()) { Tier::Calls } else { tier };
+        Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default(), takes: None }
+    }
+
+    /// Those of its operators that its own tier has.
+    fn own_ops(&self) -> Vec<Op> {
+        self.ops.iter().copied().filter(|op| op.is_onnx() || self.tier == Tier::Calls).collect()
     }
 
     /// With every kind of neighbour, and with DequantizeLinear and QuantizeLinear around some nodes.
@@ -121,13 +133,13 @@ impl Generator {
     /// Without the operators that `narrowing` leaves no case of. `None` if that is all of them.
     pub fn narrowed(&self, narrowing: Narrowing) -> Option<Self> {
         let ops: Vec<Op> = self.ops.iter().copied().filter(|&op| !narrowing.opsets_of(op).is_empty()).collect();
-        (!ops.is_empty()).then(|| Self { ops, narrowing, ..self.clone() })
+        Some(Self { ops, narrowing, ..self.clone() }).filter(|own| !own.own_ops().is_empty())
     }
 
     /// Whether `case` is within its narrowing. At an old opset, a large case may have an attribute too many.
     pub fn allows(&self, case: &Case) -> bool {
         let fits = match self.tier {
-            Tier::Small | Tier::Mixed => true,
+            Tier::Small | Tier::Calls | Tier::Mixed => true,
             Tier::Networks => {
                 case.network.is_some() && case.windows().iter().any(|window| self.ops.contains(&window.op()))
             }
@@ -141,6 +153,7 @@ impl Generator {
     fn op(&self, dice: &mut Dice, swarm: &small::Swarm) -> Op {
         let weight = |op: Op| match (op.schema().form, op.schema().reduce) {
             _ if op.schema().integer && !swarm.quantised => 0,
+            _ if !op.is_onnx() && self.tier != Tier::Calls => 0,
             _ if op == Op::Conv => CONV_WEIGHT,
             _ if op == Op::ConvInteger => 2,
             (Form::Global, _) | (_, Reduce::Scatter) => 1,
@@ -150,7 +163,7 @@ impl Generator {
         let mut rounds =
             (0..CONV_WEIGHT).flat_map(|round| self.ops.iter().copied().filter(move |&op| weight(op) > round));
         let nth = dice.range(0..=rounds.clone().count() as i64 - 1);
-        rounds.nth(nth as usize).unwrap_or(self.ops[0])
+        rounds.nth(nth as usize).unwrap_or_else(|| self.own_ops()[0])
     }
 
     /// The case that libFuzzer's bytes describe: a one-line case is itself, and other bytes are rolled as dice.
@@ -188,7 +201,8 @@ impl Generator {
         let of_part = part.and_then(|part| part.attempts(seed, index).take(8).find(|case| part.allows(case)));
         let own =
             || self.attempts(seed, index).find(|case| self.allows(case)).or_else(|| self.attempts(seed, index).next());
-        of_part.or_else(own).expect("there is an attempt")
+        let case = of_part.or_else(own).expect("there is an attempt");
+        self.call_in_place_of(&case, seed, index).unwrap_or(case)
     }
 
     fn attempts(&self, seed: u64, index: u64) -> impl Iterator<Item = Case> {
@@ -198,19 +212,21 @@ impl Generator {
 
     /// Case `index` of the stream `seed`, before any guide has had its say.
     pub fn nth_by(&self, strategy: Strategy, seed: u64, index: u64) -> Case {
-        let uniform = strategy == Strategy::Uniform && self.tier.has_small_cases();
+        let uniform = strategy == Strategy::Uniform && matches!(self.tier, Tier::Small | Tier::Mixed);
         if uniform { self.uniform(seed, index) } else { self.nth(seed, index) }
     }
 
     fn swarm(&self, dice: &mut Dice) -> small::Swarm {
-        let integer = self.ops.iter().filter(|op| op.schema().integer).count();
+        let ops = self.own_ops();
+        let integer = ops.iter().filter(|op| op.schema().integer).count();
         let percent = match (self.narrowing.qdq, integer) {
-            _ if integer == self.ops.len() => 100,
+            _ if integer == ops.len() => 100,
             (Qdq::Always, _) => 100,
             (Qdq::Never, 0) => 0,
             _ => QUANTISED_PERCENT,
         };
-        small::Swarm::roll(dice, &self.ops, percent)
+        let swarm = small::Swarm::roll(dice, &ops, percent);
+        if self.tier == Tier::Calls { swarm.for_calls(dice) } else { swarm }
     }
 
     /// `valid` with one of `rules` broken, and now and then presented so that a runtime may skip its checks.
@@ -231,6 +247,7 @@ impl Generator {
             Tier::Large => large::case(dice, op, &self.narrowing),
             Tier::Layers => layers::case(dice, op, &self.narrowing),
             Tier::Networks => networks::case(dice, &self.narrowing).unwrap_or_else(|_| Case::plain(op, 1)),
+            Tier::Calls => self.call(dice, op, swarm),
             Tier::Small | Tier::Mixed => self.small(dice, op, swarm),
         }
     }
@@ -239,7 +256,7 @@ impl Generator {
         let is_invalid = dice.percent(invalid::PERCENT) && !self.narrowing.valid_only;
         let valid = small::case(dice, op, swarm, &self.narrowing);
         let case = match () {
-            () if is_invalid => self.break_rule(dice, valid, Rule::ALL),
+            () if is_invalid => self.break_rule(dice, valid, Rule::OF_ONNX),
             () if dice.percent(hostile::PERCENT) => hostile::extreme(dice, valid),
             () if dice.percent(long::PERCENT) => long::lengthen(dice, valid),
             () => self.surround(dice, valid, swarm.crowding * neighbours::PERCENT),
@@ -251,7 +268,7 @@ impl Generator {
 }
 
 fn can_grow(op: &Op) -> bool {
-    op.schema().reduce != Reduce::Scatter && !op.schema().integer
+    op.schema().reduce != Reduce::Scatter && !op.schema().integer && op.is_onnx()
 }
 
 /// For a layer or a network.

@@ -22,8 +22,9 @@ impl Generator {
         if !self.tier.has_small_cases() || !self.ops.contains(&case.op()) || dice.percent(25) {
             return self.nth(seed, 0);
         }
-        let fresh = Self { ops: vec![case.op()], ..self.clone() }.nth(seed, 0);
-        if [case, &fresh].iter().any(|case| case.plan().is_err() || Tier::of(case) != Tier::Small) {
+        let tier = if case.op().is_onnx() { self.tier } else { Tier::Calls };
+        let fresh = Self { ops: vec![case.op()], tier, ..self.clone() }.nth(seed, 0);
+        if [case, &fresh].iter().any(|case| case.plan().is_err() || !Tier::of(case).has_small_cases()) {
             return self.nth(seed, 0);
         }
         let mut mutant = case.clone();

@@ -55,7 +55,8 @@ impl Narrowing {
     fn types(&self, op: Op, opset: i64) -> Vec<DType> {
         let has_opset = allows(&self.opsets, opset) && opset >= op.schema().versions[0];
         let is_open = |&dtype: &DType| allows(&self.dtypes, dtype) && !self.lacking.contains(&(op, opset, dtype));
-        let exists = |dtype: &DType| op.has_type(*dtype, opset) || dtype.is_8_bit() && self.allows_qdq(opset);
+        let exists =
+            |dtype: &DType| op.has_type(*dtype, opset) || dtype.is_8_bit() && op.is_onnx() && self.allows_qdq(opset);
         DType::ALL.iter().copied().filter(|dtype| has_opset && exists(dtype) && is_open(dtype)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! Small nodes that are valid by construction, aimed at the edges of each axis.
 
 use super::dice::Dice;
-use super::{Narrowing, quantised, transposed};
+use super::{Narrowing, calls, quantised, transposed};
 use crate::edit::{AxisParams, Edit};
 use crate::oracle::{Axis, Plan};
 use crate::schema::{Form, LATEST};
@@ -32,6 +32,8 @@ pub struct Swarm {
     point_kernels: bool,
     /// Most pads of a convolution reach past its kernel, and some of a pool's do.
     wide_pads: bool,
+    /// The share of nodes whose pads are the same at both ends, so that libtorch can run them.
+    symmetric_percent: i64,
     pub quantised: bool,
     /// The factor on the share of cases that have each option. At 2, a given four of them meet 16 times as often.
     pub crowding: i64,
@@ -44,6 +46,7 @@ impl Swarm {
         Self {
             quantised,
             crowding,
+            symmetric_percent: 50,
             opset: match () {
                 () if quantised => dice.pick(quantised::OPSETS),
                 () if dice.percent(45) => dice.pick(op.schema().versions),
@@ -67,6 +70,12 @@ impl Swarm {
         }
     }
 
+    /// A call has no opset and no auto_pad. Its kernels differ most between AVX2 and AVX-512.
+    pub fn for_calls(self, dice: &mut Dice) -> Self {
+        let isa = dice.weighted(&[(Isa::Native, 9), (Isa::Avx2, 4), (Isa::Avx512, 1), (Isa::Sse41, 1)]);
+        Self { opset: LATEST, isa, auto_pad: false, symmetric_percent: 85, ..self }
+    }
+
     /// A small number that is the same for all its cases.
     fn key(&self) -> usize {
         let coins = [self.dynamic, self.auto_pad, self.other_types, self.single_channels, self.wide_pads];
@@ -79,7 +88,7 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     let rank = narrowing.rank(dice, rank);
     let mut case = Case::plain(op, rank);
     (case.opset, case.isa) = (swarm.opset.max(op.schema().versions[0]), swarm.isa);
-    let is_quantised = op.schema().integer || swarm.quantised && narrowing.allows_qdq(case.opset);
+    let is_quantised = op.schema().integer || swarm.quantised && op.is_onnx() && narrowing.allows_qdq(case.opset);
     if is_quantised {
         case.dtype = dice.weighted(&[(DType::U8, 3), (DType::I8, 2)]);
     } else if swarm.other_types && dice.percent(45) {
@@ -91,13 +100,14 @@ pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Ca
     }
     flags(dice, &mut case, swarm);
     channels(dice, &mut case, swarm.single_channels);
-    // Half the nodes are symmetric, so that libtorch can run them, and some repeat one axis, as real models do.
-    let (symmetric, square) = (dice.percent(50), dice.percent(20));
+    // Some nodes repeat one axis, as real models do.
+    let (symmetric, square) = (dice.percent(swarm.symmetric_percent), dice.percent(20));
     for axis in 0..rank {
         let params =
             if square && axis > 0 { case.axis_params(0) } else { roll_axis(dice, &case, swarm, symmetric, axis) };
         case.set_axis_params(axis, params);
     }
+    calls::size_adaptive_axes(dice, &mut case);
     if op.schema().form == Form::Transposed {
         transposed::lengthen(dice, &mut case);
     }
@@ -162,7 +172,7 @@ fn channels(dice: &mut Dice, case: &mut Case, ones: bool) {
 
 fn roll_axis(dice: &mut Dice, case: &Case, swarm: &Swarm, symmetric: bool, axis: usize) -> AxisParams {
     let (form, innermost) = (case.op().schema().form, axis + 1 == case.rank());
-    if form == Form::Global {
+    if matches!(form, Form::Global | Form::Adaptive) {
         return AxisParams {
             size: if dice.percent(35) { dice.pick(WIDTHS) } else { dice.range(1..=4) },
             ..AxisParams::PLAIN
@@ -277,7 +287,7 @@ fn spell_out_defaults(dice: &mut Dice, case: &mut Case) {
             Attr::KernelShape => case.node.set(attr, kernel.clone()),
             Attr::Strides | Attr::Dilations => case.node.set(attr, vec![1; rank]),
             Attr::Pads if case.node.has_explicit_pads() => case.node.set(attr, vec![0; 2 * rank]),
-            Attr::Pads | Attr::OutputShape => {}
+            Attr::Pads | Attr::OutputShape | Attr::OutputSize | Attr::DivisorOverride | Attr::PaddingMode => {}
             Attr::OutputPadding => case.node.set(attr, vec![0; rank]),
             Attr::P => case.node.set(attr, 2),
             Attr::AutoPad => case.node.set(attr, AutoPad::NotSet),
@@ -304,7 +314,7 @@ fn present(dice: &mut Dice, case: &mut Case, swarm: &Swarm) {
         case.hints = Hint::ALL
             .iter()
             .copied()
-            .filter(|hint| *hint < Hint::Rerun && applies(hint))
+            .filter(|hint| *hint <= Hint::WeightFreeStrides && applies(hint))
             .filter(|_| dice.percent(35))
             .collect();
     }

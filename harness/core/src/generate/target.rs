@@ -14,13 +14,18 @@ crate::named_enum! {
         /// QLinearConv, ConvInteger, and every other operator between DequantizeLinear and QuantizeLinear.
         Quantised = "quantised",
         Networks = "networks",
+        /// Backward passes, and the rest that no ONNX model can express.
+        Calls = "calls",
     }
 }
 
 impl FuzzTarget {
     pub fn generator(self) -> Generator {
-        let siblings: Vec<Op> =
-            Op::ALL.iter().copied().filter(|op| !Op::CORE.contains(op) && !op.schema().integer).collect();
+        let siblings: Vec<Op> = Op::ALL
+            .iter()
+            .copied()
+            .filter(|op| !Op::CORE.contains(op) && !op.schema().integer && op.is_onnx())
+            .collect();
         let (ops, tier): (&[Op], _) = match self {
             Self::MaxPool => (&[Op::MaxPool], Tier::Small),
             Self::AvgPool => (&[Op::AveragePool], Tier::Small),
@@ -29,11 +34,12 @@ impl FuzzTarget {
             Self::Siblings => (&siblings, Tier::Small),
             Self::Quantised => (Op::ALL, Tier::Small),
             Self::Networks => (Op::ALL, Tier::Networks),
+            Self::Calls => (Op::ALL, Tier::Calls),
         };
         let mut generator = Generator::new(ops, tier).with_neighbours();
         generator.narrowing.qdq = match self {
             Self::Quantised => Qdq::Always,
-            Self::Networks => Qdq::Sometimes,
+            Self::Networks | Self::Calls => Qdq::Sometimes,
             _ => Qdq::Never,
         };
         generator

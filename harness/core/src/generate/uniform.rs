@@ -15,13 +15,13 @@ impl Generator {
         let attempt = |nth| {
             let random = bytes::<256>(mix(mix(seed, index), nth));
             let dice = &mut Dice::new(&random);
-            let op = dice.pick(&self.ops);
+            let op = dice.pick(&self.own_ops());
             let mut case = node(dice, op, &self.narrowing);
             Plan::new(&case).ok()?;
             fit(&mut case);
             quantised::roll(dice, &mut case);
             Some(if dice.percent(invalid::PERCENT) {
-                self.break_rule(dice, case, Rule::ALL)
+                self.break_rule(dice, case, Rule::OF_ONNX)
             } else {
                 self.surround(dice, case, super::neighbours::PERCENT)
             })

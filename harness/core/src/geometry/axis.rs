@@ -1,5 +1,6 @@
 //! The geometry of one spatial axis.
 
+use crate::PaddingMode;
 use crate::case::FAR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,10 @@ pub enum Padding {
     Fitted {
         out: i64,
         upper: bool,
+    },
+    /// None: this many windows share the input. The axis's kernel is the longest that they can be.
+    Adaptive {
+        out: i64,
     },
 }
 
@@ -32,6 +37,8 @@ pub struct Axis {
     /// The kernel slides over the output. Then the pads crop it, and the end pad may be negative.
     pub transposed: bool,
     pub output_padding: i64,
+    /// What the pads hold, if that is elements of the input.
+    pub fill: Option<PaddingMode>,
 }
 
 /// Evenly spaced taps, and the input coordinates that they meet.
@@ -68,8 +75,14 @@ impl Axis {
             dropped: false,
             transposed: false,
             output_padding: 0,
+            fill: None,
         };
         match padding {
+            Padding::Adaptive { out } => {
+                let parts = out.max(1);
+                let longest = ceil_div(size, parts) + i64::from(size % parts != 0);
+                (axis.out, axis.kernel, axis.stride, axis.dilation) = (out, longest.min(size).max(1), 1, 1);
+            }
             Padding::SameUpper | Padding::SameLower => {
                 axis.out = ceil_div(size, stride);
                 let total = axis.total_pad_needed().max(0);
@@ -107,7 +120,7 @@ impl Axis {
         };
         let (pad_begin, pad_end) = match padding {
             Padding::Explicit(begin, end) => (begin, end),
-            Padding::Valid => (0, 0),
+            Padding::Valid | Padding::Adaptive { .. } => (0, 0),
             Padding::SameUpper | Padding::SameLower => {
                 fitted(size.saturating_mul(stride).min(FAR << 8), padding == Padding::SameUpper)
             }
@@ -161,23 +174,44 @@ impl Axis {
         matches!(self.padding, Padding::SameUpper | Padding::SameLower)
     }
 
+    pub fn is_adaptive(&self) -> bool {
+        matches!(self.padding, Padding::Adaptive { .. })
+    }
+
+    /// The input coordinate that a tap at `at` reads. It differs only on pads that hold elements of the input.
+    #[inline]
+    pub fn source(&self, at: i64) -> i64 {
+        match self.fill {
+            None => at,
+            Some(PaddingMode::Reflect) => at.abs().min(2 * (self.size - 1) - at),
+            Some(PaddingMode::Replicate) => at.clamp(0, self.size - 1),
+            Some(PaddingMode::Circular) => at.rem_euclid(self.size),
+        }
+    }
+
     pub fn has_negative_same_pad(&self) -> bool {
         self.is_same() && if self.transposed { self.pad_end } else { self.total_pad_needed() } < 0
     }
 
     /// The last window reaches past the end pad.
     pub fn has_overhang(&self) -> bool {
-        !self.transposed && self.out > 0 && self.total_pad_needed() > self.pad_begin + self.pad_end
+        !self.transposed
+            && !self.is_adaptive()
+            && self.out > 0
+            && self.total_pad_needed() > self.pad_begin + self.pad_end
     }
 
     /// The input coordinate of a window's first tap: negative in the begin pad.
     pub fn start(&self, window: i64) -> i64 {
-        window * self.stride - self.pad_begin
+        if self.is_adaptive() { window * self.size / self.out } else { window * self.stride - self.pad_begin }
     }
 
     /// The taps of a window whose coordinates lie in `low..high`.
     fn taps_within(&self, window: i64, low: i64, high: i64) -> std::ops::Range<i64> {
         let start = self.start(window);
+        if self.is_adaptive() {
+            return 0..ceil_div((window + 1) * self.size, self.out) - start;
+        }
         if start >= low && start + self.span() <= high {
             return 0..self.kernel;
         }
@@ -186,7 +220,7 @@ impl Axis {
     }
 
     fn taps_on_input(&self, window: i64) -> std::ops::Range<i64> {
-        self.taps_within(window, 0, self.size)
+        if self.fill.is_some() { 0..self.kernel } else { self.taps_within(window, 0, self.size) }
     }
 
     /// Leaves out only the overhang.

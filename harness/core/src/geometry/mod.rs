@@ -27,6 +27,10 @@ impl Case {
 
     /// The other fair readings of one of its axes.
     pub fn alternatives_of(&self, axis: &Axis) -> Vec<(Reading, Axis)> {
+        // A call's sizes are PyTorch's, which are the oracle's.
+        if !self.is_onnx() {
+            return vec![];
+        }
         // LpPool's text has never said that a window is dropped.
         axis.alternatives(self.opset, self.opset >= 22 && self.op() != Op::LpPool)
     }
@@ -104,7 +108,13 @@ impl Case {
             1 => self.filters(),
             _ => 1,
         };
-        self.plan().map_or_else(|_| self.x.iter().enumerate().map(extent).collect(), |plan| plan.shape)
+        Plan::of_node(self).map_or_else(|_| self.x.iter().enumerate().map(extent).collect(), |plan| plan.shape)
+    }
+
+    /// The shape of the gradient that its backward pass is given.
+    pub fn incoming_shape(&self) -> Option<Vec<i64>> {
+        let excess = self.backward.as_ref()?.excess.iter().chain(std::iter::repeat(&0));
+        Some(self.node_output().iter().zip(excess).map(|(extent, more)| extent.saturating_add(*more)).collect())
     }
 
     /// The channels of the node's output, as far as it states them.

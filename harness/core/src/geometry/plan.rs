@@ -3,7 +3,7 @@
 use super::{Axis, Padding, Reading, Rule, Window};
 use crate::case::FAR;
 use crate::schema::{Form, Reduce};
-use crate::{Attr, AutoPad, Case, Data, volume};
+use crate::{Attr, AutoPad, Case, Data, PaddingMode, volume};
 
 /// The geometry of a valid node. A pool is treated as having one group for each channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,12 @@ fn require(condition: bool, rule: Rule) -> Result<(), Rule> {
 impl Plan {
     /// The plan, or the first rule that the node breaks.
     pub fn new(case: &Case) -> Result<Self, Rule> {
+        let plan = Self::of_node(case)?;
+        require(case.backward.as_ref().is_none_or(|own| own.excess.is_empty()), Rule::GradientShape).map(|()| plan)
+    }
+
+    /// The same, whatever gradient the case has.
+    pub(super) fn of_node(case: &Case) -> Result<Self, Rule> {
         if let Some(network) = &case.network {
             return Self::new(&network.windows[network.subject]);
         }
@@ -38,8 +44,12 @@ impl Plan {
         let (batch, channels) = (case.x[0], case.x[1]);
         let (filters, groups) =
             if op.schema().weighted() { filters_and_groups(case)? } else { (channels, channels.max(1)) };
-        let mut axes =
-            if op.schema().form == Form::Global { case.x[2..].iter().map(whole).collect() } else { axes(case)? };
+        let mut axes = match op.schema().form {
+            Form::Global => case.x[2..].iter().map(whole).collect(),
+            Form::Adaptive => adaptive_axes(case)?,
+            _ => axes(case)?,
+        };
+        node.padding_mode().into_iter().try_for_each(|mode| fill(&mut axes, mode))?;
         let unsettled = match (op.schema().form, op.schema().reduce) {
             (_, Reduce::Scatter) => resize_unpooled(case, &mut axes),
             (Form::Transposed, _) => axes.iter().find_map(|axis| unsettled_transposed(axis, case.opset)),
@@ -193,6 +203,25 @@ fn axes(case: &Case) -> Result<Vec<Axis>, Rule> {
         }
     };
     Ok((0..rank).map(axis).collect())
+}
+
+fn adaptive_axes(case: &Case) -> Result<Vec<Axis>, Rule> {
+    let (sizes, outs) = (&case.x[2..], case.node.ints(Attr::OutputSize).unwrap_or(&[]));
+    require(outs.len() == sizes.len(), Rule::OutputShapeLength)?;
+    let axis = |(&size, &out): (&i64, &i64)| Axis::new(size, 1, 1, 1, Padding::Adaptive { out: out.min(FAR) }, false);
+    Ok(sizes.iter().zip(outs).map(axis).collect())
+}
+
+fn fill(axes: &mut [Axis], mode: PaddingMode) -> Result<(), Rule> {
+    axes.iter_mut().try_for_each(|axis| {
+        let widest = match mode {
+            PaddingMode::Reflect => axis.size - 1,
+            PaddingMode::Circular => axis.size,
+            PaddingMode::Replicate => i64::MAX,
+        };
+        axis.fill = Some(mode);
+        require(axis.size > 0 && axis.pad_begin.max(axis.pad_end) <= widest, Rule::PaddingModeSize)
+    })
 }
 
 /// An axis of a global pool.

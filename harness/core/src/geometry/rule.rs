@@ -29,10 +29,15 @@ crate::named_enum! {
         OutputShapeLength = "output_shape of the wrong length",
         IndexRange = "index outside the output",
         OutputOverflow = "output size of 2^63 or more",
+        /// No ONNX model can break these two.
+        PaddingModeSize = "pad too wide for its padding_mode",
+        GradientShape = "gradient of another shape than the output",
     }
 }
 
 impl Rule {
+    pub const OF_ONNX: &[Self] = Self::ALL.split_at(Self::PaddingModeSize as usize).0;
+
     /// What the specification requires, and where it says so.
     pub fn requirement(self) -> &'static str {
         match self {
@@ -63,6 +68,8 @@ impl Rule {
             Self::OutputOverflow => {
                 "An extent is a signed 64-bit number, and the formula gives a larger one for this node."
             }
+            Self::PaddingModeSize => "A reflected pad is shorter than the input, and a circular one is no longer.",
+            Self::GradientShape => "The gradient of an output has the shape of that output.",
             Self::Bias => "B is one-dimensional, with a value for each filter.",
             Self::NegativeOutput => "The formula for the output size gives a negative number for this node.",
         }

@@ -61,7 +61,7 @@ impl<'a> Window<'a> {
     pub fn nth(&self, mut nth: i64) -> i64 {
         let (mut offset, mut step) = (0, 1);
         for (axis, run) in self.plan.axes.iter().zip(self.runs()).rev() {
-            offset += step * (run.taps.first_input + nth % run.taps.count * run.taps.input_step);
+            offset += step * axis.source(run.taps.first_input + nth % run.taps.count * run.taps.input_step);
             nth /= run.taps.count;
             step *= axis.size;
         }
@@ -79,8 +79,9 @@ impl<'a> Window<'a> {
 
     fn descend(&self, depth: usize, input: i64, weight: i64, visit: &mut impl FnMut(i64, i64)) {
         let (axis, taps) = (&self.plan.axes[depth], self.runs[depth].taps);
-        let (input, weight) = (input * axis.size + taps.first_input, weight * axis.kernel + taps.first);
-        let pairs = (0..taps.count).map(|nth| (input + nth * taps.input_step, weight + nth * taps.step));
+        let (input, weight) = (input * axis.size, weight * axis.kernel + taps.first);
+        let pair = |nth| (input + axis.source(taps.first_input + nth * taps.input_step), weight + nth * taps.step);
+        let pairs = (0..taps.count).map(pair);
         if depth + 1 == self.plan.axes.len() {
             pairs.for_each(|(input, weight)| visit(input, weight));
         } else {

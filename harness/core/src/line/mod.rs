@@ -6,6 +6,7 @@ mod quantisation;
 
 pub use graph::statement;
 
+use crate::backward::{Backward, INCOMING};
 use crate::case::{MAX_ELEMENTS, Value};
 use crate::recipe::Literal;
 use crate::schema::AttrType;
@@ -37,6 +38,11 @@ impl fmt::Display for Case {
         }
         if self.node.indices {
             f.write_str(" indices")?;
+        }
+        if let Some(backward) = &self.backward {
+            write!(f, " backward={}", join(&backward.gradients, ","))?;
+            let misshapen = self.incoming_shape().filter(|_| !backward.excess.is_empty());
+            misshapen.iter().try_for_each(|shape| write!(f, " {INCOMING}={}", join(shape, "x")))?;
         }
         for (key, side) in
             [("before", &self.before), ("after", &self.after)].into_iter().filter(|(_, side)| !side.is_empty())
@@ -112,7 +118,8 @@ impl FromStr for Case {
             .context("the case is empty")?
             .parse()
             .context("a case starts with its operator, or with Graph")?;
-        let mut draft = Draft { case: Case::new(Node::new(op), vec![]), fed: "", quantisers: vec![], data: None };
+        let mut draft =
+            Draft { case: Case::new(Node::new(op), vec![]), fed: "", quantisers: vec![], incoming: None, data: None };
         let mut seen = Vec::new();
         for word in words {
             let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
@@ -152,6 +159,7 @@ struct Draft<'a> {
     case: Case,
     fed: &'a str,
     quantisers: Vec<(&'a str, &'a str)>,
+    incoming: Option<Vec<i64>>,
     data: Option<&'a str>,
 }
 
@@ -176,13 +184,17 @@ impl<'a> Draft<'a> {
             ("b", Some(value)) => case.node.bias = Some(Operand::stored(shape(value)?)),
             ("before", Some(value)) => case.before = neighbours::read(value)?,
             ("after", Some(value)) => case.after = neighbours::read(value)?,
+            ("backward", Some(value)) => {
+                case.backward = Some(Backward::of(value.split(',').map(str::parse).collect::<Result<Vec<_>>>()?))
+            }
+            (INCOMING, Some(value)) => self.incoming = Some(shape(value)?),
             ("fed", Some(value)) => self.fed = value,
             ("dynamic", Some(value)) => case.dynamic = value.parse()?,
             ("isa", Some(value)) => case.isa = value.parse()?,
             ("data", Some(value)) => self.data = Some(value),
             (_, Some(value)) => {
                 let attr: Attr = key.parse().context(
-                    "expected opset, x, w, b, before, after, qx, qw, qb, qy, fed, dynamic, isa, data or an attribute",
+                    "expected opset, x, w, b, before, after, qx, qw, qb, qy, backward, dy, fed, dynamic, isa, data or an attribute",
                 )?;
                 let value = match attr.value_type() {
                     AttrType::Int => Value::Int(number(value)?),
@@ -199,6 +211,13 @@ impl<'a> Draft<'a> {
         let mut case = self.case;
         case.quantisation = quantisation::read(&self.quantisers, &case)?.map(Box::new);
         self.fed.split(',').filter(|name| !name.is_empty()).try_for_each(|name| feed(&mut case, name))?;
+        if let Some(shape) = self.incoming {
+            // The output's shape can be worked out only within the limits.
+            case.check_limits()?;
+            ensure!(shape.len() == case.x.len(), "{INCOMING} has as many axes as x");
+            let excess = shape.iter().zip(case.node_output()).map(|(own, right)| own.saturating_sub(right)).collect();
+            case.backward.as_mut().context("dy needs backward, such as backward=x")?.set_excess(excess);
+        }
         if let Some(value) = self.data {
             case.data = data(value, &case).context("in data")?;
         }

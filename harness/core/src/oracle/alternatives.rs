@@ -1,6 +1,6 @@
 //! What else a backend may answer: where the text is unclear, or with the kernels that it is known to have.
 
-use super::{Axis, Expected, Oracle, Plan, Reading};
+use super::{Adjoint, Axis, Expected, Oracle, Plan, Reading};
 use crate::data::Source;
 use crate::evaluate::{Loss, Manner};
 use crate::schema::Reduce;
@@ -90,7 +90,7 @@ impl Oracle {
             .graph
             .as_ref()
             .map(|own| own.in_manner(|manner| (manner.transforms, manner.is_lenient) = (true, true)));
-        let slack = self.node.transform_tolerance();
+        let slack = self.adjoint().map_or_else(|| self.node.transform_tolerance(), Adjoint::transform_tolerance);
         Some(move |position: i64, actual: f64| {
             let is_within = match &graph {
                 _ if slack.is_infinite() => None,

@@ -7,9 +7,10 @@ mod graph;
 
 pub use crate::expected::Expected;
 pub use crate::geometry::{Axis, Padding, Plan, Reading, Rule, Taps, Window};
-pub use crate::window::WindowOracle;
+pub use crate::window::{Adjoint, Routed, Term, WindowOracle};
 pub(crate) use graph::evaluate;
 
+use crate::backward::Gradient;
 use crate::data::Source;
 use crate::evaluate::{Manner, broadcast_offset};
 use crate::{Case, DType, volume};
@@ -27,6 +28,8 @@ pub struct Oracle {
     pub has_undefined: bool,
     /// Absent for a bare node.
     graph: Option<Arc<GraphOracle>>,
+    /// One for each output of a backward pass.
+    gradients: Arc<[Adjoint]>,
     /// Which of [`Case::outputs`] it is.
     output: usize,
 }
@@ -59,8 +62,19 @@ impl Oracle {
     fn of(case: &Case, plan: Plan, other: Option<(usize, Plan)>, manner: Manner) -> Self {
         let has_undefined = case.windows().iter().any(Case::has_undefined);
         if case.is_bare() {
-            let (shape, node) = (plan.shape.clone(), WindowOracle::new(case, plan, Source::all(case)).into());
-            return Self { node, shape, output_type: case.dtype, has_undefined, graph: None, output: 0 };
+            let mut sources = Source::all(case);
+            let incoming = case.backward.as_ref().zip(sources.pop_if(|_| case.backward.is_some()));
+            let node = Arc::new(WindowOracle::new(case, plan, sources));
+            let gradients: Arc<[Adjoint]> = incoming.map_or_else(Arc::default, |(backward, incoming)| {
+                let shape = |own: Gradient| case.operands()[own as usize].shape.to_vec();
+                backward
+                    .gradients
+                    .iter()
+                    .map(|&own| Adjoint::new(node.clone(), incoming.clone(), own, shape(own)))
+                    .collect()
+            });
+            let shape = gradients.first().map_or(&node.plan.shape, |own| &own.shape).clone();
+            return Self { node, shape, output_type: case.dtype, has_undefined, graph: None, gradients, output: 0 };
         }
         let (graph, node) =
             GraphOracle::new(case, other, Manner { is_lazy: manner.is_lazy || plan.is_large(), ..manner });
@@ -69,14 +83,31 @@ impl Oracle {
         let blank =
             || WindowOracle::new(&case.windows()[case.windows().len() - 1], plan, vec![Source::Sparse([].into()); 2]);
         let ((output_type, shape), node) = (graph.types[0].clone(), node.unwrap_or_else(|| blank().into()));
-        Self { node, shape, output_type, has_undefined, graph: Some(graph.into()), output: 0 }
+        Self {
+            node,
+            shape,
+            output_type,
+            has_undefined,
+            graph: Some(graph.into()),
+            gradients: Arc::default(),
+            output: 0,
+        }
     }
 
     /// The oracle of each of [`Case::outputs`] that has an answer of its own. A node's indices go with its values.
     pub fn of_each_output(&self) -> Vec<Self> {
+        if self.adjoint().is_some() {
+            let of = |(output, own): (usize, &Adjoint)| Self { shape: own.shape.clone(), output, ..self.clone() };
+            return self.gradients.iter().enumerate().map(of).collect();
+        }
         let Some(graph) = &self.graph else { return vec![self.clone()] };
         let own = graph.types.iter().cloned().enumerate().filter(|&(nth, _)| nth != 1 || !graph.case.node.indices);
         own.map(|(output, (output_type, shape))| Self { shape, output_type, output, ..self.clone() }).collect()
+    }
+
+    /// What computes its output, if that is a gradient.
+    pub fn adjoint(&self) -> Option<&Adjoint> {
+        self.gradients.get(self.output)
     }
 
     /// Its place among [`Case::outputs`].
@@ -94,24 +125,28 @@ impl Oracle {
 
     /// Whether [`Self::at`] works each output out when it is asked for.
     pub fn is_on_demand(&self) -> bool {
-        self.graph.as_ref().is_none_or(|graph| graph.is_lazy())
+        self.adjoint().is_none() && self.graph.as_ref().is_none_or(|graph| graph.is_lazy())
     }
 
     /// The output at row-major offset `position`.
     pub fn at(&self, position: i64) -> Expected {
-        self.graph.as_ref().map_or_else(|| self.node.at(position), |graph| graph.at(self.output, position))
+        match (&self.graph, self.adjoint()) {
+            (Some(graph), _) => graph.at(self.output, position),
+            (_, Some(adjoint)) => adjoint.at(position),
+            _ => self.node.at(position),
+        }
     }
 
     /// True only if all `outputs` are right. It is quick on a big layer, and false says nothing.
     pub fn confirms(&self, outputs: &[f64]) -> bool {
-        self.graph.is_none() && !self.has_undefined && self.node.confirms(outputs)
+        self.graph.is_none() && self.adjoint().is_none() && !self.has_undefined && self.node.confirms(outputs)
     }
 
     /// The node's output that element-wise nodes turn into the one at `position`, if the shapes allow that.
     pub fn node_position(&self, position: i64) -> Option<i64> {
         let own = &self.node.plan.shape;
         let fits = own.len() == self.shape.len() && own.iter().zip(&self.shape).all(|(a, b)| *a == 1 || a == b);
-        fits.then(|| broadcast_offset(position, &self.shape, own))
+        (fits && self.adjoint().is_none()).then(|| broadcast_offset(position, &self.shape, own))
     }
 
     /// Every index that is right at `position`. Empty where the window has no maximum.

@@ -18,7 +18,13 @@ impl WindowOracle {
         let (plan, Source::Stored(x)) = (&self.plan, &self.sources[0]) else { return false };
         let is_ordinary = |source: &Source| source.largest() < 1e6;
         let is_worth_it = plan.work() >= LEAST_WORK && plan.taps() <= plan.plane().max(256);
-        if !(is_worth_it && self.integral && self.sources.iter().all(is_ordinary)) {
+        let has_rows = plan.axes.iter().all(|axis| !axis.is_adaptive() && axis.fill.is_none());
+        if !(is_worth_it
+            && has_rows
+            && self.divisor_override.is_none()
+            && self.integral
+            && self.sources.iter().all(is_ordinary))
+        {
             return false;
         }
         match self.reduce {

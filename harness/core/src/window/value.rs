@@ -24,6 +24,7 @@ pub struct WindowOracle {
     pub(super) unpooled: Vec<Expected>,
     pub(super) p: i32,
     pub(super) count_include_pad: bool,
+    pub(super) divisor_override: Option<i64>,
     pub(super) column_major: bool,
     /// Its operands are integers.
     pub(super) integral: bool,
@@ -31,19 +32,24 @@ pub struct WindowOracle {
 }
 
 /// A sum, with what bounds its rounding error.
-#[derive(Default)]
-struct Sum {
-    total: f64,
+#[derive(Clone, Default)]
+pub(super) struct Sum {
+    pub total: f64,
     /// Σ|term| over the terms with finite factors.
-    magnitude: f64,
-    nonzero_terms: i64,
+    pub magnitude: f64,
+    pub nonzero_terms: i64,
     /// Σ|term| over the terms that are subnormal, or have a factor that is.
-    flushable: Option<f64>,
+    pub flushable: Option<f64>,
 }
 
 impl Sum {
+    /// The factor on a bound. Sums are kept in float64 here, so for that type they err as much as the backend may.
+    pub fn sides(dtype: DType) -> f64 {
+        if dtype == DType::F64 { 2.0 } else { 1.0 }
+    }
+
     #[inline]
-    fn add(&mut self, x: f64, weight: f64, min_normal: f64) {
+    pub fn add(&mut self, x: f64, weight: f64, min_normal: f64) {
         let term = x * weight;
         self.total += term;
         if x.is_finite() && weight.is_finite() && x != 0.0 && weight != 0.0 {
@@ -67,6 +73,7 @@ impl WindowOracle {
             p: case.node.p() as i32,
             dtype: case.dtype,
             count_include_pad: case.node.flag(Attr::CountIncludePad),
+            divisor_override: case.node.int(Attr::DivisorOverride),
             column_major: case.node.flag(Attr::StorageOrder),
             integral: !sources.iter().any(|source| source.any(|v| v.abs() < 9e15 && v != v as i64 as f64)),
             finite_weights: sources.get(1).is_none_or(|weights| !weights.any(|value| !value.is_finite())),
@@ -167,7 +174,8 @@ impl WindowOracle {
 
     /// What AveragePool divides by. The overhang that `ceil_mode` adds past the end pad is never counted.
     pub fn divisor(&self, window: &Window) -> i64 {
-        if self.count_include_pad { window.len_with_pads() } else { window.len() }
+        let counted = || if self.count_include_pad { window.len_with_pads() } else { window.len() };
+        self.divisor_override.unwrap_or_else(counted)
     }
 
     fn conv(&self, window: &Window) -> Expected {
@@ -210,12 +218,10 @@ impl WindowOracle {
         let subnormal = sum.flushable.is_some() || dtype.is_subnormal(sum.total / divisor);
         let mut tolerance = 0.0;
         if value.is_finite() && !exact {
-            // This loop runs in float64, so for that type it errs as much as the backend may.
-            let sides = if dtype == DType::F64 { 2.0 } else { 1.0 };
             let underflow = if subnormal { n * dtype.ulp(0.0) } else { 0.0 };
             // A mean may multiply by a rounded reciprocal, which is 2 ulps from dividing.
             let last = if self.reduce == Reduce::Mean { 3.0 } else { 1.0 } * dtype.ulp(value);
-            tolerance = sides * gamma * (sum.magnitude / divisor) + last + underflow;
+            tolerance = Sum::sides(dtype) * gamma * (sum.magnitude / divisor) + last + underflow;
         }
         Expected::Value { value, tolerance, reading: reading.or(subnormal.then_some(Reading::Subnormal)) }
     }
@@ -250,6 +256,15 @@ impl WindowOracle {
             indices.extend(same(self.sources[0].at(offset), maximum).then(|| self.index_of(offset)))
         });
         indices
+    }
+
+    /// The offsets that a backward pass may take for the maximum at `position`. Beside a NaN any element can win.
+    pub(super) fn possible_maxima(&self, position: i64) -> Vec<i64> {
+        let (window, mut offsets) = (self.plan.window(position), Vec::new());
+        let Some((maximum, _)) = self.maximum(&window) else { return offsets };
+        let may_win = |offset: &i64| maximum.is_nan() || self.sources[0].at(*offset) == maximum;
+        window.for_each(|offset, _| offsets.extend(Some(offset).filter(may_win)));
+        offsets
     }
 
     pub fn allows_index(&self, position: i64, index: i64) -> bool {

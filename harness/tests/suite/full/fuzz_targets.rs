@@ -51,6 +51,13 @@ fn the_siblings_target_judges_its_operators() {
 }
 
 #[test]
+fn the_calls_target_judges_backward_passes() {
+    let sandbox = Sandbox::new();
+    cargo_fuzz(&sandbox, "calls", 300, &[("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "torch")]).expect(0);
+    assert!(sandbox.store("store")["backends"][0]["tiers"]["calls"].as_u64() > Some(50));
+}
+
+#[test]
 fn the_parsers_survive_their_targets() {
     let sandbox = Sandbox::new();
     for target in ["parse_words", "parse_onnx", "parse_stored"] {

@@ -63,6 +63,9 @@ fn the_release_archive_needs_no_compiler_and_has_the_known_list() {
             .env("CONVICT_HOME", "home"))
     };
     convict("setup").expect(0);
+    let [contract, calls] =
+        ["contract", "calls"].map(|name| checkout(&format!("corpus/{name}.cases")).display().to_string());
+    convict(&format!("run --timeout 60s -b torch {contract} {calls}")).expect(0);
     let ran = convict("fuzz --cases 100 --ops MaxPool --timeout 60s");
     assert!(ran.status < 2 && !format!("{}{}", ran.out, ran.err).contains('\x1b'), "{}", ran.err);
     assert_eq!(sandbox.store("reports/latest")["backends"].as_array().unwrap().len(), 5);

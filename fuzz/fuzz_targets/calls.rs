@@ -1,0 +1,3 @@
+#![no_main]
+
+convict_fuzz::target!(Calls);
