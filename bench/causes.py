@@ -33,10 +33,11 @@ def entries(path: str) -> list[Any]:
 
 def fails_here(convict: str, entry: Any) -> bool:
     is_small = "case" in entry and "data=sparse" not in entry["case"]
-    if entry["backend"] not in RUNTIMES or entry["verdict"] not in VERDICTS or not is_small:
+    verdict = entry.get("verdict", entry["id"].split("-")[-2])
+    if entry["backend"] not in RUNTIMES or verdict not in VERDICTS or not is_small:
         return False
     command = [convict, "run", "--json", "--backend", entry["backend"], entry["id"]]
-    return bool(json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"] == entry["verdict"])
+    return bool(json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"] == verdict)
 
 
 def causes(convict: str) -> list[Cause]:

@@ -58,7 +58,13 @@ fn checked(mut entry: Entry) -> Result<Entry> {
         ensure!(Finding::is_id(id), "the id `{id}` is not letters, digits and dashes");
     }
     let id = entry.id.clone();
-    let verdict = entry.verdict.with_context(|| format!("{id} has no verdict"))?;
+    // A catalogued id spells its verdict, as `ort-refuses-0f2cf7b1` does.
+    let is_spelt = |own: &Verdict| own.name().split('-').next() == id.rsplit('-').nth(1) && !entry.when.is_empty();
+    let verdict = entry
+        .verdict
+        .or(Verdict::ALL.iter().copied().find(is_spelt))
+        .with_context(|| format!("{id} has no verdict"))?;
+    entry.verdict = Some(verdict);
     ensure!(
         verdict.is_failure() || verdict == Verdict::Unsupported,
         "{id}: `{verdict}` is not the verdict of a finding"
