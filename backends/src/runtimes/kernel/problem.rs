@@ -121,7 +121,8 @@ impl Problem {
             p: node.p(),
             has_bias: node.bias.is_some().into(),
             has_indices: (node.indices || super::saved::has_indices(case)).into(),
-            column_major: node.flag(Attr::StorageOrder).into(),
+            // A backward pass has no Indices output for it to be about.
+            column_major: (node.flag(Attr::StorageOrder) && case.backward.is_none()).into(),
         })
     }
 }

@@ -14,6 +14,6 @@ pub fn saved(case: &Case) -> Vec<(DType, Vec<f64>)> {
     let Some(Ok(node)) = is_a_pool.then(|| Oracle::new(case).map(|own| own.node)) else { return vec![] };
     let all = || 0..node.plan.outputs();
     let y = all().map(|at| node.at(at).value().unwrap_or(f64::NAN)).collect();
-    let indices = || all().map(|at| node.index_at(at).unwrap_or(0) as f64).collect();
+    let indices = || all().map(|at| node.offset_of_maximum(at).unwrap_or(0) as f64).collect();
     [(case.dtype, y)].into_iter().chain(has_indices(case).then(|| (DType::I64, indices()))).collect()
 }
