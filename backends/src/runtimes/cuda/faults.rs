@@ -242,8 +242,8 @@ pub static ALL: &[Fault] = &[
     ),
     backward(
         "gradient-overwrites",
-        "MaxPool's backward stores its gradient, where windows that overlap must add",
-        &[("atomicAdd(sums<T>(a) + base + winner, gradient)", "sums<T>(a)[base + winner] = gradient")],
+        "AveragePool's backward stores its gradient, where windows that overlap must add",
+        &[("atomicAdd(plane + at, ", "plane[at] = (")],
     ),
     backward(
         "gradient-to-all-maxima",
