@@ -42,7 +42,7 @@ fn a_listed_case_passes_onnx_s_checker_or_its_draft_says_why_not() {
     let (sandbox, known) = (Sandbox::new(), convict::store::Known::catalogue().unwrap());
     let unexplained = |case: &Case| case.plan().is_ok() && convict::explain::checker_objection(case).is_none();
     let listed: Vec<_> = known.entries.iter().filter_map(|entry| Some((entry, entry.case.as_ref()?))).collect();
-    let plain: Vec<_> = listed.iter().filter(|(_, case)| unexplained(case)).collect();
+    let plain: Vec<_> = listed.iter().filter(|(_, case)| case.is_onnx() && unexplained(case)).collect();
     plain.iter().for_each(|(entry, case)| sandbox.write(&format!("{}/model.onnx", entry.id), onnx::model(&[case])));
     let checked = run(python(&[ONNX]).arg(script("check_models.py")).arg(sandbox.path(""))).expect(0);
     assert_eq!(checked.out.trim(), format!("{} checked", plain.len()));
