@@ -17,7 +17,7 @@ const OFFERS: usize = 12;
 const LAYER_PERCENT: i64 = 2;
 /// The oracle's adjoint takes each term by itself, so a layer may have this many.
 const MOST_LAYER_TERMS: i64 = 1 << 21;
-/// The share of Convs with a real layer's window. Those have kernels of their own, which an odd axis never reaches.
+/// The share of sliding nodes with a real layer's window. Those have kernels of their own, which an odd axis never reaches.
 const ORDINARY_PERCENT: i64 = 35;
 const MISSHAPEN_PERCENT: i64 = 2;
 
@@ -41,7 +41,7 @@ impl Generator {
         let plain = layer.unwrap_or_else(|| small::case(dice, op, swarm, &self.narrowing));
         let call = plain.with(|case| {
             present_as_a_call(case);
-            if is_small && op == Op::Conv && dice.percent(ORDINARY_PERCENT) {
+            if is_small && op.schema().form == Form::Sliding && dice.percent(ORDINARY_PERCENT) {
                 shape_as_in_training(dice, case);
             }
             match case.quantisation.is_some() {

@@ -34,6 +34,8 @@ pub struct Swarm {
     wide_pads: bool,
     /// The share of nodes whose pads are the same at both ends, so that libtorch can run them.
     symmetric_percent: i64,
+    /// The weights of one, two and three spatial axes.
+    ranks: [(usize, i64); 3],
     pub quantised: bool,
     /// The factor on the share of cases that have each option. At 2, a given four of them meet 16 times as often.
     pub crowding: i64,
@@ -47,6 +49,7 @@ impl Swarm {
             quantised,
             crowding,
             symmetric_percent: 50,
+            ranks: [(1, 3), (2, 5), (3, 2)],
             opset: match () {
                 () if quantised => dice.pick(quantised::OPSETS),
                 () if dice.percent(45) => dice.pick(op.schema().versions),
@@ -70,10 +73,11 @@ impl Swarm {
         }
     }
 
-    /// A call has no opset and no auto_pad. Its kernels differ most between AVX2 and AVX-512.
+    /// A call has no opset and no auto_pad. Its kernels differ most between AVX2 and AVX-512, and those for
+    /// one axis are mostly those for two.
     pub fn for_calls(self, dice: &mut Dice) -> Self {
         let isa = dice.weighted(&[(Isa::Native, 9), (Isa::Avx2, 4), (Isa::Avx512, 1), (Isa::Sse41, 1)]);
-        Self { opset: LATEST, isa, auto_pad: false, symmetric_percent: 85, ..self }
+        Self { opset: LATEST, isa, auto_pad: false, symmetric_percent: 85, ranks: [(1, 2), (2, 4), (3, 4)], ..self }
     }
 
     /// A small number that is the same for all its cases.
@@ -84,7 +88,7 @@ impl Swarm {
 }
 
 pub fn case(dice: &mut Dice, op: Op, swarm: &Swarm, narrowing: &Narrowing) -> Case {
-    let rank = dice.weighted(&[(1, 3), (2, 5), (3, 2)]);
+    let rank = dice.weighted(&swarm.ranks);
     let rank = narrowing.rank(dice, rank);
     let mut case = Case::plain(op, rank);
     (case.opset, case.isa) = (swarm.opset.max(op.schema().versions[0]), swarm.isa);
