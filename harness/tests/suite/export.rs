@@ -81,10 +81,23 @@ fn bisect_names_the_release_with_the_fix() {
     assert!(out.contains("fixed in 1.29.0") && out.contains("cannot load them: 1.18.1"), "{out}");
 }
 
+#[test]
+fn a_script_runs_a_session_twice_also_before_a_second_model() {
+    let (sandbox, line) = (Sandbox::new(), "MaxPool x=1x1x3 kernel_shape=2");
+    let finding = serde_json::json!({"id": "it", "backend": "ort", "version": "1.32.0", "op": "MaxPool", "verdict": "crashes",
+        "trigger": [], "case": format!("{line} rerun"), "then": line, "hits": 1, "status": "new"});
+    export_stored(&sandbox, &finding);
+    assert!(repro(&sandbox.path("out/it"), "ort", "1.32.0").expect(0).out.contains("the second model gives"));
+}
+
 /// Exports a finding that no run has made, into `out/it`.
 pub fn export_made_up(sandbox: &Sandbox, backend: &str, version: &str, verdict: &str, line: &str) {
     let finding = serde_json::json!({"id": "it", "backend": backend, "version": version, "op": crate::support::case(line).op(),
         "verdict": verdict, "kind": "value", "trigger": [], "case": line, "hits": 1, "status": "new"});
+    export_stored(sandbox, &finding);
+}
+
+fn export_stored(sandbox: &Sandbox, finding: &Value) {
     sandbox.write(
         "store/findings.json",
         serde_json::json!({"format": 1, "backends": [], "findings": [finding]}).to_string(),
