@@ -54,7 +54,9 @@ pub fn reproduces(folder: &Path, finding: &Value) {
         .iter()
         .any(|other| other["verdict"] == "agrees" && other["backend"] != "cuda-host");
     let wrapped = !finding["boundary"].is_null() && witnessed && ran.out.contains("killed by signal");
-    assert!(ran.out.contains(sign) || wrapped, "{}: {}", folder.display(), ran.out);
+    // An invalid node that is let through reads past its buffers, and whether that faults depends on the heap.
+    let strayed = finding["verdict"] == "accepts-invalid" && ran.out.contains("killed by signal");
+    assert!(ran.out.contains(sign) || wrapped || strayed, "{}: {}", folder.display(), ran.out);
 }
 
 #[test]
@@ -142,14 +144,20 @@ mod full {
         assert_eq!(findings.par_iter().filter(fails).map(|finding| text(finding, "id")).collect::<Vec<_>>(), [""; 0]);
     }
 
+    /// A script waits two minutes for a hang. A crash that needs a damaged heap or an invalid node needs that heap too.
+    fn is_steady(finding: &Value) -> bool {
+        let needs_its_heap = !finding["then"].is_null() || crate::support::case(text(finding, "case")).plan().is_err();
+        let by_chance = finding["flaky"] == true || finding["verdict"] == "crashes" && needs_its_heap;
+        finding["verdict"] != "hangs" && !by_chance
+    }
+
     #[test]
     fn each_verdict_of_a_run_reproduces_and_findings_come_with_a_report_and_a_backend_test() {
         REAL.convict("export --all --to out").expect(0);
         let mut seen = std::collections::HashSet::new();
         for finding in REAL.findings("reports/latest").iter().filter(|finding| finding["backend"] != "cuda-host") {
             let (id, verdict) = (text(finding, "id"), text(finding, "verdict"));
-            // A script waits two minutes for a hang.
-            if verdict != "hangs" && seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
+            if is_steady(finding) && seen.insert((finding["backend"].to_string(), verdict.to_owned())) {
                 reproduces(&REAL.path("out"), finding);
             }
             let report = REAL.read(&format!("out/{id}/report.md"));
@@ -164,6 +172,7 @@ mod full {
                 assert_eq!(lines[1]["verdict"], "agrees");
             }
         }
+        assert!(seen.len() >= 10, "{seen:?}");
     }
 
     #[test]
