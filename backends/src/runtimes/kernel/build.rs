@@ -107,10 +107,9 @@ impl<'a> Build<'a> {
         let traced = self.has_traced_copy.then(|| Self { flags, sanitises: false, ..self.clone() });
         let checked = self.uses_shim().then(|| Self { is_checked: true, sanitises: false, ..self.clone() });
         let build = |own: &Option<Self>| own.as_ref().map(Self::library).transpose();
-        let (library, (traced, checked)) = std::thread::scope(|scope| {
+        let (library, [traced, checked]) = std::thread::scope(|scope| {
             let copies = [&traced, &checked].map(|own| scope.spawn(move || build(own)));
-            let (library, [traced, checked]) = (self.library(), copies.map(|own| own.join().unwrap_or(Ok(None))));
-            (library, (traced, checked))
+            (self.library(), copies.map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
         });
         let library = library?;
         let beside = |extension: &str, copy: &Path| {
