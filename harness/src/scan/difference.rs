@@ -42,6 +42,8 @@ struct Search<'s, 'a, 'b> {
     deadline: Instant,
     /// The nodes that need no further look.
     settled: BTreeSet<usize>,
+    /// Something has been found that can account for a difference of any size.
+    is_explained: bool,
 }
 
 /// Cuts down whatever the windows' own failures leave unexplained of the `whole` model's run.
@@ -51,10 +53,11 @@ pub fn explain(findings: &mut Findings, checker: &mut Checker, whole: Option<&Ru
         return Ok(());
     }
     let failing = findings.causes.iter().filter(|cause| !cause.is_slight).filter_map(|cause| cause.windows.get(&size));
-    let settled = failing.flatten().map(|&nth| network.in_main_graph(nth)).collect();
+    let settled: BTreeSet<usize> = failing.flatten().map(|&nth| network.in_main_graph(nth)).collect();
+    let (is_explained, deadline) = (!settled.is_empty(), Instant::now() + PATIENCE);
     let mut nodes = network.main_nodes();
     nodes.retain(|nth| !checker.trace.unrepeatable.contains(nth));
-    let mut search = Search { findings, checker, whole, deadline: Instant::now() + PATIENCE, settled };
+    let mut search = Search { findings, checker, whole, deadline, settled, is_explained };
     for start in (0..nodes.len()).step_by(PIECE - OVERLAP).filter(|_| nodes.len() > 2 * PIECE) {
         search.look_into(&nodes[start..nodes.len().min(start + PIECE)])?;
     }
@@ -64,6 +67,7 @@ pub fn explain(findings: &mut Findings, checker: &mut Checker, whole: Option<&Ru
 
 impl Search<'_, '_, '_> {
     fn excuse(&mut self, why: &'static str) {
+        self.is_explained |= why == CLEARED;
         let whole = self.findings.wholes.last_mut().and_then(|whole| whole.as_mut().ok());
         whole.into_iter().for_each(|whole| _ = whole.excuse.get_or_insert(why));
     }
@@ -97,9 +101,11 @@ impl Search<'_, '_, '_> {
     /// For what no part of the model shows.
     fn blame_the_whole(&mut self) -> Result<()> {
         let is_here = |cause: &Cause| cause.windows.contains_key(&self.findings.size()) && cause.finding.is_affected();
+        // Nodes that were let off for their rounding account for no more than that can grow to.
+        let bar = if self.settled.is_empty() { SOUND } else { GROWN };
         let finding = match self.whole {
             Some(Run { ran: Err(failure), .. }) if !self.findings.causes.iter().any(is_here) => of_failure(failure),
-            Some(&Run { distance: Some(distance), .. }) if distance > SOUND && self.settled.is_empty() => {
+            Some(&Run { distance: Some(distance), .. }) if distance > bar && !self.is_explained => {
                 let cut = self.checker.cut(&self.checker.subject.network.main_nodes())?;
                 if is_touchy(self.checker, &cut, distance)? {
                     self.excuse(TOUCHY);
@@ -139,6 +145,7 @@ impl Search<'_, '_, '_> {
     }
 
     fn record(&mut self, finding: Finding, guilty: &[usize], ruling: Option<&Ruling>) -> Result<()> {
+        self.is_explained = true;
         let (findings, network) = (&mut *self.findings, self.checker.subject.network);
         let windows: BTreeSet<usize> = guilty.iter().copied().filter(|nth| network.windows.contains(nth)).collect();
         let cause = findings.described(self.checker, finding.clone(), guilty.into(), ruling)?;
