@@ -4,9 +4,10 @@ use super::{Axis, Padding, Reading};
 
 impl Axis {
     /// Each other way to read this axis, with the reading that it departs from.
-    /// `settles_dropped`: the text says which windows are dropped.
+    /// `settles_dropped`: the text says that a window which starts in the end pad is dropped.
     pub fn alternatives(&self, opset: i64, settles_dropped: bool) -> Vec<(Reading, Self)> {
         let mut all = if self.transposed { self.other_crops(opset) } else { self.other_windows(settles_dropped) };
+        all.extend(self.as_inferred().map(|other| (Reading::SameOutputPadding, other)));
         // C's division rounds a negative quotient up, which leaves one window that is cut short. Its missing taps
         // may count as padding.
         for pad_end in [self.pad_end, self.pad_end + self.stride].into_iter().filter(|_| self.out == 0) {
@@ -36,9 +37,22 @@ impl Axis {
     fn other_counts(&self, settled: bool) -> impl Iterator<Item = i64> {
         let on_the_input = self.windows_starting_before_the_end();
         let keeps = (self.dropped && !settled).then_some(self.out + 1);
-        let drops_all = (on_the_input < self.out && (self.ceil_mode || !settled)).then_some(on_the_input);
-        let drops_in_floor_mode = (!self.ceil_mode && !settled && on_the_input < self.out).then_some(self.out - 1);
+        let drops_all = (on_the_input < self.out && (self.ceil_mode || settled)).then_some(on_the_input);
+        let drops_in_floor_mode = (!self.ceil_mode && settled && on_the_input < self.out).then_some(self.out - 1);
         [keeps, drops_all, drops_in_floor_mode].into_iter().flatten()
+    }
+
+    /// ONNX's shape inference works out the SAME pads of a transposed axis first, and then adds `output_padding`.
+    fn as_inferred(&self) -> Option<Self> {
+        let total = (self.span() - self.stride).max(0);
+        let pad_begin = if self.padding == Padding::SameUpper { total / 2 } else { total - total / 2 };
+        let out = self.out + self.pad_begin + self.pad_end - total;
+        (self.is_same() && self.output_padding > 0).then_some(Self {
+            pad_begin,
+            pad_end: total - pad_begin,
+            out,
+            ..*self
+        })
     }
 
     fn other_crops(&self, opset: i64) -> Vec<(Reading, Self)> {

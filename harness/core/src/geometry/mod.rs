@@ -31,8 +31,8 @@ impl Case {
         if !self.is_onnx() {
             return vec![];
         }
-        // LpPool's text has never said that a window is dropped.
-        axis.alternatives(self.opset, self.opset >= 22 && self.op() != Op::LpPool)
+        // No other operator's text has ever said that a window is dropped.
+        axis.alternatives(self.opset, self.opset >= 22 && matches!(self.op(), Op::MaxPool | Op::AveragePool))
     }
 
     /// Every other fair geometry than `plan` whose axes all `fit`, each with a reading that it departs from.

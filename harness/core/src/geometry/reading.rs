@@ -21,6 +21,7 @@ crate::named_enum! {
         NanActivation = "NaN in an activation",
         OpenClip = "an infinity in a Clip with a bound left out",
         Regrouped = "a non-finite weight behind arithmetic",
+        SameOutputPadding = "SAME with output_padding",
     }
 }
 
@@ -30,7 +31,12 @@ impl Reading {
         match self {
             Self::DroppedWindow => {
                 "Before opset 22 the formula keeps a last window that starts past the input, and from 22 the text \
-                 drops it without saying what happens when there are several. The oracle drops the last one only."
+                 drops it without saying whether floor mode does too, or what happens when there are several. The \
+                 oracle drops the last one only, and only with ceil_mode."
+            }
+            Self::SameOutputPadding => {
+                "The text gives SAME the size input x stride, and ONNX's shape inference adds output_padding to that. \
+                 The oracle follows the text."
             }
             Self::ValidCeil => {
                 "The formula for VALID gives the same size with and without ceil_mode, although the attribute's \
