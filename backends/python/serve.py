@@ -139,11 +139,8 @@ def as_array(result: Any, declared: Any) -> Any:
     return lost if result is None else np.asarray(result)
 
 
-def declines(error: Exception, model: Any) -> bool:
-    """ONNX's checker wants the rank of every graph input, and says nothing of the node if one has none."""
-    lacks_a_rank = not all(value.type.tensor_type.HasField("shape") for value in model.graph.input)
-    names = {kind.__name__ for kind in type(error).__mro__}
-    return not names.isdisjoint(DECLINED) or lacks_a_rank and "ValidationError" in names
+def declines(error: Exception) -> bool:
+    return any(kind.__name__ in DECLINED for kind in type(error).__mro__)
 
 
 def arrays(tensors: list[Any], data: io.BytesIO) -> dict[str, Any]:
@@ -175,7 +172,7 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
             results = prepared.run(list(inputs.values()))
         found = {one.name: (as_array(results[nth], one), one) for nth, one in enumerate(model.graph.output)}
     except Exception as error:
-        return {"unsupported" if declines(error, model) else "refused": describe(error)}, b""
+        return {"unsupported" if declines(error) else "refused": describe(error)}, b""
     for output, declared in found.values():
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         if output.dtype != wanted:

@@ -5,6 +5,6 @@ mod gradient;
 mod misreading;
 mod worked;
 
-pub use checker::{checker_objection, hostile_objection, is_shortened};
+pub use checker::{checker_objection, general_limit, hostile_objection, is_shortened};
 pub use misreading::{SATURATED, STRAY_STEPS, SWALLOWED, UNEVEN_TIE, UNWRITTEN, misreadings};
 pub use worked::{rests_on_convention, rule, taps, worked};

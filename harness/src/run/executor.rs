@@ -2,6 +2,7 @@
 
 use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
 use crate::edit::Edit;
+use crate::explain::general_limit;
 use crate::features::{Feature, Features};
 use crate::judge::{Class, Judgement, Kind, Subject, Verdict};
 use crate::lock;
@@ -219,15 +220,21 @@ impl<'a> Executor<'a> {
     pub(super) fn judge(&mut self, repro: &Repro, mut outcome: Outcome) -> Observed {
         let coverage = if let Outcome::Answered(answers) = &mut outcome { answers[0].coverage.take() } else { None };
         let judgement = Subject::judge(&repro.subject, &outcome, self.target().tolerance());
-        // A reading comes first, so this is only for the refusals that nothing else excuses.
-        let plan = repro.subject.oracle.as_ref().ok().filter(|_| judgement.class == Some(Class::Refusal));
-        if let Some(limit) =
-            plan.and_then(|own| (self.target().spec.runtime.documented_limit)(repro.case(), &own.node.plan))
-        {
-            return self.judge(repro, Outcome::Unsupported(format!("a documented limit: {limit}")));
+        if let Some(limit) = self.limit_behind(&repro.subject, &outcome, &judgement) {
+            return self.judge(repro, Outcome::Unsupported(limit));
         }
         let past = if judgement.class.is_some() { self.past_of(repro) } else { vec![] };
         Observed { past, coverage, ..Observed::new(repro.clone(), outcome, judgement) }
+    }
+
+    /// The limit that excuses a refusal. A reading comes before one of the runtime's own.
+    fn limit_behind(&self, subject: &Subject, outcome: &Outcome, judgement: &Judgement) -> Option<String> {
+        let (Outcome::Refused(error), Ok(oracle), Some(class)) = (outcome, &subject.oracle, &judgement.class) else {
+            return None;
+        };
+        let own = (self.target().spec.runtime.documented_limit)(&subject.case, &oracle.node.plan);
+        let own = own.filter(|_| *class == Class::Refusal).map(|limit| format!("a documented limit: {limit}"));
+        own.or_else(|| general_limit(&subject.case, error).map(|limit| format!("a limit: {limit}")))
     }
 
     fn past_of(&self, repro: &Repro) -> Vec<Arc<Repro>> {

@@ -131,6 +131,28 @@ fn an_empty_output_of_a_shared_dynamic_model_counts_only_alone() {
 }
 
 #[test]
+fn no_runtime_is_accused_of_refusing_what_onnx_itself_rejects_or_a_huge_attribute() {
+    let verdict = |effect, line: &str| {
+        let backend = Fake::new([when(|_| true, effect)]).backend();
+        backend.executor().run_one(&case(line).into(), RunSettings::ALONE).unwrap().judgement.verdict.to_string()
+    };
+    let (unranked, shortened) =
+        ("MaxPool x=1x1x2 kernel_shape=2 dynamic=rank", "ConvTranspose x=1x1x9 w=1x2x3 output_shape=3 after=Add:D");
+    let strided = |stride: i64| format!("MaxPool x=1x1x2 kernel_shape=2 strides={stride}");
+    for (error, line, expected) in [
+        ("no", unranked, "unsupported"),
+        ("no", &strided(1 << 31), "unsupported"),
+        ("no", &strided((1 << 31) - 1), "refuses-valid"),
+        ("[ShapeInferenceError] no", shortened, "unsupported"),
+        ("no", shortened, "refuses-valid"),
+        ("[ShapeInferenceError] no", &strided(2), "refuses-valid"),
+    ] {
+        assert_eq!(verdict(refuse(error), line), expected, "{line}");
+        assert_eq!(verdict(Crash("lib+0x1"), line), "crashes");
+    }
+}
+
+#[test]
 fn a_refusal_past_a_documented_limit_is_unsupported_unless_a_reading_comes_first() {
     let refuses = Fake::new([when(|_| true, refuse("no"))]);
     let judge = |fake: Fake, line: &str| {
