@@ -23,7 +23,7 @@ use std::path::Path;
 pub fn copy_built(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
     let kernels = cuda::host_libraries(&crate::spec::Spec::plain(&cuda::HOST))?;
-    for path in kernels.into_iter().chain([torch::bridge::pinned()?, fence::library()?]) {
+    for path in kernels.into_iter().chain([torch::bridge::pinned()?, fence::library()?, openvino::passes::library()?]) {
         std::fs::copy(&path, folder.join(path.file_name().unwrap_or_default()))?;
     }
     Ok(())

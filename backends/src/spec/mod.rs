@@ -173,7 +173,7 @@ impl Spec {
 
     /// The same at each level of its optimiser that does less, down to none.
     pub fn with_less_optimisation(&self) -> Vec<Self> {
-        let Some((key, levels)) = self.runtime.optimiser.map(|own| own.levels) else { return vec![] };
+        let Some((key, levels)) = self.runtime.optimiser.and_then(|own| own.levels) else { return vec![] };
         let first = levels.iter().position(|&level| Some(level) == self.option(key)).map_or(0, |own| own + 1);
         levels[first..].iter().filter_map(|level| self.with_optimiser_on().with(key, level).ok()).collect()
     }

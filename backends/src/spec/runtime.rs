@@ -74,7 +74,7 @@ impl Runtime {
 /// How a runtime's graph optimiser is turned down.
 pub(crate) struct Optimiser {
     /// Its option, and the values that do less than the default, from the most to the least.
-    pub levels: (&'static str, &'static [&'static str]),
+    pub levels: Option<(&'static str, &'static [&'static str])>,
     /// The passes that can touch a case.
     pub passes: &'static [&'static str],
     /// The option that turns passes off, and what stands between their names.

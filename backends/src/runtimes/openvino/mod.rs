@@ -1,6 +1,7 @@
 //! OpenVINO: its wheels, its options and its exports.
 
 mod native;
+pub(super) mod passes;
 
 use super::{emulator, fence, onednn_environment};
 use crate::adapter::Adapter;
@@ -60,7 +61,7 @@ pub static RUNTIME: Runtime = Runtime {
         },
         ..Export::PLAIN
     },
-    options: &[DEVICE, PRECISION, THREADS, fence::FENCE, PROPERTIES, emulator::ARCH, emulator::MODEL],
+    options: &[DEVICE, PRECISION, THREADS, fence::FENCE, PROPERTIES, passes::WITHOUT, emulator::ARCH, emulator::MODEL],
     package: Some(&Package {
         pinned: PINNED,
         // The crate refuses earlier ones, whose element types are numbered differently.
@@ -82,9 +83,12 @@ pub static RUNTIME: Runtime = Runtime {
     finish_setup: emulator::install,
     isa_environment: onednn_environment,
     footprint,
+    optimiser: Some(&passes::OPTIMISER),
     check: |spec| {
         let lowers = spec.family(PROPERTIES.key).iter().any(|(key, _)| key == PRECISION_HINT);
         ensure!(!lowers, "give {PRECISION_HINT} as the option precision, so that the verdicts allow for it");
+        let is_native = !emulator::is_wanted(spec) || spec.option(passes::WITHOUT.key).is_none();
+        ensure!(is_native, "no pass can be turned off under the emulator");
         emulator::check(spec)
     },
     listed: &["openvino:arch=aarch64"],

@@ -29,6 +29,7 @@ struct OpenVino {
 
 pub fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
     let path = setup::library(spec)?;
+    super::passes::turn_off(spec, &path)?;
     // SAFETY: the symbol is only looked up.
     let is_openvino = unsafe { load(&path)?.get::<*const ()>(b"ov_core_create") }.is_ok();
     ensure!(is_openvino, "{} is not OpenVINO's C library: it has no ov_core_create", path.display());

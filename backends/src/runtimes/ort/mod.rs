@@ -121,7 +121,7 @@ pub static RUNTIME: Runtime = Runtime {
     footprint,
     documented_limit: |case, _| (case.opset < 7).then_some("ONNX Runtime supports models from opset 7"),
     optimiser: Some(&crate::spec::Optimiser {
-        levels: (OPTIMISER.key, &["extended", "basic", "off"]),
+        levels: Some((OPTIMISER.key, &["extended", "basic", "off"])),
         passes: &PASSES,
         without: ("config.optimization.disable_specified_optimizers", ";"),
     }),
