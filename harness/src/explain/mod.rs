@@ -3,8 +3,10 @@
 mod checker;
 mod gradient;
 mod misreading;
+mod rule;
 mod worked;
 
 pub use checker::{checker_objection, general_limit, hostile_objection, is_shortened};
 pub use misreading::{SATURATED, STRAY_STEPS, SWALLOWED, UNEVEN_TIE, UNWRITTEN, misreadings};
-pub use worked::{rests_on_convention, rule, taps, worked};
+pub use rule::{convention, rule};
+pub use worked::{taps, worked};

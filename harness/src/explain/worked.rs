@@ -1,9 +1,9 @@
 //! One output, worked out the way a person would on paper.
 
-use crate::judge::{Class, Kind, Subject, show_shape};
-use convict_core::oracle::{Axis, Expected, Oracle, Padding, Reading, Step, WindowOracle};
+use crate::judge::{Subject, show_shape};
+use convict_core::oracle::{Axis, Expected, Oracle, Padding, Step, WindowOracle};
 use convict_core::quantisation::Quantiser;
-use convict_core::schema::{Form, Reduce};
+use convict_core::schema::Reduce;
 use convict_core::tensor::Quantised;
 use convict_core::{Attr, Case, Neighbour, abridge, join, unravel, volume};
 
@@ -230,88 +230,4 @@ fn real_values(tensor: &Quantised) -> String {
         false => (number(quantiser, 0) as f32).to_string(),
     };
     format!("{name} is (its {} - {}) x {}", quantiser.dtype, list(Quantiser::zero_point), list(Quantiser::scale))
-}
-
-/// Whether a wrong value may be no more than another count of the taps past the end pad, on which the text is silent.
-pub fn rests_on_convention(subject: &Subject, kind: Option<Kind>) -> bool {
-    let overhangs = subject.oracle.as_ref().is_ok_and(|oracle| oracle.node.plan.axes.iter().any(Axis::has_overhang));
-    let case = &subject.case;
-    kind == Some(Kind::Value) && overhangs && case.node.flag(Attr::CountIncludePad) && !case.has_neighbours()
-}
-
-const CHAINED: &str = "Each node is computed on the output of the one before. An optimiser that joins them must leave the result as it is.";
-
-/// The rule of the specification that a failure of this class departs from.
-pub fn rule(subject: &Subject, class: &Class, kind: Option<Kind>) -> String {
-    let oracle = match (&subject.oracle, class) {
-        (Err(rule), _) => return format!("{} Such a node should get an error.", rule.requirement()),
-        (_, Class::Unclear { reading, .. }) => return Reading::explanation(*reading).into(),
-        (Ok(oracle), _) => oracle,
-    };
-    let (node, axes) = (&subject.case.node, &oracle.node.plan.axes);
-    if let Some(adjoint) = oracle.adjoint().filter(|_| kind == Some(Kind::Value)) {
-        return super::gradient::rule(adjoint, oracle.node.reduce).into();
-    }
-    let text = match (kind, oracle.node.reduce) {
-        (None | Some(Kind::Validation), _) if subject.case.network.is_some() => {
-            "Each node meets every constraint of its operator's schema, and each output has a defined value."
-        }
-        _ if subject.case.network.is_some() => CHAINED,
-        (None | Some(Kind::Validation), _) => {
-            "The node meets every constraint of the operator's schema, and each of its outputs has a defined value."
-        }
-        (Some(Kind::Shape), _) if oracle.adjoint().is_some() => "A gradient has the shape of its operand.",
-        (Some(Kind::Shape), _) if axes[0].is_adaptive() => "The spatial extents of the output are output_size.",
-        (Some(Kind::Shape), _) if axes[0].transposed => {
-            "Each output extent is stride x (input - 1) + dilated kernel + output_padding - pads. With SAME_UPPER or SAME_LOWER it is input x stride, and output_shape sets it outright."
-        }
-        (Some(Kind::Shape), _) if node.op.schema().form == Form::Global => {
-            "A global pool keeps the batch and the channels, and has an extent of 1 on every other axis."
-        }
-        (Some(Kind::Shape), _) if axes.iter().any(Axis::is_same) => {
-            "With SAME_UPPER or SAME_LOWER, each output extent is ceil(input / stride), whatever the kernel and the dilation."
-        }
-        (Some(Kind::Shape), _) if axes.iter().any(|axis| axis.dropped) => {
-            "From opset 22, a window that would start in the end pad is ignored."
-        }
-        (Some(Kind::Shape), _) => {
-            "Each output extent is (input + pads - dilated kernel) / stride + 1, rounded down, or up with ceil_mode."
-        }
-        (Some(Kind::Index), _) if node.flag(Attr::StorageOrder) => {
-            "storage_order only changes how the position of a maximum is turned into one number, here column-major. Indices keeps the layout of the output."
-        }
-        (Some(Kind::Index), _) => {
-            "Indices holds the position of each maximum in the flattened input, without padding: a number from 0 up to N x C x D1 x ... x Dn."
-        }
-        _ if subject.case.quantisation.is_some() => {
-            "Each integer stands for (integer - zero point) x scale, and padding for the real value 0. The node computes on those values. A quantised output is the result divided by its scale, rounded, plus its zero point, and saturated."
-        }
-        _ if subject.case.has_neighbours() => CHAINED,
-        _ if node.int(Attr::DivisorOverride).is_some() => {
-            "Each output is the sum of its window, divided by divisor_override."
-        }
-        _ if node.padding_mode().is_some() => {
-            "Each output is the sum of its window times the filter, plus the bias. The pads hold the elements that padding_mode names."
-        }
-        (_, Reduce::Norm) => {
-            "Each output is the Lp norm of its window: the p-th root of the sum of the magnitudes to the power p."
-        }
-        (_, Reduce::Scatter) => {
-            "Each input element goes to the output that its index names, counted through the flattened output. The others are 0."
-        }
-        (_, Reduce::Dot) if axes[0].transposed => {
-            "Each input element, times the kernel, is added to the output at its own position times the stride. The pads crop that, and the bias is added."
-        }
-        (_, Reduce::Max) => "Each output is the largest input element of its window. Padding takes no part.",
-        _ if rests_on_convention(subject, kind) => {
-            "count_include_pad counts the pads in the divisor. The text is silent on taps that ceil_mode puts past the end pad, so this rests on convention: PyTorch, current ONNX Runtime and ONNX's node tests leave them out, although the reference implementation in onnx 1.24 counts them."
-        }
-        (_, Reduce::Mean) => {
-            "Each output is the sum of its window, divided by its number of elements. Pads count only with count_include_pad."
-        }
-        (_, Reduce::Dot) => {
-            "Each output is the sum of its window times the filter, over the channels of the filter's group, plus the bias. Padding is 0."
-        }
-    };
-    text.into()
 }

@@ -6,6 +6,7 @@ mod model;
 mod right;
 mod script;
 
+use crate::features::{Feature, Profile};
 use crate::finding::Finding;
 use crate::judge::{OVERWRITTEN, Verdict};
 use crate::report::story::Story;
@@ -33,37 +34,14 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     });
     let reproducer = script::context(finding, &spec)?;
     let script = render_source("repro.py", spec.runtime.export.script, &reproducer)?;
-    let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
     let test = regression_test(finding, &spec, &reproducer)?;
-    let is_fenced = !script::fence(finding, &spec).is_null();
     let report = context! {
-                finding,
-                story => Story::new(finding),
-                question => finding.verdict == Verdict::Ambiguous,
-                package => spec.distribution(),
-                own => (spec.runtime.export.context)(&spec, &finding.case)?,
-                attachment => attachment.as_ref().map(|(name, _)| name),
-                emulator => script::emulator(finding, &spec)?,
-                graph => graph(finding),
-                objection => crate::explain::checker_objection(&finding.case),
-                vnni => Story::vnni(finding),
-        fenced => is_fenced,
-    private => [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict) && is_fenced || finding.is_security_matter(),
-        gpu => spec.on_cuda(),
-                thread_count => match spec.threads_for(&finding.case) {
-                    0 => "the default number of threads".into(),
-                    1 => "one thread".into(),
-                    count => format!("{count} threads"),
-                },
-                optimiser => !spec.has_optimiser_off(),
-                environment => script::environment(&finding.case, &spec).iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>(),
-                cpu => run.map_or("unknown", |run| &run.cpu),
-                os => run.map_or("Linux", |run| &run.os),
-                short => short(&spec, &reproducer, "snippet")?.map(|text| text.lines().map(String::from).collect::<Vec<_>>()),
+        attachment => attachment.as_ref().map(|(name, _)| name),
+        short => short(&spec, &reproducer, "snippet")?.map(|text| Vec::from_iter(text.lines().map(String::from))),
         test => test.first().map(|(name, _)| name),
-        script => script.lines().collect::<Vec<_>>(),
-                convict => env!("CARGO_PKG_VERSION"),
-            };
+        script => Vec::from_iter(script.lines()),
+        ..draft(store, finding, &spec)?
+    };
     let mut files = backend_test(&finding.model());
     files.extend(
         finding.then.iter().filter(|then| then.is_onnx()).map(|then| ("next_model.onnx".into(), onnx::model(&[then]))),
@@ -79,6 +57,40 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     let folder = to.join(&finding.id);
     write(&folder, files)?;
     Ok(folder)
+}
+
+/// What `report.md` says of the finding, and of where it was seen.
+fn draft(store: &Store, finding: &Finding, spec: &Spec) -> Result<Value> {
+    let run = finding.sightings.iter().rev().find_map(|sighting| store.runs.iter().find(|run| run.id == sighting.run));
+    let (case, is_fenced) = (&finding.case, !script::fence(finding, spec).is_null());
+    let stops = [Verdict::Crashes, Verdict::Hangs].contains(&finding.verdict);
+    let thread_count = match spec.threads_for(case) {
+        0 => "the default number of threads".into(),
+        1 => "one thread".into(),
+        count => format!("{count} threads"),
+    };
+    let environment = script::environment(case, spec).into_iter().map(|(key, value)| format!("{key}={value}"));
+    Ok(context! {
+        finding,
+        story => Story::new(finding),
+        question => finding.verdict == Verdict::Ambiguous,
+        package => spec.distribution(),
+        own => (spec.runtime.export.context)(spec, case)?,
+        emulator => script::emulator(finding, spec)?,
+        graph => graph(finding),
+        objection => crate::explain::checker_objection(case),
+        has_negative_scale => Profile::of(case).all.has(Feature::NegativeScale),
+        vnni => Story::vnni(finding),
+        fenced => is_fenced,
+        private => stops && is_fenced || finding.is_security_matter(),
+        gpu => spec.on_cuda(),
+        thread_count,
+        optimiser => !spec.has_optimiser_off(),
+        environment => Vec::from_iter(environment),
+        cpu => run.map_or("unknown", |run| &run.cpu),
+        os => run.map_or("Linux", |run| &run.os),
+        convict => env!("CARGO_PKG_VERSION"),
+    })
 }
 
 /// The runtime's script in the short frame, which has no guard pages and no emulator.

@@ -23,6 +23,9 @@ pub struct Entry {
     pub aliases: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// What a maintainer may hold against it, such as that the behaviour is deliberate.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub caveat: String,
     /// The upstream report.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub link: String,

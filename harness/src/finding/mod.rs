@@ -104,6 +104,8 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub caveat: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub link: String,
     /// The release that brought it, such as `1.20.0`, or `1.19.0 or earlier`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -218,6 +220,7 @@ impl Finding {
             operators: own.operators,
             cpus: own.cpus,
             note: own.note,
+            caveat: own.caveat,
             link: own.link,
             introduced: own.introduced,
             pass: own.pass,
@@ -229,10 +232,10 @@ impl Finding {
 
     /// The same, as the bug that `entry` names.
     pub fn known_as(self, entry: &Entry) -> Self {
-        let Entry { id, aliases, note, link, introduced, pass, real_case, .. } = entry.clone();
+        let Entry { id, aliases, note, caveat, link, introduced, pass, real_case, .. } = entry.clone();
         let pass = pass.or(self.pass.clone());
         let (cause, status) = (Some(id.clone()), Status::Known);
-        Self { id, aliases, cause, note, link, introduced, pass, real_case, status, tolerated: false, ..self }
+        Self { id, aliases, cause, note, caveat, link, introduced, pass, real_case, status, tolerated: false, ..self }
     }
 
     /// Whether it makes the exit status 1.
@@ -328,7 +331,7 @@ impl Finding {
         self.sightings.sort();
         self.sightings.dedup();
         if self.note.is_empty() && self.link.is_empty() {
-            (self.note, self.link) = (other.note, other.link);
+            (self.note, self.caveat, self.link) = (other.note, other.caveat, other.link);
         }
     }
 

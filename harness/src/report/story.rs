@@ -48,6 +48,7 @@ impl Story {
             ("then", join(&finding.then, "")),
             ("passes", abridge(&join(&finding.control, ""), 2000)),
             ("note", finding.note.clone()),
+            ("caveat", finding.caveat.clone()),
             ("upstream", finding.link.clone()),
             ("introduced in", finding.introduced.clone().unwrap_or_default()),
         ];
@@ -64,7 +65,7 @@ impl Story {
             verdict: behaviour.verdict.to_string(),
             what: actual(behaviour, finding),
         }));
-        let by_convention = finding.verdict == Verdict::Wrong && explain::rests_on_convention(&subject, finding.kind);
+        let by_convention = finding.verdict == Verdict::Wrong && explain::convention(&subject, finding.kind).is_some();
         Self {
             title: super::sentence::sentence(finding) + if by_convention { ", by convention" } else { "" },
             facts,
