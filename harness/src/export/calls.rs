@@ -1,6 +1,6 @@
 //! What a script needs to judge a backward pass, or a quantised node whose runtime loads no model.
 
-use super::script::{tolerance, widest};
+use super::checks::{tolerance, widest};
 use crate::finding::Finding;
 use convict_core::Case;
 use convict_core::oracle::{Expected, Oracle};

@@ -1,7 +1,7 @@
 //! What a script needs to work out the outputs of a graph: a numpy function for each operator, and a line for each node.
 
+use super::checks::checks;
 use super::model::node;
-use super::script::checks;
 use crate::finding::Finding;
 use convict_core::operators::{self, Operator};
 use convict_core::oracle::Oracle;

@@ -1,6 +1,7 @@
 //! A finding as files that a maintainer can use without convict.
 
 mod calls;
+mod checks;
 mod graph;
 mod model;
 mod right;

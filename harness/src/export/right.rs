@@ -1,6 +1,6 @@
 //! The right outputs as numbers, for a regression test and for the lines that open a report.
 
-use super::script::{differing, tolerance, widest};
+use super::checks::{differing, range, tolerance, widest};
 use crate::finding::Finding;
 use crate::judge::Kind;
 use convict_core::oracle::Oracle;
@@ -20,7 +20,8 @@ struct Element {
     choices: Vec<String>,
     /// The same, for indices that count within one plane.
     plane_choices: Vec<i64>,
-    tolerance: String,
+    /// Anything from the first to the second is right, in place of the choice.
+    range: Option<[String; 2]>,
 }
 
 #[derive(Serialize)]
@@ -62,16 +63,17 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
         let shape = oracle.map_or(case.node_output(), |oracle| oracle.shape.clone());
         let judged =
             oracle.into_iter().flat_map(|oracle| positions(finding, oracle).into_iter().map(move |at| (oracle, at)));
-        let judged = judged
-            .filter_map(|(oracle, at)| Some((element(finding, oracle, at, dtype)?, tolerance(finding, oracle, at)?)));
-        let (elements, tolerances): (Vec<Element>, Vec<f64>) = judged.unzip();
+        let judged = Vec::from_iter(judged);
+        let elements = Vec::from_iter(judged.iter().filter_map(|&(oracle, at)| element(finding, oracle, at, dtype)));
+        let tolerances = judged.iter().filter_map(|&(oracle, at)| tolerance(finding, oracle, at));
         let own_shape = finding
             .own_behaviour()
             .and_then(|own| own.indices_shape.as_ref().filter(|_| name == "indices").or(own.shape.as_ref()));
         let first = finding.position.filter(|&at| at >= SHOWN as i64).unwrap_or(0);
         Output {
-            is_whole: elements.len() as i64 == volume(&shape) && elements.iter().all(|one| one.choices.len() == 1),
-            tolerance: widest(tolerances.into_iter().filter(|_| dtype != DType::I64)),
+            is_whole: elements.len() as i64 == volume(&shape)
+                && elements.iter().all(|one| one.choices.len() == 1 && one.range.is_none()),
+            tolerance: widest(tolerances.filter(|_| dtype != DType::I64)),
             is_shown: name == differed,
             shown: elements.iter().filter(|one| one.at >= first).take(SHOWN).cloned().collect(),
             has_this_shape: own_shape == Some(&shape),
@@ -87,9 +89,10 @@ pub fn outputs(finding: &Finding, oracle: Option<&Oracle>) -> Vec<Output> {
 }
 
 fn element(finding: &Finding, oracle: &Oracle, at: i64, dtype: DType) -> Option<Element> {
-    let (value, tolerance) = (oracle.at(at).value()?, widest(tolerance(finding, oracle, at)));
+    let range = range(finding, oracle, at).map(|ends| ends.map(|end| DType::F64.show(end)));
+    let value = oracle.at(at).value().filter(|_| range.is_some() || tolerance(finding, oracle, at).is_some())?;
     if dtype != DType::I64 || !finding.case.node.indices {
-        return Some(Element { at, choices: vec![DType::F64.show(value)], plane_choices: vec![], tolerance });
+        return Some(Element { at, choices: vec![DType::F64.show(value)], plane_choices: vec![], range });
     }
     let (indices, sizes) = (oracle.indices_of(at), &finding.case.x[2..]);
     let in_plane = |&index: &i64| {
@@ -104,6 +107,6 @@ fn element(finding: &Finding, oracle: &Oracle, at: i64, dtype: DType) -> Option<
         at,
         choices,
         plane_choices: indices.iter().map(in_plane).collect(),
-        tolerance,
+        range: None,
     })
 }
