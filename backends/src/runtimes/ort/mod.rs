@@ -71,12 +71,20 @@ const PASSES: [&str; 24] = [
     "ConstantFolding",
 ];
 
+const REGRESSION_TEST: &str = concat!(
+    "{% if wants == 'outputs' %}",
+    include_str!("tester.cc.j2"),
+    "{% else %}",
+    include_str!("session.cc.j2"),
+    "{% endif %}"
+);
+
 pub static RUNTIME: Runtime = Runtime {
     name: "ort",
     export: Export {
         script: include_str!("repro.py.j2"),
         report: include_str!("report.md.j2"),
-        test: crate::spec::Test::Files(&[("regression_test.cc", include_str!("regression_test.cc.j2"))]),
+        test: crate::spec::Test::Files(&[("regression_test.cc", REGRESSION_TEST)]),
         context: export_context,
         attachment: |spec| webgpu::is_wanted(spec).then_some(("shader.wgsl", webgpu::SHADERS.key)),
         ..Export::PLAIN
