@@ -1,9 +1,10 @@
-//! Adds to each finding what every backend of the run does on its minimal case.
+//! Adds to each finding what every backend of the run does on its minimal case, and tests what a list says of it.
 
 use super::contrast::{Contrasts, Needs};
-use crate::finding::{Behaviour, Finding, Status};
+use crate::finding::{Behaviour, Finding, RealCase, Status};
 use crate::judge::Verdict;
 use crate::run::{Backend, RunSettings, TimeLimit};
+use crate::triage::agrees;
 use convict_core::Case;
 use std::collections::HashMap;
 
@@ -12,6 +13,7 @@ use std::collections::HashMap;
 pub struct Describer {
     /// By id and case.
     others: HashMap<(String, Case), (Vec<Behaviour>, Needs)>,
+    claims: HashMap<(String, Case), (Option<String>, Option<RealCase>)>,
     contrasts: Contrasts,
 }
 
@@ -21,11 +23,29 @@ impl Describer {
             return;
         }
         let ask = || (behaviour(finding, backends), self.contrasts.needs(finding, accused));
-        let (behaviour, needs) =
-            self.others.entry((finding.id.clone(), finding.case.clone())).or_insert_with(ask).clone();
+        let key = (finding.id.clone(), finding.case.clone());
+        let (behaviour, needs) = self.others.entry(key.clone()).or_insert_with(ask).clone();
         (finding.behaviour, finding.needs_one_thread, finding.also_on_cpu) =
             (behaviour, needs.one_thread, needs.also_on_cpu);
+        if finding.status == Status::Known {
+            let test = || (tested_pass(finding, accused), tested_real_case(finding, accused));
+            (finding.pass, finding.real_case) = self.claims.entry(key).or_insert_with(test).clone();
+        }
     }
+}
+
+/// The listed pass, if the case is right without it here.
+fn tested_pass(finding: &Finding, accused: &Backend) -> Option<String> {
+    let pass = finding.pass.clone().filter(|_| accused.target.description.slowness.is_none())?;
+    let cure = accused.start_other(&accused.target.spec.without_passes(&[&pass])?)?;
+    agrees(&cure, &finding.repro()).then_some(pass)
+}
+
+/// The listed real layer, if it fails here.
+fn tested_real_case(finding: &Finding, accused: &Backend) -> Option<RealCase> {
+    let listed = finding.real_case.clone().filter(|_| accused.target.description.slowness.is_none())?;
+    let observed = accused.executor().run_one(&listed.case.into(), RunSettings::HURRIED).ok()?;
+    (observed.judgement.verdict == finding.verdict).then(|| RealCase::of(&observed))
 }
 
 /// In the order of `backends`, and then any baseline. One that cannot be asked, because the run is ending, is left out.

@@ -11,7 +11,7 @@ use crate::judge::Verdict;
 use crate::lock;
 use crate::run::{Backend, Executor, Observed, Repro, RunSettings, is_baseline};
 use crate::signature::{Change, Standing};
-use crate::store::{ALL_CASES, Tally};
+use crate::store::{ALL_CASES, NETWORKS, Score, Tally};
 use crate::triage::Triage;
 use anyhow::Result;
 use convict_core::{Case, Op};
@@ -250,6 +250,11 @@ impl Counts {
         *self.tally.verdicts.entry(verdict).or_default() += 1;
         if verdict.is_judged() {
             *self.tally.tiers.entry(Tier::of(&subject.case)).or_default() += 1;
+        }
+        if verdict.is_judged() && subject.is_ordinary() {
+            let row = if subject.case.network.is_some() { NETWORKS } else { subject.case.op().name() };
+            let right = matches!(verdict, Verdict::Agrees | Verdict::Ambiguous).into();
+            *self.tally.ordinary.entry(row.into()).or_default() += Score { right, judged: 1 };
         }
         if let Some(kernel) = kernel.filter(|kernel| !self.tally.kernels.contains(*kernel)) {
             self.tally.kernels.insert(kernel.clone());

@@ -72,11 +72,11 @@ enum Command {
     Run(run::Arguments),
     /// Check every pooling and convolution node of a model
     Scan(scan::Arguments),
-    /// Explain a finding, or list them all
+    /// Explain a finding, or show each runtime's worst
     Show(show::Arguments),
     /// Add findings to your own known list
     Accept(accept::Arguments),
-    /// Write findings as a model, a script that needs no convict, and a draft bug report
+    /// Write findings or failing cases as a model, a script that needs no convict, and a draft bug report
     Export(export::Arguments),
     /// Find the releases that introduced and fixed a failure
     Bisect(bisect::Arguments),

@@ -4,7 +4,7 @@ use super::{Common, Found, lookup, print, values};
 use crate::finding::{Finding, Status};
 use crate::judge::Verdict;
 use crate::report::story::Story;
-use crate::report::text;
+use crate::report::{overview, text};
 use crate::store::{Known, Store};
 use anyhow::Result;
 use convict_core::Op;
@@ -25,36 +25,54 @@ pub struct Arguments {
     /// List only the findings that have all of these words
     #[arg(long, value_name = "WORDS", conflicts_with = "id")]
     search: Option<String>,
-    /// List the catalogue and your own list, in place of a run's findings
+    /// List every finding in a table, in place of each runtime's ten worst. A filter does so too
+    #[arg(long, conflicts_with = "id")]
+    all: bool,
+    /// Show the catalogue and your own list, in place of a run's findings
     #[arg(long, conflicts_with = "id")]
     known_list: bool,
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
-    let wanted = |finding: &Finding| arguments.wants(finding) && is_of(finding, common);
-    print(&match &arguments.id {
-        Some(id) => match lookup::only_listed(id, common)?.filter(|entry| entry.case.is_none()) {
-            Some(entry) => text::entry_without_case(&entry),
-            None => text::finding(lookup::store_with(id, common)?.find(id)?, &common.reports),
-        },
-        None if arguments.known_list => {
-            let findings = Known::of_environment()?.causes().map(Finding::listed).collect();
-            text::list(&Store { findings, ..Store::default() }, wanted)
-        }
-        None => {
-            let store = Store::open(&common.reports)?;
-            text::backends(&store) + "\n" + &text::list(&store, wanted)
-        }
+    let Some(id) = &arguments.id else { return print(&many(arguments, common)?).map(|()| Found::NothingNew) };
+    print(&match lookup::only_listed(id, common)?.filter(|entry| entry.case.is_none()) {
+        Some(entry) => text::entry_without_case(&entry),
+        None => text::finding(lookup::store_with(id, common)?.find(id)?, &common.reports),
     })?;
     Ok(Found::NothingNew)
 }
 
+/// The pages, or the table, of a run or of the lists.
+fn many(arguments: &Arguments, common: &Common) -> Result<String> {
+    let mut store = match arguments.known_list {
+        true => {
+            Store { findings: Known::of_environment()?.causes().map(Finding::listed).collect(), ..Store::default() }
+        }
+        false => Store::open(&common.reports)?,
+    };
+    if arguments.wants_a_table() {
+        let head = if arguments.known_list { String::new() } else { text::backends(&store) + "\n" };
+        return Ok(head + &text::list(&store, |finding| arguments.wants(finding) && is_of(finding, common)));
+    }
+    store.findings.retain(|finding| is_of(finding, common));
+    store.backends.retain(|tally| is_named(&tally.backend, common));
+    let count = text::plural(store.findings.len(), "finding");
+    Ok(format!("{}\n{count}. Add --all to list every one.\n", overview(&store)).trim_start().into())
+}
+
+fn is_named(label: &str, common: &Common) -> bool {
+    common.backends.is_empty() || common.backends.iter().any(|spec| spec.label() == label)
+}
+
 fn is_of(finding: &Finding, common: &Common) -> bool {
-    let is_named = |label: &String| common.backends.iter().any(|spec| spec.label() == *label);
-    common.backends.is_empty() || is_named(&finding.backend) || finding.also.iter().any(is_named)
+    [&finding.backend].into_iter().chain(&finding.also).any(|label| is_named(label, common))
 }
 
 impl Arguments {
+    fn wants_a_table(&self) -> bool {
+        self.all || self.search.is_some() || !(self.verdict.is_empty() && self.ops.is_empty() && self.status.is_empty())
+    }
+
     fn wants(&self, finding: &Finding) -> bool {
         fn admits<T: PartialEq>(wanted: &[T], own: T) -> bool {
             wanted.is_empty() || wanted.contains(&own)

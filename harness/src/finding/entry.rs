@@ -1,7 +1,7 @@
 //! Which failures are a bug's own: an entry of the catalogue or of a user's list, or a variant of a finding.
 
 use super::predicate::Clause;
-use super::{KEPT_OUTPUTS, is_default};
+use super::{KEPT_OUTPUTS, RealCase, is_default};
 use crate::explain::{SATURATED, STRAY_STEPS, UNEVEN_TIE};
 use crate::features::Feature;
 use crate::judge::Verdict;
@@ -59,7 +59,7 @@ pub struct Entry {
     pub control: Option<Case>,
     /// A case that fails at the size of a real layer.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub real_case: Option<Case>,
+    pub real_case: Option<RealCase>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symptom: Option<Symptom>,
     /// The wrong answer to its case, if that is the same each time.

@@ -3,10 +3,12 @@
 mod behaviour;
 mod entry;
 mod predicate;
+mod real;
 
 pub use behaviour::{Behaviour, KEPT_OUTPUTS};
 pub use entry::{Entry, gives};
 pub use predicate::Clause;
+pub use real::RealCase;
 
 use crate::explain;
 use crate::judge::{Kind, OVERWRITTEN, Verdict};
@@ -92,7 +94,7 @@ pub struct Finding {
     pub misreadings: Vec<String>,
     /// These five are as in an [`Entry`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub real_case: Option<Case>,
+    pub real_case: Option<RealCase>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gives: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -325,6 +327,7 @@ impl Finding {
         self.aliases.dedup();
         self.flaky |= other.flaky;
         self.introduced = self.introduced.take().or(other.introduced);
+        self.real_case = self.real_case.take().or(other.real_case);
         self.pass = self.pass.take().or(other.pass.filter(|_| other.case == self.case));
         self.needs_one_thread |= other.needs_one_thread && other.case == self.case;
         self.sightings.extend(other.sightings);

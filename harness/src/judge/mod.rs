@@ -100,6 +100,12 @@ impl Subject {
         Self { profile, case, oracle, pairs: OnceLock::new(), expected: OnceLock::new() }
     }
 
+    /// Whether it is valid, and could be a part of a model that people run.
+    pub fn is_ordinary(&self) -> bool {
+        let is_plain = |own: &Oracle| !own.is_large() && !own.has_undefined && !own.node.plan.is_empty();
+        self.oracle.as_ref().is_ok_and(is_plain) && self.profile.all.is_ordinary()
+    }
+
     /// A number for its operator with each pair of its features, a feature and itself included.
     /// An invalid node has one number, for its rule, in a place that no pair takes.
     pub fn pairs(&self) -> &[u32] {

@@ -2,15 +2,17 @@
 
 mod coverage;
 mod matrix;
+pub mod page;
 mod picture;
 pub mod rank;
+mod scoreboard;
 mod sentence;
 pub mod story;
 mod summary;
 pub mod templates;
 pub mod text;
 
-pub use summary::summary;
+pub use summary::{overview, summary};
 
 use crate::finding::{Entry, Finding, Status};
 use crate::judge::Verdict;
@@ -41,7 +43,6 @@ struct Item<'a> {
     fails: bool,
     /// It is shown under another finding of its cause.
     related: bool,
-    urgency: rank::Urgency,
     remarks: Vec<String>,
     /// These reports get published, so the rest holds no case of a security matter.
     case: String,
@@ -70,7 +71,6 @@ impl<'a> Item<'a> {
             worse,
             fails: finding.fails_the_run(),
             related,
-            urgency: rank::urgency(finding),
             remarks: Story::remarks(finding),
             case: if is_public { finding.case.to_string() } else { "withheld".into() },
             message: if is_public { &finding.message } else { verdict.name() },
@@ -99,7 +99,8 @@ pub fn write(store: &Store, folder: &Path) -> Result<()> {
         failing => store.count_failing(),
         outcome => text::outcome(store),
         tiers => text::tiers(store),
-        top => rank::TOP,
+        scoreboard => scoreboard::of(store),
+        pages => page::all(store, page::TOP),
         has_baseline => store.has_baseline(),
         causes => store.count_causes(),
         warnings => text::unreached(store),

@@ -1,70 +1,35 @@
 //! Which findings a maintainer would fix first.
 
 use crate::explain::SATURATED;
-use crate::features::Feature::{self, *};
-use crate::features::Features;
-use crate::finding::Finding;
+use crate::features::{Features, Profile};
+use crate::finding::{Finding, Status};
 use crate::judge::Verdict;
 use crate::signature::{Change, Qualifier};
 use crate::store::Store;
+use convict_core::schema::Reduce;
 use std::cmp::Reverse;
 
-/// How many causes a summary opens with.
-pub const TOP: usize = 5;
+/// An error below this counts against a finding as much as a rare feature does.
+const SLIGHT_PERCENT: u32 = 5;
 
-/// A trigger with any of these needs a node or data that exporters and trained models do not give.
-const EXOTIC: [Feature; 30] = [
-    StorageOrder,
-    HighP,
-    PadGeKernel,
-    KernelPastInput,
-    EmptyWindow,
-    PadCrop,
-    OtherConstant,
-    Widened,
-    FedConstants,
-    FedWeights,
-    FedBias,
-    NegativeScale,
-    PerChannel,
-    OtherOutputType,
-    HugeAttribute,
-    UndeclaredRank,
-    Gaps,
-    FreeStrides,
-    Sse41,
-    F64,
-    Before7,
-    Lowest,
-    Highest,
-    NonFinite,
-    NegInf,
-    PosInf,
-    Nan,
-    Subnormal,
-    NonFiniteWeights,
-    HugeScale,
-];
-
-convict_core::named_enum! {
-    /// The most urgent first.
-    pub enum Urgency {
-        SilentlyWrong = "a silent wrong result on an ordinary node",
-        Regression = "a regression",
-        Crash = "a crash or a hang",
-        Other = "",
-    }
+/// The most urgent first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    RealLayerFails,
+    RealLayerIsRefused,
+    Regression,
+    OrdinaryNodeIsWrong,
+    Crash,
+    Other,
 }
 
+/// Whether nothing says that only an odd model can have it.
 fn is_ordinary(finding: &Finding) -> bool {
-    let (needs, is_empty) =
-        (Features::named(&finding.trigger), finding.trigger.contains(&Qualifier::EmptyInput.to_string()));
+    let is_empty = finding.trigger.contains(&Qualifier::EmptyInput.to_string());
     let is_odd = finding.symptom.as_ref().is_some_and(|own| own.has_misreading(SATURATED) || own.unrepeatable);
     finding.case.plan().is_ok()
-        && !finding.case.is_large()
-        && !is_empty
-        && !is_odd
-        && !EXOTIC.iter().any(|&one| needs.has(one))
+        && !(finding.case.is_large() || finding.is_security_matter() || is_empty || is_odd)
+        && Features::named(&finding.trigger).is_ordinary()
 }
 
 /// Whether an earlier release is known to be right.
@@ -79,20 +44,36 @@ fn is_regression(finding: &Finding) -> bool {
         || finding.introduced.as_ref().is_some_and(|own| !own.ends_with("or earlier"))
 }
 
-pub fn urgency(finding: &Finding) -> Urgency {
+fn urgency(finding: &Finding) -> Urgency {
     match finding.verdict {
-        Verdict::Wrong if is_ordinary(finding) => Urgency::SilentlyWrong,
-        verdict if verdict < Verdict::AcceptsInvalid && is_regression(finding) => Urgency::Regression,
+        Verdict::RefusesValid if finding.real_case.is_some() => Urgency::RealLayerIsRefused,
+        _ if finding.real_case.is_some() => Urgency::RealLayerFails,
+        verdict if verdict < Verdict::AcceptsInvalid && is_regression(finding) && is_ordinary(finding) => {
+            Urgency::Regression
+        }
+        Verdict::Wrong if is_ordinary(finding) => Urgency::OrdinaryNodeIsWrong,
         Verdict::Crashes | Verdict::Hangs => Urgency::Crash,
         _ => Urgency::Other,
     }
 }
 
-/// The lowest comes first: what fails the run, and of that what worked before. Then new comes before known.
+/// How many things its real layer has that most models lack, such as a single spatial axis.
+fn rarity(finding: &Finding) -> usize {
+    let Some(case) = finding.real_case.as_ref().map(|real| &real.case) else { return 0 };
+    let is_rare_operator = matches!(case.op().schema().reduce, Reduce::Norm | Reduce::Scatter);
+    // A grown network keeps the windows and the scales of its minimal case, which no tool chose.
+    let is_odd_form = case.x.len() == 3 || case.network.is_some();
+    Profile::of(case).all.count_seldom() + usize::from(is_rare_operator) + usize::from(is_odd_form)
+}
+
+/// The lowest comes first.
 fn place(finding: &Finding) -> impl Ord + use<> {
-    let also_elsewhere = finding.also_on_cpu == Some(true);
-    let change = (!finding.fails_the_run(), finding.worse.is_none(), finding.worse, finding.status);
-    (change, also_elsewhere, urgency(finding), finding.verdict, !is_ordinary(finding), Reverse(finding.hits))
+    let worse = finding.worse.filter(|_| finding.fails_the_run());
+    let change = (worse.is_none(), worse, finding.status == Status::Fixed, finding.also_on_cpu == Some(true));
+    let error = finding.real_case.as_ref().map(|real| real.error);
+    let is_slight = error.is_some_and(|error| error < SLIGHT_PERCENT);
+    let harm = (urgency(finding), !finding.caveat.is_empty(), rarity(finding) + usize::from(is_slight), Reverse(error));
+    (change, harm, finding.verdict, !is_ordinary(finding), Reverse(finding.hits))
 }
 
 /// The findings by cause, in the order in which to read them.

@@ -6,6 +6,7 @@ use crate::finding::Finding;
 use crate::judge::{Kind, OVERWRITTEN, Verdict};
 use crate::signature::Qualifier;
 use convict_core::join;
+use convict_core::oracle::Reading;
 
 /// The words of triggers that do not read as they are after "with".
 const PHRASES: [(&str, &str); 36] = [
@@ -95,7 +96,9 @@ pub fn sentence(finding: &Finding) -> String {
         .pop()
         .map(|last| if phrases.is_empty() { last } else { format!("{} and {last}", join(&phrases, ", ")) });
     let symptom = finding.symptom.as_ref();
-    let reason = match (case.plan(), symptom.and_then(|own| own.reading)) {
+    // A catalogued finding has no symptom, and its trigger starts with its reading.
+    let reading = symptom.map_or_else(|| trigger.first().and_then(|word| Reading::named(word)), |own| own.reading);
+    let reason = match (case.plan(), reading) {
         (Err(rule), _) => format!(": {}", phrase(&rule.to_string())),
         (_, Some(reading)) if last.is_none() => format!(": {}", phrase(&reading.to_string())),
         _ if symptom.is_some_and(|own| own.has_misreading(SATURATED)) => ", whose sums saturate without VNNI".into(),

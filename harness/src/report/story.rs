@@ -44,7 +44,8 @@ impl Story {
             ("remarks", Self::remarks(finding).join("; ")),
             ("case", abridge(&case.to_string(), 2000)),
             ("in one model with", abridge(&join(&finding.company, "; "), 2000)),
-            ("at a real size", join(&finding.real_case, "")),
+            ("at a real size", join(finding.real_case.iter().map(|real| abridge(&real.case.to_string(), 2000)), "")),
+            ("error there", Self::real_error(finding).unwrap_or_default()),
             ("then", join(&finding.then, "")),
             ("passes", abridge(&join(&finding.control, ""), 2000)),
             ("note", finding.note.clone()),
@@ -82,8 +83,9 @@ impl Story {
 
     /// Without anything that its case could be built from.
     pub fn withheld(self, id: &str) -> Self {
-        let is_harmless =
-            |(name, _): &(&str, String)| !["what", "case", "in one model with", "then", "passes"].contains(name);
+        let is_harmless = |(name, _): &(&str, String)| {
+            !["what", "case", "in one model with", "at a real size", "then", "passes"].contains(name)
+        };
         let mut facts: Vec<_> = self.facts.into_iter().filter(is_harmless).collect();
         facts.push(("withheld", format!("It may be a security matter. `convict show {id}` has its case.")));
         let results = self.results.into_iter().skip(1).map(|line| Line { what: String::new(), ..line }).collect();
@@ -97,6 +99,11 @@ impl Story {
         let undefined =
             || (0..oracle.outputs().min(4096)).find(|&at| oracle.at(at) == Expected::Undefined || is_empty(at));
         finding.position.filter(|at| (0..oracle.outputs()).contains(at)).or_else(undefined)
+    }
+
+    /// How far off the output of its real layer is, such as `12%`.
+    pub fn real_error(finding: &Finding) -> Option<String> {
+        finding.real_case.as_ref().filter(|_| finding.verdict == Verdict::Wrong).map(|real| format!("{}%", real.error))
     }
 
     /// What is known of the instructions that a quantised convolution's wrong output needs.

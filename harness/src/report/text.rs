@@ -16,15 +16,20 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Columns two spaces apart. Those that hold only numbers are aligned to the right.
 pub fn table(rows: &[Vec<String>], indent: &str) -> String {
     let cells = |column: usize| rows.iter().filter_map(move |row| row.get(column));
+    let is_number = |cell: &String| cell.parse::<u64>().is_ok() || cell.ends_with('%') || cell == "-";
     let mut text = String::new();
     for row in rows {
         let mut line = indent.to_owned();
         for (column, cell) in row.iter().enumerate() {
             let width = cells(column).map(|cell| cell.chars().count()).max().unwrap_or(0);
-            let numeric = rows.len() > 1 && cells(column).skip(1).all(|cell| cell.parse::<u64>().is_ok());
+            let numeric = rows.len() > 1 && cells(column).skip(1).all(is_number);
             let _ = if numeric {
                 write!(line, "{:>width$}  ", plain(cell))
             } else {
@@ -193,7 +198,7 @@ pub fn finding(finding: &Finding, reports: &Path) -> String {
             .map(|variant| row([&variant.trigger.join(", "), &convict_core::join(&variant.case, "")]))
             .collect(),
     );
-    let next = [vec!["run", &finding.id], vec!["export", &finding.id, "--to", "repro"], vec!["accept", &finding.id]];
+    let next = [vec!["run", &finding.id], vec!["export", &finding.id], vec!["accept", &finding.id]];
     section("Next", next.iter().map(|words| row([&command(words, reports)])).collect());
     text
 }

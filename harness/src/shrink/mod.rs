@@ -6,12 +6,14 @@
 mod boundary;
 mod candidates;
 mod geometry;
+mod grow;
 mod neighbours;
 mod network;
 mod quantisation;
 mod variations;
 
 pub use boundary::Boundary;
+pub use grow::grown;
 pub use variations::{resized, without};
 
 use crate::edit::{AxisParams, Edit};

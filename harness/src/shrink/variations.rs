@@ -93,7 +93,7 @@ fn small_plan(case: &Case) -> Option<Plan> {
 }
 
 /// The groups, and the channels and filters of each.
-fn counts(case: &Case) -> (i64, i64, i64) {
+pub(super) fn counts(case: &Case) -> (i64, i64, i64) {
     let groups = case.node.group();
     (groups, case.x[1] / groups, case.filters() / groups)
 }

@@ -49,6 +49,7 @@ fn entries(finding: &Finding) -> Result<Vec<Entry>> {
     first.note = note.or(finding.misreadings.first()).unwrap_or(&finding.message).clone();
     (first.aliases, first.link) = (finding.aliases.clone(), finding.link.clone());
     (first.pass, first.control) = (finding.pass.clone(), finding.control.clone());
+    first.real_case = finding.real_case.clone();
     Ok(entries)
 }
 

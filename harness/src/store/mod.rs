@@ -15,7 +15,7 @@ pub use file::{read_text, write_atomically};
 pub use history::{DETAILED_RUNS, copy_history};
 pub use known::Known;
 pub use pairs::Pairs;
-pub use run::{ALL_CASES, Counts, Run, Shard, Tally, distinct};
+pub use run::{ALL_CASES, Counts, NETWORKS, Run, Score, Shard, Tally, distinct};
 
 use crate::finding::{Finding, Sighting, Status};
 use crate::judge::Verdict;
@@ -149,7 +149,7 @@ impl Store {
         let starting: Vec<&Finding> = self.findings.iter().filter(|finding| finding.id.starts_with(&id)).collect();
         match (exact, &starting[..]) {
             (Some(finding), _) | (None, &[finding]) => Ok(finding),
-            (None, []) => bail!("there is no finding `{}`; `convict show` lists them", abridge(&id, 60)),
+            (None, []) => bail!("there is no finding `{}`; `convict show --all` lists them", abridge(&id, 60)),
             (None, several) => bail!("{} findings start with `{id}`", several.len()),
         }
     }

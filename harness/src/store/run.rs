@@ -10,7 +10,23 @@ use std::collections::{BTreeMap, BTreeSet};
 /// The row of the conformance matrix that counts every case of an operator.
 pub const ALL_CASES: &str = "all cases";
 
+/// The row of the scoreboard for graphs, which have many operators.
+pub const NETWORKS: &str = "networks";
+
 pub type Counts = BTreeMap<Verdict, u64>;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Score {
+    /// They agree, or take another fair reading.
+    pub right: u64,
+    pub judged: u64,
+}
+
+impl std::ops::AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        (self.right, self.judged) = (self.right + other.right, self.judged + other.judged);
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
@@ -60,6 +76,9 @@ pub struct Tally {
     /// How many cases of each tier it judged.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tiers: BTreeMap<Tier, u64>,
+    /// The ordinary cases that it judged, by operator or under [`NETWORKS`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ordinary: BTreeMap<String, Score>,
     /// The verdicts by operator and feature. In the totals they are left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub features: BTreeMap<Op, BTreeMap<String, Counts>>,
@@ -148,10 +167,8 @@ pub fn distinct(runs: &[Run]) -> Vec<&Tally> {
 
 pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
     let mut totals: Vec<Tally> = Vec::new();
-    for Tally {
-        backend, version, device, baseline, out_of_scope, verdicts, tiers, run_seconds, triage_seconds, ..
-    } in distinct(runs)
-    {
+    for tally in distinct(runs) {
+        let Tally { backend, version, device, baseline, out_of_scope, verdicts, tiers, ordinary, .. } = tally;
         let nth = totals
             .iter()
             .position(|total| (&total.backend, &total.version) == (backend, version))
@@ -164,10 +181,11 @@ pub(super) fn totals(runs: &[Run]) -> Vec<Tally> {
         let total = &mut totals[nth];
         verdicts.iter().for_each(|(&verdict, count)| *total.verdicts.entry(verdict).or_default() += count);
         tiers.iter().for_each(|(&tier, count)| *total.tiers.entry(tier).or_default() += count);
+        ordinary.iter().for_each(|(row, &score)| *total.ordinary.entry(row.clone()).or_default() += score);
         (total.device, total.baseline) = (device.clone(), baseline.clone());
         total.out_of_scope = *out_of_scope && total.judged() == 0;
-        total.run_seconds += run_seconds;
-        total.triage_seconds += triage_seconds;
+        total.run_seconds += tally.run_seconds;
+        total.triage_seconds += tally.triage_seconds;
     }
     totals
 }

@@ -134,7 +134,8 @@ fn with_member(repro: &Repro, member: Option<usize>, case: &Case) -> Option<Repr
         .then(|| Repro::in_company(own.clone(), company.clone(), repro.place, repro.then_case().cloned()))
 }
 
-fn agrees(backend: &Backend, repro: &Repro) -> bool {
+/// Whether `backend` gets `repro` right.
+pub fn agrees(backend: &Backend, repro: &Repro) -> bool {
     // A case that hangs there does not agree, so it need not be waited for.
     let observed = backend.executor().run_one(repro, RunSettings { time: TimeLimit::Short, ..RunSettings::HURRIED });
     observed.is_ok_and(|observed| observed.judgement.verdict == Verdict::Agrees)

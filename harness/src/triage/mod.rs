@@ -1,16 +1,18 @@
 //! From one backend's failures to findings (docs/findings.md).
 //!
-//! Each failure takes one way: look it up, confirm it, shrink it once, look it up again, test its trigger, and file it.
-//! Any other failure that is met on that way goes to the back of the queue.
+//! Each failure takes one way: look it up, confirm it, shrink it once, look it up again, test its trigger, file it, and
+//! grow it. Any other failure that is met on that way goes to the back of the queue.
 
 mod confirm;
+mod grow;
 mod isolate;
 mod list;
 mod minimise;
 
-pub use minimise::{Minimal, minimise};
+pub use grow::grow;
+pub use minimise::{Minimal, agrees, minimise};
 
-use crate::finding::{Entry, Finding};
+use crate::finding::{Entry, Finding, Status};
 use crate::judge::{Kind, Verdict};
 use crate::run::{Backend, Executor, Observed, Repro, RunSettings, TimeLimit};
 use crate::signature::{Failure, Holds, Standing, Symptom, Trigger};
@@ -247,7 +249,9 @@ impl Triage {
             None => {
                 let trigger = isolate::trigger(executor, &minimal, threshold)?.in_common(&words);
                 isolate::keep_what_predicts(executor, &mut minimal)?;
-                (self.file(&minimal, Some(&trigger), control, executor.backend), trigger)
+                let place = self.file(&minimal, Some(&trigger), control, executor.backend);
+                self.grow(executor, place, &minimal, &trigger, cure.as_ref())?;
+                (place, trigger)
             }
         };
         self.add_variant(place, &original, &trigger, executor.backend);
@@ -259,6 +263,26 @@ impl Triage {
             self.enqueue(late, lead.depth.max(1));
         }
         self.enqueue(others, lead.depth + 1);
+        Ok(())
+    }
+
+    /// Gives the new finding at `place` a real layer that no other finding owns, and that is right on `cure`.
+    fn grow(
+        &mut self,
+        executor: &mut Executor,
+        place: usize,
+        minimal: &Failure,
+        trigger: &Trigger,
+        cure: Option<&Backend>,
+    ) -> Result<()> {
+        let finding = &self.findings[place].0;
+        let is_its_own = |found: &Failure| {
+            self.look_up(found).is_none_or(|owner| owner.id == finding.id)
+                && cure.is_none_or(|cure| agrees(cure, found.repro()))
+        };
+        if finding.status == Status::New && finding.real_case.is_none() {
+            self.findings[place].0.real_case = grow(executor, minimal, trigger, &is_its_own)?;
+        }
         Ok(())
     }
 

@@ -36,7 +36,7 @@ fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
     assert_eq!(same["misreadings"], json!(["SAME pads are worked out without the dilation"]));
     assert_eq!(minimal("openvino-wrong-2c6088f5").unwrap()["trigger"], json!(["last window starts past the input"]));
     assert!(findings.is_sorted_by_key(|finding| !["wrong", "crashes"].contains(&text(finding, "verdict"))));
-    let table = REAL.convict("show").expect(0).out;
+    let table = REAL.convict("show --all").expect(0).out;
     assert!(findings.iter().all(|finding| table.contains(text(finding, "id"))));
 }
 
@@ -44,8 +44,9 @@ fn it_finds_minimal_wrong_results_in_both_onnx_runtimes() {
 fn the_summary_fits_one_screen_and_opens_on_silent_wrong_results() {
     let summary = REAL.read("stdout");
     assert!(summary.lines().count() <= 36 && summary.lines().all(|line| line.chars().count() <= 100), "{summary}");
-    let first = summary.lines().find(|line| line.starts_with("1. ")).unwrap();
-    assert!(first.contains(" wrong ") && summary.contains("more causes: ") && summary.contains("Next: "), "{summary}");
+    let first = summary.lines().find(|line| line.starts_with(" 1. ")).unwrap();
+    assert!(["ort 1.", "openvino 20", "torch 2."].iter().all(|title| summary.contains(&format!("\n\n{title}"))));
+    assert!(first.contains("-wrong-") && summary.contains("more causes: ") && summary.contains("Next: "), "{summary}");
     let narrow =
         crate::support::run(REAL.command("merge reports/latest --reports narrow", &[]).env("COLUMNS", "60")).out;
     assert!(narrow.lines().all(|line| line.chars().count() <= 60), "{narrow}");
@@ -125,7 +126,7 @@ fn the_report_knows_openvino_s_kernels_and_the_pairs_that_never_ran() {
 fn two_releases_side_by_side_say_which_fixed_a_bug() {
     let sandbox = Sandbox::new();
     sandbox.convict("fuzz --cases 1500 --ops AveragePool -b ort@1.22.1 -b ort --known none").expect(1);
-    let ran = sandbox.convict("show").expect(0);
+    let ran = sandbox.convict("show --all").expect(0);
     assert!(
         ran.out.lines().any(|row| row.contains("count_include_pad") && row.contains("[fixed in 1.32.0]")),
         "{}",

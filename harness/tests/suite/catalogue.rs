@@ -5,6 +5,7 @@ use convict::finding::Entry;
 use convict::run::{Backend, RunSettings};
 use convict::signature::Failure;
 use convict::store::Known;
+use convict::triage::agrees;
 
 const RUNTIMES: [&str; 3] = ["ort", "openvino", "torch"];
 
@@ -40,11 +41,27 @@ fn the_case_of_each_entry_is_its_own_and_seldom_also_another_s() {
 #[test]
 fn a_case_of_a_real_layer_s_size_is_its_entry_s_too() {
     let mut real = Known::catalogue().unwrap();
-    real.entries.iter_mut().for_each(|entry| entry.case = entry.real_case.clone());
+    real.entries.iter_mut().for_each(|entry| entry.case = entry.real_case.clone().map(|real| real.case));
     let failures: Vec<_> = RUNTIMES.map(backend).iter().flat_map(|backend| failures(&real, backend)).collect();
     let unowned = failures.iter().filter(|(entry, failure)| !entry.owns(failure));
     assert_eq!(unowned.map(|(entry, _)| &*entry.id).collect::<Vec<_>>(), [""; 0]);
     assert!(failures.len() >= 15, "{}", failures.len());
+}
+
+#[test]
+fn the_case_of_an_entry_is_right_without_its_pass() {
+    let mut blamed = Known::catalogue().unwrap();
+    blamed.entries.retain(|entry| entry.pass.is_some());
+    for backend in ["ort", "openvino"].map(backend) {
+        let is_cured = |entry: &Entry| {
+            let spec = backend.target.spec.without_passes(&[entry.pass.as_ref().unwrap()]).unwrap();
+            agrees(&backend.start_other(&spec).unwrap(), &entry.repro().unwrap())
+        };
+        let failures = failures(&blamed, &backend);
+        let uncured = failures.iter().filter(|(entry, _)| !is_cured(entry));
+        assert_eq!(uncured.map(|(entry, _)| &*entry.id).collect::<Vec<_>>(), [""; 0]);
+        assert!(failures.len() >= 8, "{}", failures.len());
+    }
 }
 
 #[test]

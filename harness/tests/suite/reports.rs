@@ -56,12 +56,19 @@ fn values<'a>(dom: &'a str, name: &str) -> Vec<&'a str> {
 
 #[test]
 fn the_page_opens_on_the_top_findings_and_searches_sorts_and_fits_a_phone() {
-    let summary = REAL.read("stdout");
-    let first = summary.split("convict show ").last().unwrap().trim();
-    assert!(REAL.read("reports/latest/report.html").contains(&format!("<ol id=\"top\">\n<li><a href=\"#{first}\"")));
+    let (summary, page) = (REAL.read("stdout"), REAL.read("reports/latest/report.html"));
+    for line in summary.lines().filter_map(|line| line.strip_prefix(" 1. ")) {
+        assert!(page.contains(&format!("<ol>\n<li><a href=\"#{}\"", line.split([' ', ':']).next().unwrap())), "{line}");
+    }
     if !has_browser() {
         return;
     }
+    let dom = rendered(&REAL, "");
+    let (opening, pages) = dom.split_once("<section class=\"page\">").unwrap();
+    let openvino = pages.split("<h2>openvino ").nth(1).unwrap().split("</section>").next().unwrap();
+    assert!(opening.contains("id=\"scoreboard\"") && openvino.contains(" more causes: "));
+    let links = std::collections::BTreeSet::from_iter(values(openvino, "href"));
+    assert!(links.len() == 10 && links.iter().all(|link| dom.contains(&format!(" id=\"{}\"", &link[1..]))));
     let found = rendered(&REAL, "?search=ORT-wrong-8d121201+dilated");
     let tags = found.split("<details data-place").skip(1).map(|rest| rest.split('>').next().unwrap());
     let shown: Vec<&str> = tags.filter(|tag| !tag.contains(" hidden")).flat_map(|tag| values(tag, "id")).collect();

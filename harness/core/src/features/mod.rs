@@ -2,6 +2,7 @@
 
 mod graph;
 mod network;
+mod ordinary;
 mod profile;
 mod quantity;
 mod set;

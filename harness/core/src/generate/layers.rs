@@ -14,6 +14,24 @@ const BUDGETS: &[(u32, i64)] = &[(19, 20), (20, 20), (21, 16), (22, 12), (23, 8)
 /// An element costs as much to make, send and check as this many terms do to compute.
 const TERMS_FOR_AN_ELEMENT: i64 = 32;
 
+/// A kernel, a stride, and the pad on each side.
+pub type Window = (i64, i64, i64);
+
+const POOLS: &[Window] = &[(2, 2, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), (5, 1, 2)];
+const TRANSPOSED: &[Window] = &[(2, 2, 0), (4, 2, 1), (3, 2, 1), (3, 1, 1)];
+const CONVOLUTIONS: &[(Window, i64)] =
+    &[((3, 1, 1), 8), ((1, 1, 0), 5), ((3, 2, 1), 2), ((1, 2, 0), 1), ((5, 1, 2), 1), ((7, 1, 3), 1), ((3, 1, 0), 1)];
+
+/// The windows that real layers of `op` have, the commonest first.
+pub fn usual_windows(op: Op) -> Vec<Window> {
+    match op.schema().form {
+        Form::Global | Form::Adaptive => vec![(1, 1, 0)],
+        Form::Transposed => TRANSPOSED.into(),
+        _ if op.schema().weighted() => CONVOLUTIONS.iter().map(|own| own.0).collect(),
+        _ => POOLS.into(),
+    }
+}
+
 pub fn case(dice: &mut Dice, op: Op, narrowing: &Narrowing) -> Case {
     let rank = dice.weighted(&[(2, 16), (1, 2), (3, 2)]);
     let mut case = Case::plain(op, narrowing.rank(dice, rank));
@@ -68,18 +86,10 @@ fn channels(dice: &mut Dice, case: &mut Case, is_stem: bool) {
 fn window(dice: &mut Dice, case: &Case, is_stem: bool) -> AxisParams {
     let (kernel, stride, pad) = match (case.op().schema().form, case.node.weights.is_some()) {
         (Form::Global, _) => (1, 1, 0),
-        (Form::Transposed, _) => dice.pick(&[(2, 2, 0), (4, 2, 1), (3, 2, 1), (3, 1, 1)]),
+        (Form::Transposed, _) => dice.pick(TRANSPOSED),
         _ if is_stem => dice.pick(&[(7, 2, 3), (3, 2, 1), (3, 1, 1), (4, 4, 0), (11, 4, 2), (16, 16, 0)]),
-        (_, true) => dice.weighted(&[
-            ((3, 1, 1), 8),
-            ((1, 1, 0), 5),
-            ((3, 2, 1), 2),
-            ((1, 2, 0), 1),
-            ((5, 1, 2), 1),
-            ((7, 1, 3), 1),
-            ((3, 1, 0), 1),
-        ]),
-        (_, false) => dice.pick(&[(2, 2, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), (5, 1, 2)]),
+        (_, true) => dice.weighted(CONVOLUTIONS),
+        (_, false) => dice.pick(POOLS),
     };
     let dilation =
         if case.op() == Op::Conv && (kernel, stride) == (3, 1) && dice.percent(12) { dice.pick(&[2, 4]) } else { 1 };

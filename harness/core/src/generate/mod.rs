@@ -18,7 +18,9 @@ mod target;
 mod transposed;
 mod uniform;
 
+pub use layers::{Window, usual_windows};
 pub use narrowing::{Cell, Narrowing, Qdq, cell_of};
+pub use quantised::output_step;
 pub use substitute::substitutions;
 pub use target::FuzzTarget;
 

@@ -4,6 +4,7 @@
 
 use super::dice::Dice;
 use crate::neighbour::Number;
+use crate::oracle::Plan;
 use crate::quantisation::{Bias, PER_CHANNEL_OPSET, Quantisation, Quantiser};
 use crate::schema::Reduce;
 use crate::{Case, DType, Op};
@@ -31,19 +32,23 @@ pub fn roll(dice: &mut Dice, case: &mut Case) {
         2 => Bias::Float,
         _ => Bias::Own(Quantiser::new(DType::I32, dice.pick(&[4.0, 0.125, 1.0]), 0)),
     };
-    // About a 64th of an ordinary output, so that few outputs saturate and few round to the zero point.
-    let growth = match op.schema().reduce {
-        Reduce::Dot => 2.0 * (plan.terms() as f64).sqrt() * w.as_ref().map_or(1.0, |w| w.scale(0).abs()),
-        Reduce::Norm => (plan.terms() as f64).powf(1.0 / case.node.p() as f64) / 2.0,
-        _ => 1.0,
-    };
-    let step = (x.scale(0).abs() * growth).log2().round().exp2() as f32 * dice.pick(&[1.0, 0.5, 2.0]);
+    let step = output_step(case, &plan, &x, w.as_ref()) * dice.pick(&[1.0, 0.5, 2.0]);
     let y = match () {
         () if op == Op::ConvInteger || qdq && dice.percent(15) => None,
         () if w.is_none() && !x.zero_points.is_empty() && dice.percent(50) => Some(x.clone()),
         () => Some(output(dice, case, step, by_channel)),
     };
     case.quantisation = Some(Quantisation { x, w, b, y, fed: dice.percent(4) }.into());
+}
+
+/// About a 64th of an ordinary output, so that few outputs saturate and few round to the zero point.
+pub fn output_step(case: &Case, plan: &Plan, x: &Quantiser, w: Option<&Quantiser>) -> f32 {
+    let growth = match case.op().schema().reduce {
+        Reduce::Dot => 2.0 * (plan.terms() as f64).sqrt() * w.map_or(1.0, |w| w.scale(0).abs()),
+        Reduce::Norm => (plan.terms() as f64).powf(1.0 / case.node.p() as f64) / 2.0,
+        _ => 1.0,
+    };
+    (x.scale(0).abs() * growth).log2().round().exp2() as f32
 }
 
 fn zero_points_of_activation(dtype: DType) -> &'static [i64] {
