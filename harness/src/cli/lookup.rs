@@ -4,9 +4,10 @@ use super::Common;
 use crate::campaign::{Campaign, Goal, Stream};
 use crate::finding::{Entry, Finding, Status};
 use crate::generate::{Generator, Tier};
-use crate::run::Selection;
+use crate::run::{Repro, Selection};
 use crate::store::{Known, Shard, Store};
 use anyhow::Result;
+use convict_backends::Spec;
 use convict_core::Op;
 
 /// The entry called `id`, unless the store has a finding of that name.
@@ -26,16 +27,22 @@ pub fn store_with(id: &str, common: &Common) -> Result<Store> {
 }
 
 /// Runs the entry's case, so that the finding says what its backend does here.
-fn replayed(entry: &Entry, common: &Common) -> Result<Store> {
+pub fn replayed(entry: &Entry, common: &Common) -> Result<Store> {
+    let repro = entry.runnable()?;
     let own = if common.backends.is_empty() { vec![entry.backend.parse()?] } else { common.backends.clone() };
-    let (limits, scratch) = (common.limits(1)?, tempfile::tempdir()?);
-    let backends = Selection::new(&own, &limits)?.with_baselines(&limits)?;
-    let goal = Goal::Findings { known: Known { entries: vec![entry.clone()], ..Known::default() }, is_hunt: false };
-    let stream = Stream { seed: None, shard: Shard::WHOLE, cases: None, repeatable: false };
-    let campaign = Campaign::new(backends, Generator::new(Op::ALL, Tier::Small), goal, scratch.path().into(), stream)?;
-    campaign.feed(&entry.runnable()?)?;
-    let store = campaign.snapshot(true);
+    let store = findings_of(&[repro], &own, Known { entries: vec![entry.clone()], ..Known::default() }, common)?;
     let fails = store.find(&entry.id).is_ok_and(|finding| finding.status == Status::Known);
     anyhow::ensure!(fails, "its case does not fail like that on this machine");
     Ok(store)
+}
+
+/// What a run of `repros` alone finds. Nothing is added to the user's store.
+pub fn findings_of(repros: &[Repro], backends: &[Spec], known: Known, common: &Common) -> Result<Store> {
+    let (limits, scratch) = (common.limits(1)?, tempfile::tempdir()?);
+    let backends = Selection::new(backends, &limits)?.with_baselines(&limits)?;
+    let goal = Goal::Findings { known, is_hunt: false };
+    let stream = Stream { seed: None, shard: Shard::WHOLE, cases: None, repeatable: false };
+    let campaign = Campaign::new(backends, Generator::new(Op::ALL, Tier::Small), goal, scratch.path().into(), stream)?;
+    repros.iter().try_for_each(|repro| campaign.feed(repro))?;
+    Ok(campaign.snapshot(true))
 }

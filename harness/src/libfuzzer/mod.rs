@@ -3,10 +3,12 @@
 //! A target only passes its inputs to a `convict libfuzzer` process, which does the work. In the target's own process,
 //! convict's code would be instrumented: several times slower, and libFuzzer would be guided by its coverage.
 
+mod artifact;
 mod server;
 mod target;
 
-pub use server::{Artifacts, serve};
+pub use artifact::{Artifacts, backend_of};
+pub use server::serve;
 pub use target::Client;
 
 use serde::{Deserialize, Serialize};

@@ -1,12 +1,12 @@
 //! Answers a fuzz target's requests, until its pipe closes.
 
-use super::{COUNTERS, Request};
+use super::{Artifacts, COUNTERS, Request};
 use crate::campaign::{Campaign, Comparisons, Feeder, Goal, Schedule, Stream, pair_signals, signals};
-use crate::finding::{Finding, Status};
+use crate::finding::Status;
 use crate::generate::{FuzzTarget, Strategy};
 use crate::report;
-use crate::run::{Repro, Selection};
-use crate::store::{Known, Shard, write_atomically};
+use crate::run::{Backend, Repro, Selection};
+use crate::store::{Known, Shard};
 use anyhow::{Result, ensure};
 use convict_backends::{Limits, Spec, protocol};
 use convict_core::random::mix;
@@ -17,15 +17,6 @@ use std::time::Duration;
 
 /// With more jobs than this, the slow backends would only wait for the fast ones, which take one input at a time.
 const MOST_JOBS: usize = 4;
-
-/// libFuzzer's flags of these names.
-#[derive(clap::Args)]
-pub struct Artifacts {
-    #[arg(long = "artifact_prefix", default_value = "./")]
-    prefix: String,
-    #[arg(long = "exact_artifact_path")]
-    exact: Option<PathBuf>,
-}
 
 struct Server<'a> {
     campaign: &'a Campaign,
@@ -59,7 +50,12 @@ pub fn serve(target: FuzzTarget, artifacts: &Artifacts, limits: &Limits) -> Resu
     result?;
     report::write(&saved?, &reports)?;
     let stopping: Vec<_> = run.findings.iter().filter(|own| own.status == Status::New && !keeps_going).collect();
-    stopping.iter().rev().try_for_each(|finding| artifacts.write(finding))?;
+    for finding in stopping.iter().rev() {
+        let is_its_own =
+            |own: &&Backend| own.target.label() == finding.backend && own.target.version() == finding.version;
+        let backend = campaign.backends.iter().find(is_its_own).unwrap_or(&campaign.backends[0]);
+        artifacts.write(finding, &backend.target.spec)?;
+    }
     // libFuzzer is also run on single inputs, which a backend may well decline.
     let gaps = &run.runs[0].not_whole;
     ensure!(gaps.is_empty() || !stopping.is_empty(), "the run is not whole: {}", gaps.join("; "));
@@ -89,16 +85,6 @@ fn schedule() -> Schedule<'static> {
         strategy: Strategy::Aimed,
         overtime: Duration::ZERO,
         cancelled: &|| false,
-    }
-}
-
-impl Artifacts {
-    /// Its minimal case has been confirmed in a fresh worker, which the input that led to it has not.
-    fn write(&self, finding: &Finding) -> Result<()> {
-        let path = self.exact.clone().unwrap_or_else(|| format!("{}crash-{}", self.prefix, finding.id).into());
-        write_atomically(&path, finding.case.to_string().as_bytes())?;
-        eprintln!("Test unit written to {}", path.display());
-        Ok(())
     }
 }
 

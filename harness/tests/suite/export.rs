@@ -77,6 +77,55 @@ fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
 }
 
 #[test]
+fn a_case_or_a_model_is_shrunk_and_exported_with_no_store() {
+    let (sandbox, line) = (Sandbox::new(), "AveragePool x=2x3x9x9 kernel_shape=3,3 dilations=2,2 auto_pad=SAME_LOWER");
+    assert_eq!(sandbox.convict_with("export -b ort", &[line]).expect(0).out, "repro/ort-wrong-8d121201\n");
+    let report = sandbox.read("repro/ort-wrong-8d121201/report.md");
+    assert!(
+        report.contains("AveragePool opset=22 float32 x=1x1x") && report.contains("size of a real layer"),
+        "{report}"
+    );
+    sandbox.convict("export repro/ort-wrong-8d121201/model.onnx -b ort --to again").expect(0);
+    repro(&sandbox.path("again/ort-wrong-8d121201"), "ort", "1.32.0").expect(1);
+    assert!(!sandbox.path("reports").exists());
+}
+
+#[test]
+fn what_passes_here_gets_no_draft() {
+    let (sandbox, line) = (Sandbox::new(), "MaxPool x=1x1x3 kernel_shape=2");
+    sandbox.convict_with("export -b ort", &[line]).expect_error("does not fail here (ort: agrees)");
+    sandbox.write(
+        "convict-known.toml",
+        format!("[[finding]]\nid = 'listed'\nbackend = 'ort'\nverdict = 'wrong'\ntrigger = []\ncase = '{line}'\n"),
+    );
+    sandbox.convict("export listed").expect_error("does not fail like that");
+    assert!(!sandbox.path("repro").exists());
+}
+
+#[test]
+fn an_artifact_cannot_choose_code_to_load() {
+    let sandbox = Sandbox::new();
+    sandbox.write("crash-1", "MaxPool x=1x1x3 kernel_shape=2\n# backend: python:module=mine\n");
+    sandbox.convict("export crash-1").expect_error("if you trust that, add -b");
+}
+
+#[test]
+fn a_script_holds_a_tie_to_its_two_values() {
+    // The mean is 1.5, so 1 and 2 are fair. The runtime's result is replaced by each value in turn.
+    let (sandbox, line) = (Sandbox::new(), "AveragePool uint8 x=1x1x2 kernel_shape=2 qx=1:0 qy=uint8:1:0 data=[1,2]");
+    export_made_up(&sandbox, "ort", "1.32.0", "wrong", line);
+    let status = |value: u8| {
+        let replace = format!(
+            "import numpy, onnxruntime, runpy, sys; sys.argv = ['out/it/repro.py', '--child']; \
+             onnxruntime.InferenceSession.run = lambda *_: [numpy.full([1, 1, 1], {value}, numpy.uint8)]; \
+             runpy.run_path(sys.argv[0], run_name='__main__')"
+        );
+        run(python_for("ort", "1.32.0").args(["-c", &replace]).current_dir(sandbox.path(""))).status != 0
+    };
+    assert_eq!([0, 1, 2, 3].map(status), [true, false, false, true]);
+}
+
+#[test]
 fn bisect_names_the_release_with_the_fix() {
     let line = "AveragePool opset=13 x=1x1x3 kernel_shape=2 strides=2 ceil_mode=1 count_include_pad=1";
     let out = Sandbox::new().convict_with("bisect -b ort@1.18.1 -b ort@1.30.0", &[line]).expect(0).out;

@@ -106,6 +106,8 @@ impl FromStr for Case {
     type Err = Error;
 
     fn from_str(line: &str) -> Result<Self> {
+        // Comment lines may follow it, as in an artifact of a fuzz target.
+        let line = line.split_once("\n#").map_or(line, |(case, _)| case);
         let line = line.trim_start_matches('\u{feff}').replace('×', "x").replace('−', "-");
         let (first, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
         if first.eq_ignore_ascii_case(graph::WORD) {

@@ -1,6 +1,6 @@
 //! The real cargo-fuzz targets, on stable Rust.
 
-use crate::support::{CONVICT, Output, Sandbox, checkout, run};
+use crate::support::{CONVICT, ONNX, Output, Sandbox, checkout, python, run};
 use std::process::Command;
 
 fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &str)]) -> Output {
@@ -87,6 +87,19 @@ fn a_new_finding_stops_the_run_with_an_artifact_that_replays_and_a_known_one_doe
     )
     .expect(0);
     assert_eq!(replay.findings("store")[0]["status"], "known");
+}
+
+#[test]
+fn the_artifact_of_a_planted_fault_exports_to_a_script_in_an_empty_folder() {
+    let (sandbox, empty) = (Sandbox::new(), Sandbox::new());
+    let stopped =
+        cargo_fuzz(&sandbox, "maxpool", 50_000, &[("CONVICT_BACKENDS", "cuda-host:fault=clamp-start")]).expect(1);
+    let mut artifacts = stopped.err.lines().filter_map(|line| line.strip_prefix("Test unit written to "));
+    let artifact = artifacts.find(|path| path.contains("-wrong-") || path.contains("-crashes-")).unwrap();
+    let folder = empty.convict_with("export", &[artifact]).expect(0).out;
+    let script = empty.path(folder.lines().next().unwrap()).join("repro.py");
+    let ran = run(python(&[ONNX]).arg(script)).expect(1);
+    assert!(ran.out.contains("expected") || ran.out.contains("killed by signal"), "{}", ran.out);
 }
 
 #[test]
