@@ -33,5 +33,10 @@ jobs:
       - run: GOBIN=$HOME/.cargo/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
       - name: Put conda on PATH, for the software driver and the emulator
         run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
+      - name: Name a Debian mirror, for the source of ONNX Runtime
+        run: |
+          sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring
+          mirror=$(docker run --rm debian:stable sed -n 's/^URIs: \(.*debian\)$/\1/p' /etc/apt/sources.list.d/debian.sources)
+          echo "DEBIAN_MIRROR=$mirror" >> "$GITHUB_ENV"
       - run: scripts/lint
       - run: scripts/test

@@ -14,7 +14,7 @@ fn every_wrong_result_of_the_three_runtimes_has_its_test_and_a_plain_title() {
         let (file, form) = match backend {
             "openvino" => ("cpp", "OPENVINO_TEST(${BACKEND_NAME}, onnx_model_"),
             "torch" => ("py", "(NNTestCase):"),
-            _ => ("cc", "Tester test("),
+            _ => ("cc", "\nTEST("),
         };
         // The C++ frames run a model once, on one thread, so only the script can show such a finding.
         let needs_a_script = text(finding, "case").split(' ').any(|word| ["rerun", "threads"].contains(&word));
@@ -32,6 +32,28 @@ fn every_wrong_result_of_the_three_runtimes_has_its_test_and_a_plain_title() {
     run(python(&[ONNX]).arg(script("same_prototxt.py")).args(graphs)).expect(0);
 }
 
+fn snippet(report: &str) -> &str {
+    report.split("```python\n").nth(1).unwrap().split("```").next().unwrap()
+}
+
+#[test]
+fn the_snippets_of_each_runtime_s_worst_causes_fail_as_they_stand() {
+    let sandbox = Sandbox::new();
+    for (backend, version, count) in [("openvino", "2026.5.1", 10), ("ort", "1.32.0", 5)] {
+        let shown = sandbox.convict(&format!("show --known-list -b {backend}")).expect(0).out;
+        let ids = shown.lines().filter_map(|line| Some(line.trim().split_once(": known")?.0)).take(count);
+        // Another CPU has other kernels, and what passes there gets no draft.
+        let ids = Vec::from_iter(ids.filter(|id| sandbox.convict_with("export", &[id]).status == 0));
+        assert!(ids.len() * 2 > count, "{ids:?}");
+        for id in ids {
+            let report = sandbox.read(&format!("repro/{id}/report.md"));
+            let ran = run(python_for(backend, version).args(["-c", snippet(&report)]));
+            let is_refused = id.contains("refuses") && ran.err.contains("onnxruntime.capi");
+            assert!(ran.err.contains("AssertionError") || ran.status == -1 || is_refused, "{id}: {}", ran.err);
+        }
+    }
+}
+
 #[test]
 fn a_report_opens_with_a_few_lines_that_show_the_difference() {
     let sandbox = Sandbox::new();
@@ -41,9 +63,9 @@ fn a_report_opens_with_a_few_lines_that_show_the_difference() {
     ] {
         sandbox.convict_with("export --to out", &[id]).expect(0);
         let report = sandbox.read(&format!("out/{id}/report.md"));
-        let lines = report.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
-        assert!(lines.lines().filter(|line| !line.is_empty()).count() <= 22, "{lines}");
-        let out = run(python_for(backend, version).args(["-c", lines])).expect(0).out;
+        let lines = snippet(&report);
+        assert!(lines.lines().filter(|line| !line.is_empty()).count() <= 24, "{lines}");
+        let out = run(python_for(backend, version).args(["-c", lines])).expect(1).out;
         assert!(out.contains(got) && out.contains(expected), "{out}");
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The same goes for any other module called `full`.
 
+mod cpp_tests;
 mod fuzz_targets;
 mod nightly;
 mod python_backends;
