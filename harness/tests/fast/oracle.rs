@@ -30,6 +30,23 @@ fn keeping_the_window_past_the_input_is_wrong_only_from_opset_22() {
 }
 
 #[test]
+fn dropping_a_window_in_floor_mode_is_a_reading_only_from_opset_22() {
+    let dropped = |opset| {
+        answer(&format!("AveragePool opset={opset} x=1x1x1 kernel_shape=1 pads=0,1 count_include_pad=1"), &[1.0], &[])
+    };
+    assert_eq!([19, 22].map(dropped), [Wrong, Ambiguous]);
+}
+
+#[test]
+fn the_inferred_size_of_same_with_output_padding_is_a_reading() {
+    let line = "ConvTranspose x=1x1x1 w=1x1x2 strides=2 auto_pad=SAME_UPPER output_padding=1";
+    assert_eq!(
+        [&[1.0, 2.0, 0.0][..], &[1.0, 2.0, 7.0], &[1.0, 2.0, 0.0, 0.0]].map(|y| answer(line, y, &[])),
+        [Ambiguous, Wrong, Wrong]
+    );
+}
+
+#[test]
 fn same_has_a_settled_size_and_unsettled_values_when_its_pad_is_negative() {
     let line = "AveragePool opset=11 x=1x1x3 kernel_shape=1 strides=3 auto_pad=SAME_UPPER";
     assert_eq!([&[1.0][..], &[2.0], &[1.0, 1.0]].map(|y| answer(line, y, &[])), [Agrees, Ambiguous, Wrong]);
