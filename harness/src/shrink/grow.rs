@@ -74,7 +74,7 @@ fn layouts(case: &Case) -> [Case; 3] {
     })
 }
 
-/// The window of the minimal case, and one that is a step wider. No real pool has a kernel of 1.
+/// The window of the minimal case, and those that are a step wider. No real pool has a kernel of 1.
 fn own_windows(case: &Case) -> Vec<Window> {
     let axes = (0..case.rank()).map(|axis| case.axis_params(axis));
     let widest = |number: fn(AxisParams) -> i64| axes.clone().map(number).max().unwrap_or(1);
@@ -84,7 +84,7 @@ fn own_windows(case: &Case) -> Vec<Window> {
         let has_window = !matches!(case.op().schema().form, Form::Global | Form::Adaptive);
         has_window && (own.0 > 1 || case.node.weights.is_some()) && own.0.max(own.1) <= 16
     };
-    [(kernel, stride, pad), (kernel + 1, stride, pad + 1)].into_iter().filter(is_real).collect()
+    [(kernel, stride, pad), (kernel + 1, stride, pad), (kernel + 1, stride, pad + 1)].into_iter().filter(is_real).collect()
 }
 
 /// `layout` with this window on every axis. An axis that `minimal` dilates stays dilated.
