@@ -113,7 +113,11 @@ fn an_artifact_cannot_choose_code_to_load() {
 fn a_script_holds_a_tie_to_its_two_values() {
     // The mean is 1.5, so 1 and 2 are fair. The runtime's result is replaced by each value in turn.
     let (sandbox, line) = (Sandbox::new(), "AveragePool uint8 x=1x1x2 kernel_shape=2 qx=1:0 qy=uint8:1:0 data=[1,2]");
-    export_made_up(&sandbox, "ort", "1.32.0", "wrong", line);
+    let behaviour = serde_json::json!({"backend": "ort", "version": "1.32.0", "verdict": "wrong", "message": "",
+        "values": [], "indices": [], "differing": [0]});
+    let finding = serde_json::json!({"id": "it", "backend": "ort", "version": "1.32.0", "op": "AveragePool", "verdict": "wrong",
+        "kind": "value", "trigger": [], "case": line, "hits": 1, "status": "new", "behaviour": [behaviour]});
+    export_stored(&sandbox, &finding);
     let status = |value: u8| {
         let replace = format!(
             "import numpy, onnxruntime, runpy, sys; sys.argv = ['out/it/repro.py', '--child']; \

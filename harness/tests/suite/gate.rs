@@ -39,8 +39,13 @@ fn an_unchanged_build_passes_and_still_tells_of_the_release_s_bugs() {
 #[test]
 fn a_crash_on_four_nodes_is_shrunk_to_four_and_has_a_reproducer() {
     let sandbox = wrapped_ort(&["-DFAULT=FOUR_NODES"]);
-    let finding = worst(&sandbox);
-    assert_eq!([text(&finding, "verdict"), text(&finding, "worse")], ["crashes", "worked before"]);
+    let first = worst(&sandbox);
+    // A network of four nodes has it too, and may come first.
+    let finding = sandbox.findings("reports/latest").into_iter().find(|own| own["company"].is_array() && own["worse"].is_string());
+    let finding = finding.unwrap();
+    for own in [&first, &finding] {
+        assert_eq!([text(own, "verdict"), text(own, "worse")], ["crashes", "worked before"]);
+    }
     assert_eq!(finding["company"].as_array().unwrap().len(), 3);
     let id = text(&finding, "id");
     sandbox.convict_with("run -b ort@./libonnxruntime.so", &[id]).expect(1);

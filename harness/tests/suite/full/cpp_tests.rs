@@ -61,10 +61,15 @@ fn build(sandbox: &Sandbox, spec: &str, tests: &[Test]) {
     };
     let mut files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
     let library = files.find(|path| path.to_string_lossy().contains(&format!("/lib{package}.so."))).unwrap();
-    // ONNX Runtime's wheel lacks a file under the library's own name.
-    sandbox.write("libonnxruntime.so.1", if runtime == "ort" { std::fs::read(&library).unwrap() } else { vec![] });
+    let bytes = std::fs::read(&library).unwrap();
+    // ONNX Runtime's wheel has no file under the name that its library gives itself.
+    sandbox.write("libonnxruntime.so.1", &bytes);
     let mut command = compiler(sandbox, frame, tests, &[include.to_str().unwrap()]);
-    command.args(["gtest-all.o", "gtest_main.o"].map(|name| HEADERS.join(name))).arg(library);
+    let gtest = HEADERS.join(GTEST).join("..");
+    command.arg("-I").arg(&gtest).args(["gtest-all.cc", "gtest_main.cc"].map(|name| gtest.join("src").join(name)));
+    // Older wheels of OpenVINO have libstdc++'s older strings.
+    let is_old = runtime == "openvino" && !bytes.windows(12).any(|name| name == b"NSt7__cxx111");
+    command.arg(library).args(is_old.then_some("-D_GLIBCXX_USE_CXX11_ABI=0"));
     run(command.arg(format!("-Wl,--disable-new-dtags,-rpath,$ORIGIN:{}", folder.display())).args(["-o", "tests"]))
         .expect(0);
 }
@@ -74,6 +79,8 @@ fn outcome(sandbox: &Sandbox, test: &Test) -> Output {
     command.arg(format!("--gtest_filter=*.{}", test.name)).env("ORT_DISABLE_TELEMETRY", "1");
     let needs =
         test.source.lines().filter_map(|line| line.strip_prefix("// It needs ")?.strip_suffix('.')?.split_once('='));
+    // As in a script, so that memory which was never written shows.
+    command.envs(test.name.contains("_wrong_").then_some(("MALLOC_PERTURB_", "132")));
     let ran = run(command.envs(needs).current_dir(sandbox.path("")));
     // Only a fault of the frame gives these.
     assert!(
@@ -84,8 +91,10 @@ fn outcome(sandbox: &Sandbox, test: &Test) -> Output {
     ran
 }
 
+/// Whether a stray access faults depends on the heap, so the tests of crashes are only compiled.
 fn passing<'a>(sandbox: &Sandbox, tests: &'a [Test]) -> Vec<&'a str> {
-    tests.iter().filter(|test| outcome(sandbox, test).status == 0).map(|test| &*test.name).collect()
+    let steady = tests.iter().filter(|test| !test.name.contains("_crashes_"));
+    steady.filter(|test| outcome(sandbox, test).status == 0).map(|test| &*test.name).collect()
 }
 
 #[test]

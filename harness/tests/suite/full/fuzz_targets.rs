@@ -1,6 +1,6 @@
 //! The real cargo-fuzz targets, on stable Rust.
 
-use crate::support::{CONVICT, ONNX, Output, Sandbox, checkout, python, run};
+use crate::support::{CONVICT, Output, Sandbox, checkout, python, run};
 use std::process::Command;
 
 fn cargo_fuzz(sandbox: &Sandbox, target: &str, runs: u32, variables: &[(&str, &str)]) -> Output {
@@ -98,8 +98,8 @@ fn the_artifact_of_a_planted_fault_exports_to_a_script_in_an_empty_folder() {
     let artifact = artifacts.find(|path| path.contains("-wrong-") || path.contains("-crashes-")).unwrap();
     let folder = empty.convict_with("export", &[artifact]).expect(0).out;
     let script = empty.path(folder.lines().next().unwrap()).join("repro.py");
-    let ran = run(python(&[ONNX]).arg(script)).expect(1);
-    assert!(ran.out.contains("expected") || ran.out.contains("killed by signal"), "{}", ran.out);
+    let ran = run(python(&[]).arg(script).env("CONVICT", CONVICT)).expect(1);
+    assert!(ran.out.contains("fault=clamp-start"), "{}", ran.out);
 }
 
 #[test]
