@@ -17,6 +17,14 @@ mod spec;
 mod supervisor;
 pub mod worker;
 
+/// As `eprintln!`, which would panic on a full disk. A message that cannot be written must not cost a run its results.
+#[macro_export]
+macro_rules! tell {
+    ($($words:tt)*) => {
+        drop(std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{}\n", format_args!($($words)*))))
+    };
+}
+
 pub use adapter::POISON;
 pub use protocol::NoGpu;
 pub use registry::{defaults, other_releases, others, reference};

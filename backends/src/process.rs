@@ -230,6 +230,13 @@ fn anonymous_file() -> io::Result<File> {
     Ok(file.into())
 }
 
+/// `command`, whose process is killed if the thread that started it ends first.
+pub fn tied(mut command: Command) -> Command {
+    // SAFETY: between fork and exec the closure makes one async-signal-safe system call.
+    unsafe { command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    command
+}
+
 /// The kernel sends the parent-death signal when the *thread* that forked ends, so one thread that never ends
 /// starts every worker.
 /// The worker asks for that signal itself: doing it for it would take a fork, which copies all our page tables.

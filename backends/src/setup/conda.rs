@@ -37,9 +37,9 @@ impl Environment {
         let (root, names) = (home()?.join(self.folder), self.packages.join(" and "));
         let missing = || format!("conda-forge's {names} is needed; put micromamba, mamba or conda on PATH");
         let client = client().with_context(missing)?;
-        eprintln!("Installing {names} for {} from conda-forge", self.platform);
+        crate::tell!("Installing {names} for {} from conda-forge", self.platform);
         let _ = fs::remove_dir_all(&root);
-        let mut command = Command::new(client);
+        let mut command = crate::process::tied(Command::new(client));
         command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
         let ran =
             command.arg(&root).args(self.packages).env("CONDA_SUBDIR", self.platform).stdin(Stdio::null()).output()?;

@@ -4,13 +4,16 @@
 //! cache. So an interrupted set-up leaves nothing half-made in use, and two at once take turns.
 
 pub(crate) mod conda;
+mod manifest;
 mod pip;
 
+use manifest::Scrutiny;
 use pip::{AARCH64, X86_64};
 pub(crate) use pip::{interpreter_tag, python};
 pub use pip::{releases, version_key};
 
 use crate::package::{Contents, Libraries, Wheel};
+use crate::process::tied;
 use crate::spec::{Release, Spec};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsStr;
@@ -96,33 +99,54 @@ pub(crate) fn find_in(folder: &Path, prefix: &str) -> Option<PathBuf> {
 
 /// Installs what `spec` lacks, with progress on standard error.
 pub fn install(spec: &Spec) -> Result<()> {
+    let _lock = lock_cache()?;
+    unpack(spec)?;
+    (spec.runtime.finish_setup)(spec)
+}
+
+/// Installs `spec` again, unless every byte of it is as it was installed. True if it did.
+pub fn repair(spec: &Spec) -> Result<bool> {
+    let _lock = lock_cache()?;
+    let is_cached = spec.runtime.package.is_some() && spec.path().is_none();
+    let is_damaged = is_cached && !manifest::is_whole(&root(spec)?, Scrutiny::Contents);
+    if is_damaged {
+        unpack_unless(spec, Scrutiny::Contents)?;
+        (spec.runtime.finish_setup)(spec)?;
+    }
+    Ok(is_damaged)
+}
+
+fn lock_cache() -> Result<File> {
     let home = home()?;
     for folder in ["runtimes", "tools"] {
         fs::create_dir_all(home.join(folder)).with_context(|| format!("cannot create {}", home.display()))?;
     }
     let lock = File::create(home.join("setup.lock")).with_context(|| format!("cannot write in {}", home.display()))?;
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        eprintln!("Waiting for another `convict setup` to finish");
+        crate::tell!("Waiting for another `convict setup` to finish");
     }
-    lock.lock().context("cannot lock the cache")?;
-    unpack(spec)?;
-    (spec.runtime.finish_setup)(spec)
+    lock.lock().context("cannot lock the cache").map(|()| lock)
 }
 
 /// Downloads and unpacks `spec`'s wheels, unless they are there. The caller holds the lock.
 pub(crate) fn unpack(spec: &Spec) -> Result<()> {
+    unpack_unless(spec, Scrutiny::Sizes)
+}
+
+/// As [`unpack`], unless they are whole under this `scrutiny`.
+fn unpack_unless(spec: &Spec, scrutiny: Scrutiny) -> Result<()> {
     let Some((package, contents)) = spec.runtime.package.zip(spec.contents()) else { return Ok(()) };
     let version = match &spec.release {
         Release::Path(_) => return Ok(()),
         Release::Pinned => package.pinned.to_owned(),
         Release::Version(version) if version == "latest" => {
             let newest = releases(spec)?.pop().context("pip lists no release")?;
-            unpack(&spec.with_release(Release::Version(newest.clone())))?;
+            unpack_unless(&spec.with_release(Release::Version(newest.clone())), scrutiny)?;
             return link(&folder(spec, &newest)?, &folder(spec, "latest")?);
         }
         Release::Version(version) => version.clone(),
     };
-    fill(&folder(spec, &version)?, |unpacked| match contents {
+    fill(&folder(spec, &version)?, scrutiny, |unpacked| match contents {
         Contents::Libraries(libraries) => unpack_libraries(libraries, &version, unpacked),
         Contents::Python { distribution, with, .. } => {
             pip::install(&[&[&*format!("{distribution}=={version}")], *with].concat(), None, unpacked)
@@ -141,15 +165,17 @@ pub(crate) fn wheel_folder(wheel: &Wheel) -> Result<PathBuf> {
 
 /// Downloads and unpacks such a wheel, unless it is there. The caller holds the lock.
 pub(crate) fn unpack_wheel(wheel: &Wheel) -> Result<()> {
-    fill(&wheel_folder(wheel)?, |unpacked| fetch(wheel, wheel.version, X86_64, unpacked))
+    fill(&wheel_folder(wheel)?, Scrutiny::Sizes, |unpacked| fetch(wheel, wheel.version, X86_64, unpacked))
 }
 
-/// Unless `target` is there, has `work` fill a new folder, and moves that into its place.
-fn fill(target: &Path, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    if target.is_dir() {
+/// Unless `target` is whole, has `work` fill a new folder, and moves that into its place.
+fn fill(target: &Path, scrutiny: Scrutiny, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if manifest::is_whole(target, scrutiny) {
         return Ok(());
     }
-    // An interrupted set-up's pip may still be writing, so each attempt gets a folder of its own.
+    if target.exists() {
+        crate::tell!("{} may be damaged, so it is installed again", target.display());
+    }
     let staging = home()?.join("staging");
     let _ = fs::remove_dir_all(&staging);
     fs::create_dir_all(&staging)?;
@@ -157,6 +183,10 @@ fn fill(target: &Path, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let unpacked = attempt.path().join("unpacked");
     fs::create_dir(&unpacked)?;
     work(&unpacked)?;
+    manifest::write(&unpacked)?;
+    if target.exists() {
+        fs::rename(target, attempt.path().join("damaged"))?;
+    }
     fs::create_dir_all(target.with_file_name(""))?;
     fs::rename(unpacked, target).with_context(|| format!("cannot create {}", target.display()))
 }
@@ -174,7 +204,7 @@ pub(crate) fn cxx() -> Result<Command> {
     let program = std::env::var_os("CXX").unwrap_or("c++".into());
     let found = Command::new(&program).arg("--version").output().is_ok();
     ensure!(found, "no C++ compiler: `{}` is not there; install g++, or set CXX", program.display());
-    Ok(Command::new(program))
+    Ok(tied(Command::new(program)))
 }
 
 /// Where a library that convict compiles is, or will be. A release archive brings it along, beside the binary.

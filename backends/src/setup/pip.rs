@@ -43,7 +43,7 @@ fn plain_pip(arguments: &[&str]) -> Result<Command> {
         Err(_) => bail!(no_python()),
         Ok(output) => ensure!(output.status.success(), "no pip: `{} -m pip` fails; install pip", python.display()),
     }
-    let mut command = Command::new(python);
+    let mut command = crate::process::tied(Command::new(python));
     command
         .args(["-m", "pip", "--disable-pip-version-check"])
         .args(arguments)
@@ -63,10 +63,12 @@ fn pip(arguments: &[&str], python_version: &str, architecture: &str) -> Result<C
 
 /// Downloads one wheel, without its dependencies, into the new folder `folder`.
 pub fn download(distribution: &str, version: &str, architecture: &str, folder: &Path) -> Result<PathBuf> {
-    eprintln!("Downloading {distribution} {version}");
+    crate::tell!("Downloading {distribution} {version}");
+    // `==` would also take a local version such as `+cpu`, and prefer it.
+    let requirement = format!("{distribution}{}{version}", if version.split('.').count() < 3 { "==" } else { "===" });
     let mut errors = Vec::new();
     for python in PYTHONS {
-        let mut command = pip(&["download", "--no-deps", &format!("{distribution}=={version}")], python, architecture)?;
+        let mut command = pip(&["download", "--no-deps", &requirement], python, architecture)?;
         // pip draws its progress bar on standard output, which is for results.
         let progress = if std::io::stderr().is_terminal() { std::io::stderr().into() } else { Stdio::null() };
         let output = command.arg("--dest").arg(folder).stdout(progress).output()?;
@@ -84,7 +86,7 @@ pub fn download(distribution: &str, version: &str, architecture: &str, folder: &
 /// Installs `packages` into `folder`: for the user's interpreter, or for the emulator's on another `architecture`.
 pub fn install(packages: &[&str], architecture: Option<&str>, folder: &Path) -> Result<()> {
     let (names, arguments) = (packages.join(" "), ["install", "--quiet", "--no-compile"]);
-    eprintln!("Installing {names}");
+    crate::tell!("Installing {names}");
     let mut command = architecture.map_or_else(|| plain_pip(&arguments), |other| pip(&arguments, PYTHONS[0], other))?;
     let output = command.args(packages).arg("--target").arg(folder).output()?;
     ensure!(

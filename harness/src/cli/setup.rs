@@ -26,7 +26,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     }
     for spec in &specs {
         setup::install(spec).with_context(|| format!("cannot set up {spec}"))?;
-        match Backend::start(spec, &common.limits(1)?) {
+        let mut started = Backend::start(spec, &common.limits(1)?);
+        if started.as_ref().is_err_and(|error| !error.is::<NoGpu>()) && setup::repair(spec)? {
+            started = Backend::start(spec, &common.limits(1)?);
+        }
+        match started {
             Ok(backend) => {
                 let device = backend.target.device_suffix();
                 print(&format!(
