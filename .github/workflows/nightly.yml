@@ -34,6 +34,9 @@ jobs:
           - { group: webgpu, shard: 1, of: 1, flags: "--steps small -b ort:ep=webgpu" }
           - { group: arm, shard: 1, of: 1, flags: "--steps small,quantised -b ort:arch=aarch64 -b openvino:arch=aarch64" }
           - { group: python, shard: 1, of: 1, flags: "--steps small,quantised -b opencv -b tract" }
+          - { group: ncnn, shard: 1, of: 1, flags: "--steps small -b ncnn" }
+          - { group: rewriters, shard: 1, of: 1, flags: "--steps small,quantised -b onnxoptimizer -b onnxslim -b onnxsim" }
+          - { group: kernel, shard: 1, of: 1, flags: "--steps small -b kernel@examples/kernel/pool.py" }
     steps:
       - uses: actions/checkout@v5
       - name: Put conda on PATH, for the software driver and the emulator
@@ -47,6 +50,8 @@ jobs:
             target
             fuzz/target
           key: nightly-${{ matrix.group }}-${{ hashFiles('Cargo.lock', 'fuzz/Cargo.lock', 'backends/src/runtimes/**') }}
+      - if: matrix.group == 'kernel'
+        run: echo "PYTHONPATH=$(scripts/python-env torch==2.15.0 numpy)" >>"$GITHUB_ENV"
       - name: Restore last night's corpus
         uses: actions/cache/restore@v5
         with:
@@ -93,7 +98,7 @@ jobs:
       - name: Merge each group, and write the job summary
         run: |
           worst=0
-          for group in defaults webgpu arm python; do
+          for group in defaults webgpu arm python ncnn rewriters kernel; do
             scripts/nightly --reports "merged/$group" --merge "shards/$group"/* || worst=$(($? > worst ? $? : worst))
             cat "merged/$group/summary.md" >>"$GITHUB_STEP_SUMMARY" || worst=2
           done

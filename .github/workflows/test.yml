@@ -33,6 +33,8 @@ jobs:
       - run: GOBIN=$HOME/.cargo/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
       - name: Put conda on PATH, for the software driver and the emulator
         run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
+      - name: Put Chrome's SwiftShader where Debian's chromium has it
+        run: test -f /usr/lib/chromium/vk_swiftshader_icd.json || sudo ln -sT /opt/google/chrome /usr/lib/chromium
       - name: Name a Debian mirror, for the source of ONNX Runtime
         run: |
           sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring

@@ -3,7 +3,7 @@
 Arguments: the module's name or its source, the distribution whose version counts, CPU or CUDA, and the words that mark
 a bug of this file in the log, so that no runtime is blamed for it.
 Frames are those of docs/architecture.md. A request's blob is the model, then each run's inputs; a reply's is each
-output of the last run.
+output of the last run. A module of convict's own may have `respond` in place of `prepare`, and then gets each request.
 """
 
 import ctypes
@@ -30,6 +30,8 @@ from typing import Any, BinaryIO
 PR_SET_PDEATHSIG = 1
 # By name, because ONNX Runtime's `NotImplemented` is no `NotImplementedError`.
 DECLINED = ("NotImplementedError", "NotImplemented", "SkipTest")
+# These say nothing of the code under test. Triton's interpreter lacks some of what its compiler has.
+UNCHECKED = ("AdapterError", "InterpreterError")
 # How often a silent copy is looked at, in seconds.
 TICK = 0.01
 
@@ -98,15 +100,15 @@ class Fork:
 
 
 def load(name: str, distribution: str, device: str) -> tuple[Any, str]:
-    import onnx  # noqa: F401
-
     backend: Any
     if "\n" in name:
         backend = types.ModuleType("adapter")
         exec(name, backend.__dict__)
     else:
         backend = importlib.import_module(name)
-    if not hasattr(backend, "prepare"):
+    if hasattr(backend, "prepare"):
+        importlib.import_module("onnx")
+    elif "\n" not in name:
         raise TypeError(f"{name} has no `prepare`, so it is no ONNX backend")
     if hasattr(backend, "supports_device") and Fork(backend.supports_device).call(device) is not True:
         raise ValueError(f"this build does not support {device}")
@@ -139,8 +141,20 @@ def as_array(result: Any, declared: Any) -> Any:
     return lost if result is None else np.asarray(result)
 
 
-def declines(error: Exception) -> bool:
-    return any(kind.__name__ in DECLINED for kind in type(error).__mro__)
+def outcome_of(error: Exception) -> dict[str, str]:
+    """The reply for an error of the backend."""
+    names = {kind.__name__ for kind in type(error).__mro__}
+    kind = "unsupported" if names & set(DECLINED) else "unchecked" if names & set(UNCHECKED) else "refused"
+    return {kind: describe(error)}
+
+
+def lacks_bfloat16(model: Any) -> bool:
+    """Whether it takes or gives that type, for which onnx before 1.19 has no numpy type."""
+    import onnx
+
+    types = {one.type.tensor_type.elem_type for one in [*model.graph.input, *model.graph.output]}
+    bfloat16 = onnx.TensorProto.BFLOAT16
+    return bfloat16 in types and onnx.helper.tensor_dtype_to_np_dtype(bfloat16).name != "bfloat16"
 
 
 def arrays(tensors: list[Any], data: io.BytesIO) -> dict[str, Any]:
@@ -160,6 +174,8 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
 
     data = io.BytesIO(blob)
     model = onnx.load_from_string(data.read(request["model"]))
+    if lacks_bfloat16(model):
+        return {"unsupported": f"onnx {onnx.__version__} has no numpy type for bfloat16"}, b""
     runs = [arrays(tensors, data) for tensors in request["runs"]]
     try:
         # ONNX's own test runner passes the model alone, so that is all that some backends take.
@@ -172,7 +188,7 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
             results = prepared.run(list(inputs.values()))
         found = {one.name: (as_array(results[nth], one), one) for nth, one in enumerate(model.graph.output)}
     except Exception as error:
-        return {"unsupported" if declines(error) else "refused": describe(error)}, b""
+        return outcome_of(error), b""
     for output, declared in found.values():
         wanted = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         if output.dtype != wanted:
@@ -181,9 +197,26 @@ def answer(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object
     reply = {
         "shapes": [output.shape for output in outputs],
         "inferred": inferred_shape(prepared),
+        "rewritten": getattr(prepared, "rewritten", None) if backend.__name__ == "adapter" else None,
         "overwritten": [name for name, array in inputs.items() if array.tobytes() != given[name].tobytes()],
     }
     return {"answered": reply}, b"".join(output.tobytes() for output in outputs)
+
+
+def pass_on(backend: Any, request: Any, blob: bytes) -> tuple[object, bytes]:
+    try:
+        reply, blob = backend.respond(request, blob)
+    except Exception as error:
+        return outcome_of(error), b""
+    return {"answered": reply}, blob
+
+
+def serve(backend: Any, device: str, request: Any, blob: bytes) -> tuple[object, bytes]:
+    """The backend's errors have been caught by here, so any other is this file's."""
+    try:
+        return answer(backend, device, request, blob) if "model" in request else pass_on(backend, request, blob)
+    except Exception as error:
+        return {"unchecked": f"convict's adapter failed: {describe(error)}"}, b""
 
 
 def main() -> None:
@@ -197,7 +230,7 @@ def main() -> None:
     except Exception as error:
         return send(replies, {"unavailable": describe(error)})
     send(replies, {"ready": {"version": version, "transforms": bool(getattr(backend, "uses_winograd", True))}})
-    run = functools.partial(answer, backend, device)
+    run = functools.partial(serve, backend, device)
     fork = Fork(run)
     while header := sys.stdin.buffer.read(12):
         text, length = struct.unpack("<II", header[4:])

@@ -97,7 +97,7 @@ impl Wheel {
         let wanted = |name: &&str| !name.ends_with('/') && self.keep.iter().any(|part| name.contains(part));
         let names: Vec<String> = archive.file_names().filter(wanted).map(String::from).collect();
         let total = names.iter().map(|name| Ok(archive.by_name(name)?.size())).sum::<Result<u64>>()?;
-        eprintln!("Unpacking {} of it", crate::cost::show_bytes(total));
+        crate::tell!("Unpacking {} of it", crate::cost::show_bytes(total));
         let bar = ProgressBar::new(total).with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?);
         for name in names {
             let entry = archive.by_name(&name)?;

@@ -74,6 +74,8 @@ pub struct Description {
     pub has_layouts: bool,
     /// It takes only a few kinds of case, and says quickly which.
     pub is_selective: bool,
+    /// Those cases are graphs, and not single nodes.
+    pub wants_graphs: bool,
     /// It may take minutes to pass a large case, since it runs a GPU's threads one by one.
     pub has_slow_grids: bool,
     /// It runs some of what no ONNX model can express.

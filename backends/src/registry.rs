@@ -1,6 +1,6 @@
 //! The list of runtimes. A new one needs a line here, and nothing else outside its own folder.
 
-use crate::runtimes::{self, cuda, gpu, openvino, ort, python, torch};
+use crate::runtimes::{self, cuda, gpu, openvino, ort, python, rewriters, torch};
 use crate::setup::{home, interpreter_tag, root};
 use crate::spec::{Runtime, Spec};
 use anyhow::{Context, Result};
@@ -20,6 +20,11 @@ static RUNTIMES: &[&Runtime] = &[
     &python::REFERENCE,
     &runtimes::opencv::RUNTIME,
     &runtimes::tract::RUNTIME,
+    &runtimes::ncnn::RUNTIME,
+    &rewriters::OPTIMIZER,
+    &rewriters::SLIM,
+    &rewriters::SIM,
+    &rewriters::OWN,
 ];
 
 impl std::str::FromStr for Spec {

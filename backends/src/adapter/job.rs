@@ -4,6 +4,7 @@ use super::{Buffer, sample};
 use crate::protocol::OwnModel;
 use anyhow::Result;
 use convict_core::data::Source;
+use convict_core::oracle::Oracle;
 use convict_core::tensor::Tensor;
 use convict_core::{Answer, Case, volume};
 use rayon::prelude::*;
@@ -148,6 +149,19 @@ impl Job {
         });
         let indices = outputs.get(1).filter(|_| self.case.node.indices).copied();
         [self.answer(outputs[0], indices)].into_iter().chain(further).collect()
+    }
+
+    /// Whether the oracle allows every element of `answers`, which are those of its first outputs.
+    pub fn is_right(&self, answers: &[Answer]) -> bool {
+        let allows = |(oracle, answer): (&Oracle, &Answer)| {
+            oracle.shape == answer.shape
+                && (0..answer.values.len()).all(|nth| {
+                    let (position, index) = (answer.position(nth), answer.indices.get(nth));
+                    oracle.at(position).allows(answer.values[nth])
+                        && index.is_none_or(|&index| oracle.allows_index(position, index))
+                })
+        };
+        Oracle::new(&self.case).is_ok_and(|whole| whole.of_each_output().iter().zip(answers).all(allows))
     }
 
     /// The answer that these outputs give: all of it, or for a large one the probes and whatever stands out.

@@ -24,6 +24,11 @@ pub(crate) trait Adapter {
     /// Why `case` is not to be judged on this backend, if that is known without running it.
     fn declines(&mut self, case: &Case) -> Option<String>;
 
+    /// Whether a run of `case` would decline it, although [`Self::declines`] does not. Only a dry run asks.
+    fn would_decline(&mut self, _case: &Case) -> bool {
+        false
+    }
+
     /// Forgets what earlier cases did to it. Only a backend that `renews` has to.
     fn renew(&mut self) {}
 

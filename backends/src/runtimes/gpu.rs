@@ -42,7 +42,7 @@ pub fn present() -> Result<()> {
 pub fn abort_if_spoilt() {
     let error = result::ctx::synchronize().err().map(|error| format!("{:?}", error.0));
     if let Some(error) = error.filter(|error| STICKY_ERRORS.contains(&error.as_str())) {
-        eprintln!("{error}");
+        crate::tell!("{error}");
         std::process::abort();
     }
 }

@@ -3,13 +3,16 @@
 pub mod cuda;
 pub mod emulator;
 pub mod fence;
+pub mod functions;
 pub mod gpu;
 pub mod kernel;
+pub mod ncnn;
 mod nvidia;
 pub mod opencv;
 pub mod openvino;
 pub mod ort;
 pub mod python;
+pub mod rewriters;
 mod shim;
 pub mod torch;
 pub mod tract;

@@ -46,7 +46,7 @@ pub fn use_fast_heap() {
 
 /// Serves `spec` on standard input and output.
 pub fn serve(spec: &Spec) -> Result<()> {
-    std::panic::set_hook(Box::new(|panic| eprintln!("{PANIC}: {panic}")));
+    std::panic::set_hook(Box::new(|panic| crate::tell!("{PANIC}: {panic}")));
     keep_freed_memory();
     // Runtimes print to standard output, so frames go out through a private copy of it.
     let mut output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
@@ -150,7 +150,10 @@ fn answer(
 ) -> Reply {
     if request.dry_run {
         let taken = Outcome::Answered(vec![Answer { positions: Some(vec![]), ..Answer::default() }]);
-        let outcome = |item: &Item<Case>| declines(backend, &item.case).map_or(taken.clone(), Outcome::Unsupported);
+        let outcome = |Item { case, .. }: &Item<Case>| {
+            let why = declines(backend, case).or_else(|| backend.would_decline(case).then(String::new));
+            why.map_or(taken.clone(), Outcome::Unsupported)
+        };
         return Reply::Each(request.cases.iter().map(outcome).collect());
     }
     if request.fresh {

@@ -38,6 +38,9 @@ pub struct Answer {
     /// The kernel that the runtime says it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// From a graph rewriter: the nodes before and after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten: Option<Box<[String; 2]>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// An input of the case was not what it had been after the run.

@@ -117,10 +117,13 @@ impl Scheduler<'_> {
 
     /// The next batch of a backend, counted in the shard's own cases.
     fn batch(&self, lane: usize, queue: &Queue) -> Range<u64> {
+        let about = &self.campaign.backends[lane].target.description;
+        // Hundreds of its cases would keep the first finding waiting for a minute.
+        let is_interpreted = about.is_selective && about.slowness.is_some() && self.campaign.backends.len() == 1;
         let mut size = (BATCH.start << queue.started.min(8)).min(BATCH.end);
         if self.campaign.generator.tier == Tier::Large {
             size = 1;
-        } else if !self.campaign.generator.tier.has_small_cases() {
+        } else if !self.campaign.generator.tier.has_small_cases() || is_interpreted {
             size = UNPACKED_BATCH;
         } else if self.guide(lane).is_some_and(|guide| guide.is_following_comparisons()) {
             size = BATCH.start;

@@ -13,9 +13,12 @@ const ROUNDS: u64 = 256;
 
 /// `repros`, each replaced by a case that one of the `backends` takes, as far as there are such. `seed` decides those.
 pub fn tailor(mut repros: Vec<Repro>, backends: &[Backend], generator: &Generator, seed: u64) -> Result<Vec<Repro>> {
-    let qdq = if generator.narrowing.qdq == Qdq::Always { Qdq::Always } else { Qdq::Never };
-    let narrowing = Narrowing { valid_only: true, qdq, ..generator.narrowing.clone() };
-    let bare = Generator { neighbours: vec![], narrowing, ..generator.clone() };
+    let mut own =
+        Generator { narrowing: Narrowing { valid_only: true, ..generator.narrowing.clone() }, ..generator.clone() };
+    if !backends.iter().any(|backend| backend.target.description.wants_graphs) {
+        own.neighbours.clear();
+        own.narrowing.qdq = if own.narrowing.qdq == Qdq::Always { Qdq::Always } else { Qdq::Never };
+    }
     let mut open: Vec<(usize, Case)> = repros.iter().map(|repro| repro.case().clone()).enumerate().collect();
     let mut taken: Vec<Case> = Vec::new();
     for round in 0..ROUNDS {
@@ -30,9 +33,9 @@ pub fn tailor(mut repros: Vec<Repro>, backends: &[Backend], generator: &Generato
                 taken.push(case.clone());
                 repros[place] = case.into();
             } else if round < FRESH_ROUNDS || taken.is_empty() {
-                open.push((place, bare.nth(roll, 0)));
+                open.push((place, own.nth(roll, 0)));
             } else {
-                open.push((place, bare.mutate(&taken[roll as usize % taken.len()], roll)));
+                open.push((place, own.mutate(&taken[roll as usize % taken.len()], roll)));
             }
         }
     }

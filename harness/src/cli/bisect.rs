@@ -36,7 +36,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
                 Ok(observed) => (Some(observed.judgement.verdict), observed.judgement.message),
                 Err(error) => (None, format!("{error:#}")),
             };
-            eprintln!("{}: {}", name(nth), result.0.map_or("skipped", Verdict::name));
+            convict_backends::tell!("{}: {}", name(nth), result.0.map_or("skipped", Verdict::name));
             result
         });
         verdict.0.filter(|verdict| verdict.is_judged()).map(Verdict::is_failure)

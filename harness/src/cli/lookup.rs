@@ -21,7 +21,7 @@ pub fn store_with(id: &str, common: &Common) -> Result<Store> {
     let Some(entry) = only_listed(id, common)? else { return Store::open(&common.reports) };
     entry.runnable()?;
     Ok(replayed(&entry, common).unwrap_or_else(|error| {
-        eprintln!("This is what the known list says: {error:#}");
+        convict_backends::tell!("This is what the known list says: {error:#}");
         Store { findings: vec![Finding::listed(&entry)], ..Store::default() }
     }))
 }

@@ -82,7 +82,7 @@ enum Command {
     Bisect(bisect::Arguments),
     /// Combine the findings of several runs or shards
     Merge(merge::Arguments),
-    /// Write a starter for your own C or CUDA kernel, and its header
+    /// Write a starter for your own C, CUDA or Python kernel
     NewKernel(new_kernel::Arguments),
     /// Fuzz blind against faults planted in convict's own kernels
     Selftest(selftest::Arguments),
@@ -141,7 +141,7 @@ impl Common {
 
     fn select(&self) -> Result<Selection> {
         let selection = Selection::new(&self.backends, &self.limits(1)?)?;
-        selection.gaps.iter().for_each(|gap| eprintln!("warning: {gap}"));
+        selection.gaps.iter().for_each(|gap| convict_backends::tell!("warning: {gap}"));
         Ok(selection)
     }
 }
@@ -192,7 +192,7 @@ pub fn main() -> ExitCode {
         Ok(Found::NothingNew) => ExitCode::SUCCESS,
         Ok(Found::Something) => ExitCode::from(1),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            convict_backends::tell!("error: {error:#}");
             ExitCode::from(2)
         }
     }

@@ -8,13 +8,14 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A new .c, .cpp or .cu file
+    /// A new .c, .cpp, .cu or .py file
     file: PathBuf,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Found> {
-    let [kernel, header] = convict_backends::write_starter(&arguments.file)?.map(|path| path.display().to_string());
-    let next = command(&["fuzz", "-b", &format!("kernel@{kernel}"), "--cases", "2000"], DEFAULT_REPORTS.as_ref());
-    print(&format!("Wrote {kernel} and {header}.\nNext: {next}\n"))?;
+    let files = convict_backends::write_starter(&arguments.file)?;
+    let spec = format!("kernel@{}", arguments.file.display());
+    let next = command(&["fuzz", "-b", &spec, "--cases", "2000"], DEFAULT_REPORTS.as_ref());
+    print(&format!("Wrote {}.\nNext: {next}\n", convict_core::join(files.iter().map(|own| own.display()), " and ")))?;
     Ok(Found::NothingNew)
 }

@@ -17,7 +17,7 @@ const STEP_EVERY: Duration = Duration::from_secs(10);
 
 /// Prints one line, cut to the terminal's width.
 pub fn say(line: &str) {
-    eprint!("{}", clip(&plain(line), width().unwrap_or(100)));
+    convict_backends::tell!("{}", clip(&plain(line), width().unwrap_or(100)).trim_end());
 }
 
 /// Shows `campaign` for as long as `work` runs. `goal` says when it will end.

@@ -65,7 +65,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
     for executor in &executors {
         for Observed { repro, judgement, .. } in &executor.displaced {
             let (backend, what) = (executor.target().label(), &judgement.message);
-            eprintln!("{}", plain(&format!("{backend} failed after earlier cases, on {}: {what}", repro.case())));
+            convict_backends::tell!(
+                "{}",
+                plain(&format!("{backend} failed after earlier cases, on {}: {what}", repro.case()))
+            );
             verdicts.push(judgement.verdict);
         }
     }

@@ -100,7 +100,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Found> {
         }
     }
     if failures > 0 {
-        eprintln!("The selftest failed {failures} times.");
+        convict_backends::tell!("The selftest failed {failures} times.");
     }
     Ok((failures > 0).into())
 }

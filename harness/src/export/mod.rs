@@ -30,7 +30,7 @@ pub fn export(store: &Store, finding: &Finding, to: &Path, limits: &Limits) -> R
     ensure!(Finding::is_id(&finding.id), "`{}` cannot be a folder's name", finding.id);
     let spec = crate::run::spec_of(&finding.backend)?;
     let attachment = attachment(finding, &spec, limits).unwrap_or_else(|error| {
-        eprintln!("warning: {} gets no attachment: {error:#}", finding.id);
+        convict_backends::tell!("warning: {} gets no attachment: {error:#}", finding.id);
         None
     });
     let reproducer = script::context(finding, &spec)?;

@@ -23,6 +23,9 @@ pub struct Behaviour {
     pub index: Option<i64>,
     /// The offsets of the first outputs that differ.
     pub differing: Vec<i64>,
+    /// From a graph rewriter: the nodes before and after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten: Option<Box<[String; 2]>>,
 }
 
 /// How many outputs a behaviour keeps: an 8×8 picture.
@@ -47,6 +50,7 @@ impl Behaviour {
             value: at.map(|(answer, nth)| dtype.show(answer.values[nth])),
             index: at.and_then(|(answer, nth)| answer.indices.get(nth).copied()),
             differing: judgement.positions.clone(),
+            rewritten: answer.and_then(|answer| answer.rewritten.clone()),
         }
     }
 }

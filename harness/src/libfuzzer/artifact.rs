@@ -23,7 +23,7 @@ impl Artifacts {
     pub(super) fn write(&self, finding: &Finding, backend: &Spec) -> Result<()> {
         let path = self.exact.clone().unwrap_or_else(|| format!("{}crash-{}", self.prefix, finding.id).into());
         write_atomically(&path, format!("{}\n{BACKEND}{backend}\n", finding.case).as_bytes())?;
-        eprintln!("Test unit written to {}", path.display());
+        convict_backends::tell!("Test unit written to {}", path.display());
         Ok(())
     }
 }

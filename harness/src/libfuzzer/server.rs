@@ -46,7 +46,7 @@ pub fn serve(target: FuzzTarget, artifacts: &Artifacts, limits: &Limits) -> Resu
         campaign.excuse_idle_backends();
     }
     let (saved, run) = (campaign.save(result.is_ok()), campaign.snapshot(result.is_ok()));
-    eprint!("\n{}{}", report::text::backends(&run), convict_core::join(report::text::unreached(&run), "\n") + "\n");
+    convict_backends::tell!("\n{}{}", report::text::backends(&run), report::text::unreached(&run).join("\n"));
     result?;
     report::write(&saved?, &reports)?;
     let stopping: Vec<_> = run.findings.iter().filter(|own| own.status == Status::New && !keeps_going).collect();
@@ -127,7 +127,7 @@ impl Server<'_> {
         }
         for finding in self.campaign.snapshot(false).findings {
             if finding.status == Status::New && !finding.unshrunk && self.announced.insert(finding.id.clone()) {
-                eprintln!("\nconvict: new finding\n{}", report::text::finding(&finding, self.reports));
+                convict_backends::tell!("\nconvict: new finding\n{}", report::text::finding(&finding, self.reports));
             }
         }
     }

@@ -61,7 +61,7 @@ impl Client {
         // SAFETY: `finish` is a plain function.
         unsafe { libc::atexit(finish) };
         start().unwrap_or_else(|error| {
-            eprintln!("convict: {error:#}");
+            convict_backends::tell!("convict: {error:#}");
             exit(BROKEN)
         })
     }

@@ -32,6 +32,7 @@ impl Story {
     pub fn new(finding: &Finding) -> Self {
         let Finding { op, case, .. } = finding;
         let verdict = join([finding.verdict.name()].into_iter().chain(finding.kind.map(|kind| kind.name())), ", ");
+        let [before, after] = *finding.own_behaviour().and_then(|own| own.rewritten.clone()).unwrap_or_default();
         let mut facts = vec![
             ("verdict", verdict),
             ("status", format!("{}, {} hit{}", finding.status, finding.hits, if finding.hits == 1 { "" } else { "s" })),
@@ -43,6 +44,8 @@ impl Story {
             ("also on", finding.also.join(", ")),
             ("remarks", Self::remarks(finding).join("; ")),
             ("case", abridge(&case.to_string(), 2000)),
+            ("before the rewrite", abridge(&before, 2000)),
+            ("after the rewrite", abridge(&after, 2000)),
             ("in one model with", abridge(&join(&finding.company, "; "), 2000)),
             ("at a real size", join(finding.real_case.iter().map(|real| abridge(&real.case.to_string(), 2000)), "")),
             ("error there", Self::real_error(finding).unwrap_or_default()),

@@ -26,7 +26,7 @@ impl Selection {
             match started.with_context(|| format!("backend {spec} is unavailable")) {
                 Err(error) if named.is_empty() && is_installed(spec) => selection.gaps.push(format!("{error:#}")),
                 Err(error) if named.is_empty() => {
-                    eprintln!("Skipping {spec}: {}", error.root_cause());
+                    convict_backends::tell!("Skipping {spec}: {}", error.root_cause());
                     selection.skipped.push(spec.clone());
                 }
                 started => selection.backends.push(started?),
@@ -51,7 +51,9 @@ fn hold_to_pinned(backend: Backend, limits: &Limits) -> Result<Backend> {
     match Backend::start(&pinned, limits) {
         Ok(baseline) => Ok(backend.held_to(baseline)),
         Err(error) if pinned != pinned.on_this_cpu() => {
-            eprintln!("{spec} has no baseline, so any failure counts. The pinned release says: {error:#}");
+            convict_backends::tell!(
+                "{spec} has no baseline, so any failure counts. The pinned release says: {error:#}"
+            );
             Ok(backend)
         }
         Err(error) => Err(error.context(format!("{spec} is held to the pinned release, which is unavailable"))),

@@ -84,7 +84,10 @@ fn own_windows(case: &Case) -> Vec<Window> {
         let has_window = !matches!(case.op().schema().form, Form::Global | Form::Adaptive);
         has_window && (own.0 > 1 || case.node.weights.is_some()) && own.0.max(own.1) <= 16
     };
-    [(kernel, stride, pad), (kernel + 1, stride, pad), (kernel + 1, stride, pad + 1)].into_iter().filter(is_real).collect()
+    [(kernel, stride, pad), (kernel + 1, stride, pad), (kernel + 1, stride, pad + 1)]
+        .into_iter()
+        .filter(is_real)
+        .collect()
 }
 
 /// `layout` with this window on every axis. An axis that `minimal` dilates stays dilated.

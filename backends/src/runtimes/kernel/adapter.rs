@@ -79,7 +79,7 @@ impl Kernel {
         let run = self.plain.on_cpu(task, POISON, true)?;
         // Where blocks that were skipped may have had a part in the probes, only a whole run can accuse.
         let is_in_doubt =
-            run.control.has_skipped != 0 && run.control.may_be_partial != 0 && !task.is_right(&run.answers[0]);
+            run.control.has_skipped != 0 && run.control.may_be_partial != 0 && !task.job.is_right(&run.answers[..1]);
         Ok(if is_in_doubt { self.plain.on_cpu(task, POISON, false)?.answers } else { run.answers })
     }
 

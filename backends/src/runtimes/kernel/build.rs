@@ -122,7 +122,7 @@ impl<'a> Build<'a> {
             beside(TRACED, &traced)
         };
         if let Err(error) = traced.and_then(|traced| traced.into_iter().try_for_each(keep)) {
-            eprintln!("warning: {} gives no coverage: {error:#}", self.path.display());
+            crate::tell!("warning: {} gives no coverage: {error:#}", self.path.display());
         }
         Ok(library)
     }

@@ -10,7 +10,7 @@ mod problem;
 mod saved;
 mod task;
 
-use super::fence;
+use super::{fence, functions};
 use crate::cost;
 use crate::spec::{DEVICE, Export, PathNames, Purpose, Release, Runtime, Setting, Spec, choice, verbatim};
 use anyhow::{Context, Result, bail, ensure};
@@ -43,7 +43,7 @@ pub static RUNTIME: Runtime = Runtime {
         context: export::context,
         ..Export::PLAIN
     },
-    options: &[FLAGS, SANITIZE, COVERAGE, fence::FENCE, DEVICE],
+    options: &[FLAGS, SANITIZE, COVERAGE, fence::FENCE, DEVICE, functions::ONLY],
     check,
     // It is built once, so that every worker has the same code although the file is edited meanwhile.
     attempts: |spec| {
@@ -57,6 +57,18 @@ pub static RUNTIME: Runtime = Runtime {
 };
 
 fn check(spec: &mut Spec) -> Result<()> {
+    if spec.path().is_some_and(functions::is_python) {
+        let of_others =
+            [FLAGS.key, SANITIZE.key, COVERAGE.key, fence::FENCE.key].map(|key| spec.option(key).map(|_| key));
+        ensure!(
+            of_others == [None; 4],
+            "a Python file takes no {}",
+            convict_core::join(of_others.iter().flatten(), " or ")
+        );
+        spec.runtime = &functions::RUNTIME;
+        return Ok(());
+    }
+    ensure!(spec.option(functions::ONLY.key).is_none(), "option only is for a Python file");
     let is_built = Build::of(spec)?.language == Language::Library;
     let [has_flags, sanitises] = [FLAGS.key, SANITIZE.key].map(|key| spec.option(key).is_some());
     ensure!(
@@ -67,23 +79,28 @@ fn check(spec: &mut Spec) -> Result<()> {
     Ok(())
 }
 
-/// Writes a correct kernel to `path`, and the header beside it. Returns both paths.
-pub fn write_starter(path: &Path) -> Result<[PathBuf; 2]> {
-    let source = match Language::of(path) {
-        Some(Language::C | Language::Cpp) => include_str!("../../../../examples/kernel/pool.c"),
-        Some(Language::Cuda) => include_str!("../../../../examples/kernel/pool.cu"),
-        _ => bail!("{} does not end in .c, .cpp or .cu", path.display()),
+/// Writes a correct kernel to `path`, and beside it the header that C and CUDA need. Returns the paths.
+pub fn write_starter(path: &Path) -> Result<Vec<PathBuf>> {
+    let header = (path.with_file_name(HEADER.0), HEADER.1);
+    let files = match Language::of(path) {
+        Some(Language::C | Language::Cpp) => {
+            vec![(path.into(), include_str!("../../../../examples/kernel/pool.c")), header]
+        }
+        Some(Language::Cuda) => vec![(path.into(), include_str!("../../../../examples/kernel/pool.cu")), header],
+        _ if functions::is_python(path) => vec![(path.into(), functions::STARTER)],
+        _ => bail!("{} does not end in .c, .cpp, .cu or .py", path.display()),
     };
-    let header = path.with_file_name(HEADER.0);
     ensure!(!path.exists(), "{} exists already", path.display());
-    ensure!(
-        fs::read(&header).ok().is_none_or(|text| text == HEADER.1.as_bytes()),
-        "another {} exists already",
-        header.display()
-    );
-    let write = |path: &Path, text| fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text));
-    write(path, source)
-        .and_then(|()| write(&header, HEADER.1))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok([path.into(), header])
+    for (file, text) in &files {
+        ensure!(
+            fs::read(file).ok().is_none_or(|own| own == text.as_bytes()),
+            "another {} exists already",
+            file.display()
+        );
+    }
+    let write = |(file, text): (PathBuf, &str)| {
+        let written = fs::create_dir_all(file.with_file_name("")).and_then(|()| fs::write(&file, text));
+        written.with_context(|| format!("cannot write {}", file.display())).map(|()| file)
+    };
+    files.into_iter().map(write).collect()
 }

@@ -6,7 +6,7 @@ use super::saved::saved;
 use crate::adapter::{Buffer, Job, Output};
 use anyhow::Result;
 use convict_core::data::Source;
-use convict_core::oracle::{Oracle, Plan};
+use convict_core::oracle::Plan;
 use convict_core::{Answer, DType, volume};
 use std::ffi::CStr;
 
@@ -145,14 +145,5 @@ impl Task<'_> {
             case.dtype.round(sum + bias.as_ref().map_or(0.0, |bias| bias.at(filter)))
         };
         positions.iter().map(one).collect()
-    }
-
-    pub fn is_right(&self, answer: &Answer) -> bool {
-        let Ok(oracle) = Oracle::new(&self.job.case) else { return false };
-        (0..answer.values.len()).all(|nth| {
-            let (position, index) = (answer.position(nth), answer.indices.get(nth));
-            oracle.at(position).allows(answer.values[nth])
-                && index.is_none_or(|&index| oracle.allows_index(position, index))
-        })
     }
 }

@@ -1,12 +1,12 @@
 //! Tells a kernel that ONNX Runtime lacks from a refusal, whichever way it is loaded.
 
-use super::{Level, config, native, webgpu};
+use super::{CONFIG, Level, config, native, webgpu};
 use crate::adapter::{Adapter, Failure, Job};
 use crate::protocol::Description;
 use crate::runtimes::emulator;
 use crate::runtimes::python::Interpreter;
 use crate::spec::Spec;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use convict_core::onnx::proto::Tensor;
 use convict_core::{Answer, Case, DType, Op};
 use serde_json::json;
@@ -61,6 +61,7 @@ fn emulated(spec: &Spec) -> Result<Box<dyn Engine>> {
 
 /// A provider or a setting that fails must not pass for a refusal of every case.
 fn loaded(spec: &Spec) -> Result<Box<dyn Engine>> {
+    check_keys(spec)?;
     let (native, plain) = (native::open(spec)?, Case { opset: 12, ..Case::plain(Op::MaxPool, 2) });
     if !config(spec).is_empty()
         && let Err(error) = native.load(&convict_core::onnx::model(&[&plain]), &plain)
@@ -69,6 +70,25 @@ fn loaded(spec: &Spec) -> Result<Box<dyn Engine>> {
         bail!("{}: {error}", webgpu::advice(spec));
     }
     Ok(Box::new(native))
+}
+
+/// ONNX Runtime passes over a key that it does not know. One that it knows is a string in its library, unless it is a provider's.
+fn check_keys(spec: &Spec) -> Result<()> {
+    let keys =
+        Vec::from_iter(spec.family(CONFIG.key).into_iter().map(|own| own.0).filter(|key| !key.starts_with("ep.")));
+    if keys.is_empty() {
+        return Ok(());
+    }
+    // SAFETY: nothing writes to a library that is about to be loaded.
+    let library = unsafe { memmap2::Mmap::map(&std::fs::File::open(crate::setup::library(spec)?)?) }?;
+    for key in keys {
+        let text = std::ffi::CString::new(&*key)?;
+        let text = text.as_bytes_with_nul();
+        // SAFETY: both are slices of these lengths.
+        let found = unsafe { libc::memmem(library.as_ptr().cast(), library.len(), text.as_ptr().cast(), text.len()) };
+        ensure!(!found.is_null() && key.contains('.'), "this release of ONNX Runtime has no configuration key `{key}`");
+    }
+    Ok(())
 }
 
 fn is_not_run(error: &str) -> bool {

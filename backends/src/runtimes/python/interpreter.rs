@@ -11,7 +11,7 @@ use convict_core::{Answer, Case, onnx, volume};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::io::Write;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -26,6 +26,8 @@ pub struct Interpreter {
     pub settings: Value,
     /// Why a case is not to be run, besides its size.
     pub also_declines: fn(&Case) -> Option<String>,
+    /// Whether a user's whole model may be sent.
+    pub takes_models: bool,
     /// The next case gets a new fork of the interpreter.
     fresh: bool,
     /// The seconds and the bytes after which a fork is given up.
@@ -38,15 +40,20 @@ enum Reply {
     Answered(Answered),
     Refused(String),
     Unsupported(String),
+    Unchecked(String),
     Crashed { how: String, log: Option<String>, site: Option<String> },
     Hung(u64),
 }
 
-#[derive(Deserialize)]
-struct Answered {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Answered {
     shapes: Vec<Vec<i64>>,
     inferred: Option<Vec<i64>>,
-    overwritten: Vec<String>,
+    pub overwritten: Vec<String>,
+    rewritten: Option<Box<[String; 2]>>,
+    /// Its kernels run in an interpreter of their own.
+    pub is_slow: bool,
 }
 
 /// One input of a run. Its data goes into the request's blob.
@@ -68,8 +75,7 @@ impl<'a> Fed<'a> {
 
 impl Interpreter {
     /// Starts `spec`'s module in the Python that `command` runs.
-    pub fn start(spec: &Spec, mut command: Command) -> Result<Self> {
-        let program = PathBuf::from(command.get_program());
+    pub fn start(spec: &Spec, command: Command) -> Result<Self> {
         let (module, distribution) = match spec.wrapper().zip(spec.distribution()) {
             Some(wrapped) => wrapped,
             None => {
@@ -77,6 +83,12 @@ impl Interpreter {
                 (module, module.split('.').next().unwrap_or(module))
             }
         };
+        Self::start_with(spec, command, module, distribution)
+    }
+
+    /// `module` is a name or a source. The version is that of `distribution`, if there is one.
+    pub fn start_with(spec: &Spec, command: Command, module: &str, distribution: &str) -> Result<Self> {
+        let (program, mut command) = (PathBuf::from(command.get_program()), crate::process::tied(command));
         if spec.runtime.package.is_some() && !matches!(spec.release, Release::Path(_)) {
             let root =
                 Some(setup::root(spec)?).filter(|root| root.is_dir()).ok_or_else(|| setup::not_installed(spec))?;
@@ -86,17 +98,17 @@ impl Interpreter {
         command.args(["-c", SERVE, module, distribution, if spec.on_cuda() { "CUDA" } else { "CPU" }, protocol::PANIC]);
         command.env("OPENBLAS_NUM_THREADS", "1").env("PYTHONWARNINGS", "ignore");
         command.env("MALLOC_PERTURB_", (!POISON).to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());
-        // SAFETY: between fork and exec the closure makes one async-signal-safe system call.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                Ok(())
-            })
-        };
         let child = command.spawn().with_context(|| format!("cannot start the interpreter {}", program.display()))?;
         let (description, settings) = (Description::default(), json!({}));
-        let mut interpreter =
-            Self { child, description, settings, also_declines: |_| None, fresh: true, limits: (None, None) };
+        let mut interpreter = Self {
+            child,
+            description,
+            settings,
+            also_declines: |_| None,
+            takes_models: true,
+            fresh: true,
+            limits: (None, None),
+        };
         let frame = interpreter.receive().with_context(|| format!("{} ended, or is not Python", program.display()))?;
         let greeting: Greeting = protocol::parse(&frame)?.0;
         let description = greeting.description().map_err(|why| anyhow!("{why} (in {})", program.display()))?;
@@ -125,9 +137,14 @@ impl Interpreter {
     fn exchange(&mut self, model: &[u8], runs: &[Vec<Fed>], outputs: &[&str]) -> Result<(Answered, Vec<u8>), Failure> {
         let blob =
             [model].into_iter().chain(runs.iter().flatten().map(|input| input.data)).collect::<Vec<_>>().concat();
-        let (fresh, (seconds, memory), settings) = (std::mem::take(&mut self.fresh), self.limits, &self.settings);
-        let request = json!({"model": model.len(), "runs": runs, "outputs": outputs, "fresh": fresh, "seconds": seconds, "memory": memory, "settings": settings});
-        let request = protocol::frame(&request, &blob);
+        self.ask(json!({"model": model.len(), "runs": runs, "outputs": outputs, "settings": self.settings}), &blob)
+    }
+
+    /// Has a fork of the interpreter answer `request`, which is an object.
+    pub fn ask(&mut self, mut request: Value, blob: &[u8]) -> Result<(Answered, Vec<u8>), Failure> {
+        (request["seconds"], request["memory"]) = (json!(self.limits.0), json!(self.limits.1));
+        request["fresh"] = std::mem::take(&mut self.fresh).into();
+        let request = protocol::frame(&request, blob);
         let sent = self.child.stdin.as_mut().is_some_and(|input| input.write_all(&request).is_ok());
         let Some(frame) = self.receive().ok().filter(|_| sent) else { self.die_likewise() };
         match protocol::parse(&frame)? {
@@ -136,6 +153,7 @@ impl Interpreter {
             (Reply::Hung(seconds), _) => Err(Failure::Hung(seconds)),
             (Reply::Refused(text), _) => Err(Failure::Refused(text)),
             (Reply::Unsupported(text), _) => Err(Failure::Unsupported(text)),
+            (Reply::Unchecked(text), _) => Err(Failure::Unchecked(text)),
         }
     }
 }
@@ -169,9 +187,11 @@ impl Adapter for Interpreter {
             .iter()
             .map(|run| run.iter().map(|own| Fed::new(&own.name, own.dtype.onnx(), &own.shape, &own.buffer)).collect())
             .collect();
-        let (Answered { shapes, inferred, overwritten }, blob) =
+        let (answered, blob) =
             self.exchange(&model.bytes(), &runs, &Vec::from_iter(names.iter().map(|(name, _)| &**name)))?;
-        let mut answers = answers(jobs, &shapes, &blob).context("its outputs do not fit the model")?;
+        let mut answers = answered.answers(jobs, &blob).context("its outputs do not fit the model")?;
+        let Answered { shapes, inferred, overwritten, rewritten, .. } = answered;
+        answers[0].iter_mut().for_each(|answer| answer.rewritten = rewritten.clone());
         for (nth, own) in answers.iter_mut().enumerate() {
             own[0].overwrote_input = overwritten.iter().any(|name| name.starts_with(&onnx::prefix(nth, jobs.len())));
         }
@@ -187,6 +207,9 @@ impl Adapter for Interpreter {
     }
 
     fn run_model(&mut self, model: &[u8], inputs: Option<&[Tensor]>) -> Result<Vec<Tensor>, Failure> {
+        if !self.takes_models {
+            return Err(Failure::Unsupported("it loads no ONNX model".into()));
+        }
         let declared = onnx::read_model(model)?.graph.unwrap_or_default().output;
         let fed = inputs.unwrap_or(&[]).iter();
         let fed = fed.map(|own| Fed::new(&own.name, own.data_type, &own.dims, own.raw_data.as_deref().unwrap_or(&[])));
@@ -209,16 +232,18 @@ impl Adapter for Interpreter {
     }
 }
 
-/// Shares out the model's outputs, which follow each other in `blob`.
-fn answers(jobs: &[Job], shapes: &[Vec<i64>], mut blob: &[u8]) -> Option<Vec<Vec<Answer>>> {
-    let mut shapes = shapes.iter();
-    let mut next = |width: usize| {
-        let shape = shapes.next()?;
-        Some(Output { shape, bytes: blob.split_off(..volume(shape) as usize * width)? })
-    };
-    let answer = |job: &Job| {
-        let outputs = job.case.outputs().into_iter().map(|(_, dtype)| next(dtype.bytes()));
-        Some(job.answers(&outputs.collect::<Option<Vec<_>>>()?))
-    };
-    jobs.iter().map(answer).collect()
+impl Answered {
+    /// Shares out the outputs, which follow each other in `blob`.
+    pub fn answers(&self, jobs: &[Job], mut blob: &[u8]) -> Option<Vec<Vec<Answer>>> {
+        let mut shapes = self.shapes.iter();
+        let mut next = |width: usize| {
+            let shape = shapes.next()?;
+            Some(Output { shape, bytes: blob.split_off(..volume(shape) as usize * width)? })
+        };
+        let answer = |job: &Job| {
+            let outputs = job.case.outputs().into_iter().map(|(_, dtype)| next(dtype.bytes()));
+            Some(job.answers(&outputs.collect::<Option<Vec<_>>>()?))
+        };
+        jobs.iter().map(answer).collect()
+    }
 }

@@ -2,7 +2,7 @@
 
 mod interpreter;
 
-pub use interpreter::Interpreter;
+pub use interpreter::{Answered, Interpreter};
 
 use crate::adapter::Adapter;
 use crate::cost;
@@ -80,20 +80,27 @@ pub static REFERENCE: Runtime = Runtime {
     ..WRAPPED
 };
 
-fn module_name(text: &str) -> Result<Option<String>> {
+pub fn module_name(text: &str) -> Result<Option<String>> {
     let is_identifier = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     ensure!(text.split('.').all(is_identifier), "`{text}` is not the name of a Python module");
     Ok(Some(text.into()))
 }
 
-/// The lines of the exported script that define `prepare`.
 fn export_context(spec: &Spec, _: &Case) -> Result<serde_json::Value> {
     let import = || format!("from {} import prepare", spec.option("module").unwrap_or_default());
-    let source = spec.wrapper().map_or_else(import, String::from);
-    Ok(json!({ "source": source.lines().collect::<Vec<_>>(), "module": spec.option("module") }))
+    Ok(script_context(&spec.wrapper().map_or_else(import, String::from), spec.option("module")))
+}
+
+/// What an exported script needs: the `source` that defines `prepare`, and the user's `module` if that imports one.
+pub fn script_context(source: &str, module: Option<&str>) -> serde_json::Value {
+    json!({ "source": source.lines().collect::<Vec<_>>(), "module": module })
+}
+
+/// The Python that has `spec`.
+pub fn interpreter(spec: &Spec) -> Command {
+    Command::new(if let Release::Path(path) = &spec.release { path.into() } else { setup::python() })
 }
 
 fn open(spec: &Spec) -> Result<Box<dyn Adapter>> {
-    let program = if let Release::Path(path) = &spec.release { path.into() } else { setup::python() };
-    Ok(Box::new(Interpreter::start(spec, Command::new(program))?))
+    Ok(Box::new(Interpreter::start(spec, interpreter(spec))?))
 }

@@ -1,7 +1,7 @@
 //! Loads a libtorch, hands it a case's tensors, and reads its outputs.
 
 use super::layout::Layout;
-use super::mapping::Call;
+use super::mapping::{Call, renumber};
 use super::{bridge, extras, link, passes};
 use crate::adapter::{Adapter, Buffer, Failure, Job, Output, fence, fingerprint, poisoning, threads};
 use crate::protocol::Description;
@@ -9,7 +9,7 @@ use crate::runtimes::{gpu, load};
 use crate::setup;
 use crate::spec::Spec;
 use anyhow::{Context, Result, bail, ensure};
-use convict_core::{Answer, Attr, Case, DType, join, unravel, volume};
+use convict_core::{Answer, Case, DType, join, volume};
 use tch::{Device, Kind, TchError, Tensor};
 
 /// An error with one of these says that libtorch, or the engine, has no such kernel.
@@ -153,19 +153,5 @@ impl Torch {
         let mut answers = job.answers(&all);
         renumber(&mut answers[0], &job.case);
         Ok(answers)
-    }
-}
-
-/// libtorch counts indices row-major within one plane. One that is outside its plane is left as it came.
-fn renumber(answer: &mut Answer, case: &Case) {
-    let (sizes, pixels) = (&case.x[2..], volume(answer.shape.get(2..).unwrap_or(&[])));
-    for nth in 0..answer.indices.len() {
-        let mut index = answer.indices[nth];
-        if (0..volume(sizes)).contains(&index) {
-            if case.node.flag(Attr::StorageOrder) {
-                index = unravel(index, sizes).iter().zip(sizes).rev().fold(0, |index, (at, size)| index * size + at);
-            }
-            answer.indices[nth] = index + answer.position(nth) / pixels * volume(sizes);
-        }
     }
 }

@@ -23,7 +23,7 @@ pub fn build(spec: &Spec) -> Result<PathBuf> {
     let release = (super::version(&library), modified, version);
     let bridge = setup::built("bridges", &format!("torch-{}.so", fingerprint(format!("{SOURCE}{release:?}"))))?;
     if !bridge.is_file() {
-        eprintln!("Building the libtorch bridge, which takes about half a minute");
+        crate::tell!("Building the libtorch bridge, which takes about half a minute");
         let folders = [include.join(API), include].map(|folder| format!("-I{}", folder.display()));
         let flags = [&FLAGS.map(String::from)[..], &folders].concat();
         setup::compile(&bridge, SOURCE, &flags).context("the libtorch bridge does not compile")?;

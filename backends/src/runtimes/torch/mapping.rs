@@ -9,7 +9,7 @@ use convict_core::backward::{Backward, Gradient};
 use convict_core::data::Source;
 use convict_core::oracle::Rule;
 use convict_core::schema::Reduce;
-use convict_core::{Attr, AutoPad, Case, Hint, Op};
+use convict_core::{Answer, Attr, AutoPad, Case, Hint, Op, unravel, volume};
 use serde::Serialize;
 
 /// Batch, channels and three spatial axes.
@@ -208,4 +208,18 @@ fn function(case: &Case, pads: &[i64]) -> Function {
 fn stays_in_its_plane(case: &Case) -> bool {
     let (indices, Ok(plan)) = (Source::of(case, 1), case.plan()) else { return false };
     (0..plan.inputs()).all(|at| indices.at(at) as i64 / plan.pixels() == at / plan.plane())
+}
+
+/// libtorch counts indices row-major within one plane. One that is outside its plane is left as it came.
+pub fn renumber(answer: &mut Answer, case: &Case) {
+    let (sizes, pixels) = (&case.x[2..], volume(answer.shape.get(2..).unwrap_or(&[])));
+    for nth in 0..answer.indices.len() {
+        let mut index = answer.indices[nth];
+        if (0..volume(sizes)).contains(&index) {
+            if case.node.flag(Attr::StorageOrder) {
+                index = unravel(index, sizes).iter().zip(sizes).rev().fold(0, |index, (at, size)| index * size + at);
+            }
+            answer.indices[nth] = index + answer.position(nth) / pixels * volume(sizes);
+        }
+    }
 }

@@ -5,12 +5,11 @@ mod adapter;
 pub(super) mod bridge;
 #[cfg(feature = "tch")]
 mod extras;
-#[cfg_attr(not(feature = "tch"), allow(dead_code))]
-mod layout;
+pub(super) mod layout;
 #[cfg(feature = "tch")]
 mod link;
 #[cfg_attr(not(feature = "tch"), allow(dead_code))]
-mod mapping;
+pub(super) mod mapping;
 #[cfg(feature = "tch")]
 mod passes;
 #[cfg_attr(not(feature = "tch"), allow(dead_code))]
@@ -40,7 +39,7 @@ const LIBRARY: (&str, &str) = ("torch/lib", "libtorch_cpu.so");
 pub static RUNTIME: Runtime = Runtime {
     name: "torch",
     export: Export {
-        script: include_str!("repro.py.j2"),
+        script: concat!(include_str!("repro.py.j2"), include_str!("tensors.py.j2")),
         report: include_str!("report.md.j2"),
         context: export_context,
         ..Export::PLAIN
@@ -98,15 +97,19 @@ pub static RUNTIME: Runtime = Runtime {
 /// The call that the exported script makes.
 fn export_context(_: &Spec, case: &Case) -> Result<serde_json::Value> {
     let call = Call::of(case).map_err(anyhow::Error::msg)?;
+    let indexed = if case.op() == Op::MaxUnpool { case.x.clone() } else { case.node_output() };
+    Ok(
+        json!({ "indices_strides": call.indices_layout.map(|own| own.strides(&indexed)), "call": call, "layouts": layouts(case) }),
+    )
+}
+
+/// How each tensor of `case` lies, for tensors.py.j2.
+pub(super) fn layouts(case: &Case) -> Vec<serde_json::Value> {
     let strides = |(slot, tensor): (usize, Tensor)| {
         let strides = Layout::of(case, slot).strides(&tensor.shape);
         json!({ "is_plain": strides == Layout::default().strides(&tensor.shape), "strides": strides })
     };
-    let layouts: Vec<_> = case.tensors().into_iter().enumerate().map(strides).collect();
-    let indexed = if case.op() == Op::MaxUnpool { case.x.clone() } else { case.node_output() };
-    Ok(
-        json!({ "indices_strides": call.indices_layout.map(|own| own.strides(&indexed)), "call": call, "layouts": layouts }),
-    )
+    case.tensors().into_iter().enumerate().map(strides).collect()
 }
 
 fn isa_environment(isa: Isa) -> Vec<(&'static str, &'static str)> {

@@ -73,7 +73,7 @@ impl Arguments {
         if !self.json {
             return print(text);
         }
-        eprint!("{text}");
+        convict_backends::tell!("{}", text.strip_suffix('\n').unwrap_or(text));
         Ok(())
     }
 }
