@@ -1,7 +1,7 @@
 //! Exported scripts, run against the real Python packages.
 
 use crate::campaign::REAL;
-use crate::support::{ONNX, Output, Sandbox, has_trigger, python, python_with_torch, run, say, text};
+use crate::support::{ONNX, Output, Sandbox, has_trigger, python, python_of, python_with_torch, run, say, text};
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
@@ -27,6 +27,7 @@ pub fn python_for(backend: &str, version: &str) -> Command {
         "tract" => python(&[ONNX, &["--no-deps", &format!("tract=={version}")]]),
         "ort" => python(&[ONNX, &["--no-deps", &format!("onnxruntime=={version}")]]),
         "openvino" => python(&[ONNX, &["--no-deps", &format!("openvino=={version}")]]),
+        "ncnn" | "onnxoptimizer" | "onnxslim" => python_of(backend),
         "torch" => python_with_torch(),
         "mnn" => python(&[ONNX, &["--no-deps", &format!("MNN=={version}")]]),
         other => panic!("no Python package for {other}"),

@@ -41,7 +41,10 @@ fn a_crash_on_four_nodes_is_shrunk_to_four_and_has_a_reproducer() {
     let sandbox = wrapped_ort(&["-DFAULT=FOUR_NODES"]);
     let first = worst(&sandbox);
     // A network of four nodes has it too, and may come first.
-    let finding = sandbox.findings("reports/latest").into_iter().find(|own| own["company"].is_array() && own["worse"].is_string());
+    let finding = sandbox
+        .findings("reports/latest")
+        .into_iter()
+        .find(|own| own["company"].is_array() && own["worse"].is_string());
     let finding = finding.unwrap();
     for own in [&first, &finding] {
         assert_eq!([text(own, "verdict"), text(own, "worse")], ["crashes", "worked before"]);

@@ -3,7 +3,6 @@
 use crate::campaign::REAL;
 use crate::export::python_for;
 use crate::support::{ONNX, Sandbox, python, run, script, text};
-use std::process::Command;
 
 #[test]
 fn every_wrong_result_of_the_three_runtimes_has_its_test_and_a_plain_title() {
@@ -72,16 +71,7 @@ fn a_report_opens_with_a_few_lines_that_show_the_difference() {
 
 mod full {
     use super::*;
-
-    /// `command` with these packages too.
-    fn with(mut command: Command, packages: &[&str]) -> Command {
-        let path_of = |command: &Command| {
-            command.get_envs().find(|(key, _)| *key == "PYTHONPATH").unwrap().1.unwrap().display().to_string()
-        };
-        let path = format!("{}:{}", path_of(&command), path_of(&python(&[packages])));
-        command.env("PYTHONPATH", path);
-        command
-    }
+    use crate::support::with;
 
     #[test]
     fn the_python_tests_run_and_fail_on_their_assertions() {

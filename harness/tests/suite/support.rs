@@ -55,7 +55,12 @@ pub fn python(packages: &[&[&str]]) -> Command {
 
 /// Python with PyTorch, which the onnx2torch backend has installed already.
 pub fn python_with_torch() -> Command {
-    let spec: convict_backends::Spec = "onnx2torch".parse().unwrap();
+    python_of("onnx2torch")
+}
+
+/// Python with the packages of a backend that is installed.
+pub fn python_of(backend: &str) -> Command {
+    let spec: convict_backends::Spec = backend.parse().unwrap();
     let mut command = python(&[]);
     command.env("PYTHONPATH", convict_backends::setup::root(&spec).unwrap());
     command
@@ -90,4 +95,14 @@ pub fn marked_processes(mark: &Path) -> usize {
     environments
         .filter(|environment| environment.split(|&byte| byte == 0).any(|entry| entry == wanted.as_bytes()))
         .count()
+}
+
+/// `command` with these packages too.
+pub fn with(mut command: Command, packages: &[&str]) -> Command {
+    let path_of = |command: &Command| {
+        command.get_envs().find(|(key, _)| *key == "PYTHONPATH").unwrap().1.unwrap().display().to_string()
+    };
+    let path = format!("{}:{}", path_of(&command), path_of(&python(&[packages])));
+    command.env("PYTHONPATH", path);
+    command
 }

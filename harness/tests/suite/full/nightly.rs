@@ -1,6 +1,6 @@
-//! The nightly job and the release archive.
+//! The nightly job and the release files.
 
-use crate::support::{Sandbox, checkout, run, text};
+use crate::support::{Sandbox, checkout, python, run, text};
 use std::process::Command;
 
 fn nightly(sandbox: &Sandbox, words: &str) -> Command {
@@ -41,11 +41,11 @@ fn a_backend_that_judged_nothing_breaks_a_run_and_its_merge() {
 }
 
 #[test]
-fn the_release_archive_needs_no_compiler_and_has_the_known_list() {
+fn the_release_archive_and_the_wheel_need_no_compiler_and_have_the_known_list() {
     let sandbox = Sandbox::new();
-    let archive = run(Command::new(checkout("scripts/release")).arg(sandbox.path("dist"))).expect(0).out;
-    run(Command::new("tar").args(["--strip-components=1", "-xf", archive.trim(), "-C"]).arg(sandbox.path("")))
-        .expect(0);
+    let files = run(Command::new(checkout("scripts/release")).arg(sandbox.path("dist"))).expect(0).out;
+    let (archive, wheel) = files.trim().split_once('\n').unwrap();
+    run(Command::new("tar").args(["--strip-components=1", "-xf", archive, "-C"]).arg(sandbox.path(""))).expect(0);
     // A cache with the wheels, and with nothing that was compiled.
     std::fs::create_dir(sandbox.path("home")).unwrap();
     std::os::unix::fs::symlink(
@@ -53,8 +53,11 @@ fn the_release_archive_needs_no_compiler_and_has_the_known_list() {
         sandbox.path("home/runtimes"),
     )
     .unwrap();
-    let convict = |words: &str| {
-        let mut command = Command::new(sandbox.path("bin/convict"));
+    run(python(&[]).args(["-m", "venv"]).arg(sandbox.path("venv"))).expect(0);
+    run(Command::new(sandbox.path("venv/bin/pip")).args(["install", "--no-index", wheel])).expect(0);
+    run(Command::new(sandbox.path("venv/bin/python")).args(["-I", "-c", "from convict import check"])).expect(0);
+    let installed = |program: &str, words: &str| {
+        let mut command = Command::new(sandbox.path(program));
         run(command
             .args(words.split(' '))
             .current_dir(sandbox.path(""))
@@ -62,6 +65,8 @@ fn the_release_archive_needs_no_compiler_and_has_the_known_list() {
             .env("PATH", "/nowhere")
             .env("CONVICT_HOME", "home"))
     };
+    let convict = |words: &str| installed("bin/convict", words);
+    assert_eq!(installed("venv/bin/convict", "setup").expect(0).out.matches("is ready").count(), 5);
     convict("setup").expect(0);
     let [contract, calls] =
         ["contract", "calls"].map(|name| checkout(&format!("corpus/{name}.cases")).display().to_string());

@@ -89,6 +89,21 @@ class prepare:
 }
 
 #[test]
+fn an_onnx_with_no_bfloat16_accuses_nobody() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "same.py",
+        "class prepare:\n    def __init__(self, *_): pass\n    def run(self, inputs): return inputs\n",
+    );
+    let cases = ["bfloat16", "float32"].map(|dtype| format!("MaxPool {dtype} x=1x1x3 kernel_shape=1"));
+    let (old, mut command) =
+        (python(&[&["numpy", "onnx==1.18.0"]]), sandbox.command("run --json -b python:module=same", &[]));
+    let lines =
+        run(command.args(cases).envs(old.get_envs().filter_map(|(key, value)| Some((key, value?))))).expect(0).json();
+    assert_eq!([text(&lines[0], "verdict"), text(&lines[1], "verdict")], ["unsupported", "agrees"]);
+}
+
+#[test]
 fn mnn_s_dilated_max_pool_is_found_blind_and_reproduces() {
     let sandbox = Sandbox::new();
     sandbox.convict("fuzz --cases 150 --ops MaxPool -b mnn --timeout 60s").expect(0);
