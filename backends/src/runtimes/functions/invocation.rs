@@ -1,6 +1,5 @@
-//! Which cases are one call of a public function of `torch.nn.functional`, within what its documentation allows.
+//! Which cases are one call of a public function of `torch.nn.functional`, that PyTorch itself would run.
 
-use crate::runtimes::torch;
 use crate::runtimes::torch::mapping::{Call, Function};
 use convict_core::features::{Feature, Profile};
 use convict_core::oracle::Plan;
@@ -61,7 +60,10 @@ fn is_plain(case: &Case, plan: &Plan, call: &Call) -> bool {
     // `max_unpool` checks the output's size against the one that its window gives.
     let has_other_size = call.function == Function::MaxUnpool
         && (case.node.attrs.contains_key(&Attr::OutputShape) || plan.axes.iter().any(|a| a.pad_begin != a.pad_end));
-    let is_limited = (torch::RUNTIME.documented_limit)(case, plan).is_some();
+    // PyTorch refuses it, even where a dilation widens the kernel.
+    let is_limited = case.node.weights.is_none()
+        && call.function != Function::MaxUnpool
+        && plan.axes.iter().any(|axis| axis.pad_begin > axis.kernel / 2);
     !(is_odd || has_other_size || is_limited || call.is_direct || call.padded.is_some())
 }
 
