@@ -19,7 +19,7 @@ fn order(store: &Store) -> Vec<String> {
 
 /// A bug that no real layer has.
 fn tiny(words: &'static str, effect: crate::fake::Effect) -> Bug {
-    when(move |one| has(one, words) && volume(&one.case.x) < 100, effect)
+    when(move |one| has(one, words) && volume(&one.case.x) < 500, effect)
 }
 
 #[test]
