@@ -185,7 +185,7 @@ fn what_does_not_build_or_load_is_named() {
         ("kernel@k.c", "no `convict_run`"),
         ("kernel", "needs a file"),
         ("kernel@absent.c", "does not exist"),
-        ("kernel@k.py", "no .c, .cpp, .cu or .so"),
+        ("kernel@k.rs", "no .c, .cpp, .cu, .py or .so"),
         ("kernel@k.so:sanitize=on", "built already"),
         ("kernel@k.c:flags='", "open quote"),
     ] {

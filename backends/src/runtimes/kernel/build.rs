@@ -61,7 +61,7 @@ impl<'a> Build<'a> {
         let path =
             spec.path().context("it needs a file, as in kernel@pool.cu; `convict new-kernel pool.cu` writes one")?;
         let language =
-            Language::of(path).with_context(|| format!("{} is no .c, .cpp, .cu or .so file", path.display()))?;
+            Language::of(path).with_context(|| format!("{} is no .c, .cpp, .cu, .py or .so file", path.display()))?;
         let flags = spec.option(FLAGS.key).and_then(shlex::split).unwrap_or_default();
         let (sanitises, on_cuda) = (spec.option(SANITIZE.key).is_some(), spec.on_cuda());
         let has_traced_copy = !on_cuda && spec.option(COVERAGE.key).is_none();
