@@ -63,7 +63,7 @@ fn a_report_opens_with_a_few_lines_that_show_the_difference() {
         sandbox.convict_with("export --to out", &[id]).expect(0);
         let report = sandbox.read(&format!("out/{id}/report.md"));
         let lines = snippet(&report);
-        assert!(lines.lines().filter(|line| !line.is_empty()).count() <= 24, "{lines}");
+        assert!(lines.lines().filter(|line| !line.is_empty()).count() <= 22, "{lines}");
         let out = run(python_for(backend, version).args(["-c", lines])).expect(1).out;
         assert!(out.contains(got) && out.contains(expected), "{out}");
     }
