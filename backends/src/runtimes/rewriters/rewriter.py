@@ -89,13 +89,17 @@ class Prepared:
         after = self.after
         check_interface(self.before, after, feed)
         outputs = attempt(lambda: run_plainly(after, feed))
-        if isinstance(outputs, Exception):
-            # A model that the checker passes is no fault of the rewrite.
-            onnx.checker.check_model(after, full_check=True)
-            raise NotImplementedError(f"ONNX Runtime does not run the rewritten model: {outputs}")
         right = run_plainly(self.before, feed)
-        if not are_close(outputs, right) and are_close(
-            attempt(lambda: ReferenceEvaluator(after).run(None, feed)), right
-        ):
+
+        def is_right_on_reference(model: onnx.ModelProto) -> bool:
+            return are_close(attempt(lambda: ReferenceEvaluator(model).run(None, feed)), right)
+
+        if isinstance(outputs, Exception):
+            # The rewrite is at fault only if the checker or the reference fails on its model too.
+            onnx.checker.check_model(after, full_check=True)
+            if is_right_on_reference(self.before) and not is_right_on_reference(after):
+                raise outputs
+            raise NotImplementedError(f"ONNX Runtime does not run the rewritten model: {outputs}")
+        if not are_close(outputs, right) and is_right_on_reference(after):
             raise NotImplementedError("ONNX Runtime gets the rewritten model wrong, and ONNX's reference does not")
         return list(outputs)

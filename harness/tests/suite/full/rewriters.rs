@@ -56,6 +56,12 @@ def no_relu(model):
 def pinned(model):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
 def fatal(model): os.abort()
+def baked(model):
+    import numpy, onnx
+    last, name = model.graph.node[-1], model.graph.output[0].name
+    last.output[0] = "before"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(numpy.array([3, 0, 0]), "shape"))
+    model.graph.node.append(onnx.helper.make_node("Reshape", ["before", "shape"], [name]))
 "#,
     );
     sandbox.write("mine.py", source);
@@ -65,8 +71,13 @@ def fatal(model): os.abort()
         "MaxPool x=1x1x3 kernel_shape=2 dilations=2 auto_pad=SAME_UPPER after=Relu",
         "MaxPool x=1x1x3 kernel_shape=2",
     ];
-    for (name, verdict) in [("same", "agrees"), ("no_relu", "wrong"), ("pinned", "refuses-valid"), ("fatal", "crashes")]
-    {
+    for (name, verdict) in [
+        ("same", "agrees"),
+        ("no_relu", "wrong"),
+        ("pinned", "refuses-valid"),
+        ("baked", "refuses-valid"),
+        ("fatal", "crashes"),
+    ] {
         let words = format!("run --json --timeout 60s -b rewriter:function=mine.{name}");
         let lines = run(&mut with_packages(&sandbox, &words, &cases)).json();
         assert_eq!(
