@@ -29,7 +29,7 @@ impl Generator {
             return None;
         }
         let calls = Self { tier: Tier::Calls, ..self.clone() };
-        let mut offers = calls.attempts(mix(seed, 1), index).take(OFFERS);
+        let mut offers = calls.attempts(mix(seed, 1), index, 0).take(OFFERS);
         offers.find(|own| Tier::of(own) == Tier::Calls && calls.allows(own) && takes(own))
     }
 

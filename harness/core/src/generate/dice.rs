@@ -3,20 +3,30 @@
 use arbitrary::Unstructured;
 use std::ops::RangeInclusive;
 
-pub struct Dice<'a>(Unstructured<'a>);
+pub struct Dice<'a> {
+    bytes: Unstructured<'a>,
+    /// The odds of every chance are replaced by their square root, so that 1% becomes 9%, and 50% stays.
+    is_flat: bool,
+}
 
 impl<'a> Dice<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self(Unstructured::new(bytes))
+        Self { bytes: Unstructured::new(bytes), is_flat: false }
+    }
+
+    pub fn flat_if(self, is_flat: bool) -> Self {
+        Self { is_flat, ..self }
     }
 
     pub fn range(&mut self, range: RangeInclusive<i64>) -> i64 {
         let low = *range.start();
-        self.0.int_in_range(low..=low.max(*range.end())).unwrap_or(low)
+        self.bytes.int_in_range(low..=low.max(*range.end())).unwrap_or(low)
     }
 
     pub fn percent(&mut self, percent: i64) -> bool {
-        (255 - self.range(0..=255)) * 100 < percent * 256
+        let weight = |stated: i64| if self.is_flat { (stated.max(0) << 16).isqrt() } else { stated };
+        let (yes, no) = (weight(percent), weight(100 - percent));
+        (255 - self.range(0..=255)) * (yes + no) < yes * 256
     }
 
     /// `choices` must not be empty. One that is listed twice is twice as likely.

@@ -110,6 +110,8 @@ pub struct Generator {
     pub narrowing: Narrowing,
     /// Which cases the backend runs, if it takes calls.
     pub takes: Option<fn(&Case) -> bool>,
+    /// Its streams make every rare choice far more often, so that several of them meet.
+    pub is_flat: bool,
 }
 
 impl Generator {
@@ -117,7 +119,7 @@ impl Generator {
     pub fn new(ops: &[Op], tier: Tier) -> Self {
         let ops: Vec<Op> = ops.iter().copied().filter(|op| tier.has_small_cases() || can_grow(op)).collect();
         let tier = if tier.has_small_cases() && !ops.iter().any(|op| op.is_onnx()) { Tier::Calls } else { tier };
-        Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default(), takes: None }
+        Self { ops, neighbours: vec![], tier, narrowing: Narrowing::default(), takes: None, is_flat: false }
     }
 
     /// Those of its operators that its own tier has.
@@ -199,17 +201,27 @@ impl Generator {
 
     /// Case `index` of the stream `seed`.
     pub fn nth(&self, seed: u64, index: u64) -> Case {
-        let part = self.part(&mut Dice::new(&bytes::<8>(mix(!seed, index))));
-        let of_part = part.and_then(|part| part.attempts(seed, index).take(8).find(|case| part.allows(case)));
-        let own =
-            || self.attempts(seed, index).find(|case| self.allows(case)).or_else(|| self.attempts(seed, index).next());
-        let case = of_part.or_else(own).expect("there is an attempt");
-        self.call_in_place_of(&case, seed, index).unwrap_or(case)
+        self.alternative(seed, index, 0)
     }
 
-    fn attempts(&self, seed: u64, index: u64) -> impl Iterator<Item = Case> {
-        let swarm = self.swarm(&mut Dice::new(&bytes::<32>(mix(!mix(seed, 0), index / BLOCK))));
-        (0..ATTEMPTS).map(move |nth| self.roll(&mut Dice::new(&bytes::<DICE>(mix(mix(seed, nth), index))), &swarm))
+    /// Another case that could stand at `index`. It has the same tier and swarm, and so fits the same model.
+    pub fn alternative(&self, seed: u64, index: u64, nth: u64) -> Case {
+        let part = self.part(&mut Dice::new(&bytes::<8>(mix(!seed, index))));
+        let of_part = part.and_then(|part| part.attempts(seed, index, nth).take(8).find(|case| part.allows(case)));
+        let own = || {
+            self.attempts(seed, index, nth)
+                .find(|case| self.allows(case))
+                .or_else(|| self.attempts(seed, index, nth).next())
+        };
+        let case = of_part.or_else(own).expect("there is an attempt");
+        self.call_in_place_of(&case, seed.wrapping_add(nth), index).unwrap_or(case)
+    }
+
+    fn attempts(&self, seed: u64, index: u64, alternative: u64) -> impl Iterator<Item = Case> {
+        let of_block = bytes::<32>(mix(!mix(seed, 0), index / BLOCK));
+        let swarm = self.swarm(&mut Dice::new(&of_block).flat_if(self.is_flat));
+        let dice = (alternative * ATTEMPTS..).map(move |nth| bytes::<DICE>(mix(mix(seed, nth), index)));
+        dice.take(ATTEMPTS as usize).map(move |own| self.roll(&mut Dice::new(&own).flat_if(self.is_flat), &swarm))
     }
 
     /// Case `index` of the stream `seed`, before any guide has had its say.

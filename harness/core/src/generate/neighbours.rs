@@ -35,6 +35,7 @@ pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
         kinds.into_iter().map(|kind| neighbour(dice, kind, &case)).collect::<Vec<_>>()
     };
     (chain.before, chain.after) = match case.op().schema().reduce {
+        _ if case.quantisation.is_some() && dice.percent(10) => (side(dice, ACTIVATIONS, &[1]), vec![]),
         _ if case.quantisation.is_some() => (vec![], side(dice, ACTIVATIONS, &[1])),
         Reduce::Scatter => (side(dice, &[(Kind::MaxPool, 1)], &[1]), side(dice, AFTER, &[0, 0, 0, 1, 2])),
         _ if kinds.contains(&Kind::Add) && dice.percent(15) => {
@@ -56,8 +57,8 @@ pub fn surround(dice: &mut Dice, case: Case, kinds: &[Kind]) -> Case {
         let sizes: Vec<i64> = dilations.iter().enumerate().map(size).collect();
         chain.node.set(Attr::OutputShape, sizes);
     }
-    // Special values are the node's own business, and leave little of a chain to judge.
-    if matches!(chain.data, Data::Recipe(recipe, _) if recipe > Recipe::Real) {
+    // Special values leave little of a chain to judge.
+    if matches!(chain.data, Data::Recipe(recipe, _) if recipe > Recipe::Real) && !dice.percent(25) {
         chain.data = Data::Recipe(Recipe::Ints, dice.range(1..=255) as u32);
     }
     if !chain.has_neighbours() || chain.check_limits().is_err() {

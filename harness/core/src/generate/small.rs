@@ -49,7 +49,7 @@ impl Swarm {
             quantised,
             crowding,
             symmetric_percent: 50,
-            ranks: [(1, 3), (2, 5), (3, 2)],
+            ranks: [(1, 3), (2, 5), (3, 2 * crowding)],
             opset: match () {
                 () if quantised => dice.pick(quantised::OPSETS),
                 () if dice.percent(45) => dice.pick(op.schema().versions),
@@ -57,7 +57,7 @@ impl Swarm {
             },
             isa: match quantised {
                 true => dice.weighted(&[(Isa::Native, 9), (Isa::Avx512, 2), (Isa::Avx2, 3), (Isa::Sse41, 1)]),
-                false => dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, 1), (Isa::Sse41, 2)]),
+                false => dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, crowding), (Isa::Sse41, 2 * crowding)]),
             },
             dilations: !dice.percent(25),
             pads: !dice.percent(15),
