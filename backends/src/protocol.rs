@@ -57,6 +57,8 @@ pub struct Description {
     pub version: String,
     /// How many cases are worth putting in one model. 0 for a backend that runs a request's cases one by one.
     pub pack: usize,
+    /// Even a model of one small node takes it many milliseconds.
+    pub compiles_slowly: bool,
     /// Its Conv may use Winograd or FFT, which round differently from a sum.
     pub transforms: bool,
     /// It runs cases in a child that it can replace, which is far quicker than replacing the worker.

@@ -19,7 +19,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Loading libtorch from a cold disk, or compiling the kernels, takes far longer than any case.
 const START_TIME: Duration = Duration::from_secs(180);
@@ -104,6 +104,8 @@ pub struct Supervisor {
     pub heap: Option<u64>,
     /// It takes the place of any other time limit.
     pub cutoff: Option<Duration>,
+    /// How long the last worker that a request needed took to start.
+    pub start_time: Option<Duration>,
     workers: HashMap<Environment, Process>,
 }
 
@@ -126,6 +128,7 @@ impl Supervisor {
                 traces: false,
                 heap: None,
                 cutoff: None,
+                start_time: None,
                 workers,
             });
         }
@@ -142,6 +145,7 @@ impl Supervisor {
             traces: false,
             heap: None,
             cutoff: None,
+            start_time: None,
             workers: HashMap::new(),
         }
     }
@@ -236,7 +240,9 @@ impl Supervisor {
 
     fn request(&mut self, environment: Environment, cases: Vec<Item<&Case>>, large: Option<Duration>) -> Result<Reply> {
         let ((time, own_limit), base) = (self.time_limits(&cases, large), self.base_memory());
+        let start = (!self.workers.contains_key(&environment)).then(Instant::now);
         let process = worker(&mut self.workers, &self.loading, &self.limits, &environment)?;
+        self.start_time = start.map(|start| start.elapsed());
         let (fresh, seconds) = (!process.is_used, own_limit.map(|limit| limit.as_secs_f64()));
         // A child has the runtime's pages too, so they may be counted twice.
         let shared = 2 * process.loaded;

@@ -9,7 +9,7 @@ use crate::finding::{Finding, Status};
 use crate::generate::Tier;
 use crate::judge::Verdict;
 use crate::lock;
-use crate::run::{Backend, Executor, Observed, Repro, RunSettings, is_baseline};
+use crate::run::{Backend, Cost, Costs, Executor, Observed, Repro, RunSettings, is_baseline};
 use crate::signature::{Change, Standing};
 use crate::store::{ALL_CASES, NETWORKS, Score, Tally};
 use crate::triage::Triage;
@@ -87,7 +87,7 @@ impl Lane {
         let start = Instant::now();
         let ran = executor.run_batch(repros, settings, batch);
         let (counts, lines) = (&mut *lock(&self.counts), &executor.target().description.lines);
-        counts.tally.run_seconds += start.elapsed().as_secs_f64();
+        counts.spend(start.elapsed(), executor.take_costs());
         let is_uncompared = |own: &Observed| {
             (own.judgement.class.is_some() || own.is_declined())
                 && Standing::of(own, executor.target()) == Standing::Uncompared
@@ -98,6 +98,11 @@ impl Lane {
             counts.tally.unreached = counts.reached.rest_of(lines);
         }
         ran
+    }
+
+    /// Counts the `time` that its cases took to generate.
+    pub fn count_generating(&self, time: Duration) {
+        lock(&self.counts).spend(time, Costs::default());
     }
 
     /// Counts and files a batch's cases in order. After an error or a `stop`, the rest are filed as they are.
@@ -239,6 +244,13 @@ impl Work<'_> {
 }
 
 impl Counts {
+    /// What no request took of the `time` is the oracle's.
+    fn spend(&mut self, time: Duration, mut requests: Costs) {
+        requests.charge(Cost::Oracle, time.saturating_sub(requests.total()));
+        self.tally.run_seconds += time.as_secs_f64();
+        self.tally.costs.merge(requests);
+    }
+
     fn count(&mut self, observed: &Observed) {
         let (subject, verdict, kernel) = (&*observed.repro.subject, observed.judgement.verdict, observed.kernel());
         if observed.is_displaced {

@@ -7,7 +7,7 @@ mod verdict;
 pub use refusal::{essence, gist, normalise};
 pub use verdict::{Class, Kind, Verdict};
 
-use crate::features::{Feature, Profile};
+use crate::features::{Feature, Features, Profile};
 use convict_core::oracle::{Axis, Expected, Oracle, Plan, Reading, Rule};
 use convict_core::{Answer, Case, DType, Outcome, abridge, join, volume};
 use std::sync::OnceLock;
@@ -17,7 +17,6 @@ pub struct Subject {
     pub case: Case,
     pub oracle: Result<Oracle, Rule>,
     pub profile: Profile,
-    pairs: OnceLock<Vec<u32>>,
     /// Every output of a small case, worked out once for all backends.
     expected: OnceLock<Vec<Expected>>,
 }
@@ -97,7 +96,7 @@ impl Subject {
 
     fn with(oracle: Result<Oracle, Rule>, case: Case) -> Self {
         let profile = Profile::new(&case, oracle.as_ref().ok());
-        Self { profile, case, oracle, pairs: OnceLock::new(), expected: OnceLock::new() }
+        Self { profile, case, oracle, expected: OnceLock::new() }
     }
 
     /// Whether it is valid, and could be a part of a model that people run.
@@ -106,23 +105,10 @@ impl Subject {
         self.oracle.as_ref().is_ok_and(is_plain) && self.profile.all.is_ordinary()
     }
 
-    /// A number for its operator with each pair of its features, a feature and itself included.
-    /// An invalid node has one number, for its rule, in a place that no pair takes.
-    pub fn pairs(&self) -> &[u32] {
-        self.pairs.get_or_init(|| {
-            let (count, op) = (Feature::ALL.len() as u32, self.case.op() as u32);
-            if let Err(rule) = self.oracle {
-                return vec![op * count * count + 1 + rule as u32];
-            }
-            // A network has most features somewhere, and what it does says little of the chains that have them.
-            let is_telling = |&feature: &Feature| self.case.network.is_none() || feature >= Feature::Graph;
-            let features: Vec<u32> = self.profile.all.iter().filter(is_telling).map(|feature| feature as u32).collect();
-            let mut pairs = Vec::with_capacity(features.len() * (features.len() + 1) / 2);
-            for (nth, a) in features.iter().enumerate() {
-                pairs.extend(features[..=nth].iter().map(|b| (op * count + a) * count + b));
-            }
-            pairs
-        })
+    /// A network has most features somewhere, so only those of a graph say how it will end.
+    pub fn telling_features(&self) -> Features {
+        let of_graph = || self.profile.all.iter().filter(|&feature| feature >= Feature::Graph).collect();
+        if self.case.network.is_some() { of_graph() } else { self.profile.all }
     }
 
     pub fn is_large(&self) -> bool {

@@ -12,6 +12,7 @@ use convict_core::oracle::Rule;
 use convict_core::{Case, Isa};
 use std::collections::HashSet;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// What follows the label of a baseline, so that two builds with one version stay apart.
@@ -87,7 +88,7 @@ impl Target {
 
     /// Whether a case in a model of its own takes it many milliseconds.
     pub fn is_slow(&self) -> bool {
-        self.description.pack >= super::packing::SLOW_COMPILER_PACK || self.description.slowness.is_some()
+        self.description.compiles_slowly || self.description.slowness.is_some()
     }
 
     pub fn tolerance(&self) -> Tolerance {
@@ -104,6 +105,8 @@ pub struct Backend {
     /// The rules whose breach has hung a worker, and in which surroundings. A hurried run cuts later such nodes short,
     /// as hits of that finding.
     pub(super) hanging: Mutex<HashSet<(Rule, Features)>>,
+    /// A shared model has hung.
+    pub(super) has_hung: AtomicBool,
     /// The build that it is compared with.
     pub(super) baseline: Option<Box<Self>>,
 }
@@ -115,6 +118,7 @@ impl Backend {
             idle: vec![workers.fork(), workers].into(),
             refusals: Mutex::default(),
             hanging: Mutex::default(),
+            has_hung: false.into(),
             baseline: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Runs repros on one backend, and keeps a damaged worker from spoiling the next verdict.
 
-use super::{Backend, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
+use super::{Backend, Cost, Costs, Observed, Repro, RunSettings, Target, TimeLimit, Worker, Workers, packing};
 use crate::edit::Edit;
 use crate::explain::general_limit;
 use crate::features::{Feature, Features};
@@ -12,6 +12,7 @@ use convict_core::oracle::Rule;
 use convict_core::{Case, Outcome};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// The fresh workers in which a case gets to fail after one whose error was swallowed. Whether the damage shows depends
 /// on how the heap lies, in as few as half of them.
@@ -35,6 +36,7 @@ pub struct Executor<'a> {
     /// The failures that went away when their cases were run again by themselves.
     pub displaced: Vec<Observed>,
     baseline: Option<Box<Self>>,
+    costs: Costs,
 }
 
 impl Backend {
@@ -42,7 +44,8 @@ impl Backend {
         let mut idle = lock(&self.idle);
         let workers = if idle.len() > 1 { idle.pop() } else { Some(idle[0].fork()) };
         let baseline = self.baseline.as_ref().map(|other| other.executor().into());
-        Executor { backend: self, workers, suspect: vec![], past: HashMap::new(), displaced: vec![], baseline }
+        let (suspect, past, displaced, costs) = Default::default();
+        Executor { backend: self, workers, suspect, past, displaced, baseline, costs }
     }
 }
 
@@ -79,10 +82,12 @@ impl<'a> Executor<'a> {
         self.workers().follow(settings);
         match settings.worker {
             Worker::Shared => results.extend(self.in_one_worker(repros, settings.time)?),
-            Worker::Any if settings.packed => packing::run(self, repros, settings, results)?,
+            Worker::Any if settings.packed && self.target().description.pack > 0 => {
+                packing::run(self, repros, settings, results)?
+            }
             _ => {
                 for repro in repros.iter().take_while(|_| !settings.is_late()) {
-                    results.push(self.alone(repro, settings)?);
+                    results.push(self.alone(repro, settings)?.for_a_batch(settings));
                 }
             }
         }
@@ -213,7 +218,19 @@ impl<'a> Executor<'a> {
             0 => past.extend(model.members().map(|one| Arc::new(one.clone().into()))),
             _ => past.push(model.clone().into()),
         }
-        self.workers().send(&Vec::from_iter(model.members().map(|one| &one.case)), time)
+        let (cases, start) = (Vec::from_iter(model.members().map(|one| &one.case)), Instant::now());
+        let reply = self.workers().send(&cases, time)?;
+        let restart = self.workers().take_start_time();
+        restart.into_iter().for_each(|time| self.costs.charge(Cost::Restarts, time));
+        self.costs.charge(Cost::of(&cases, &reply), start.elapsed().saturating_sub(restart.unwrap_or_default()));
+        Ok(reply)
+    }
+
+    /// What its requests have cost since it was last asked, those to its baseline included.
+    pub fn take_costs(&mut self) -> Costs {
+        let mut costs = std::mem::take(&mut self.costs);
+        self.baseline.iter_mut().for_each(|other| costs.merge(other.take_costs()));
+        costs
     }
 
     /// `outcome` is from the last request that had the case of `repro`.

@@ -1,6 +1,7 @@
 //! The one way to run a case: an [`Executor`] runs [`Repro`]s under one [`RunSettings`], and judges them.
 
 mod backend;
+mod costs;
 mod cpu;
 mod executor;
 mod memory;
@@ -11,6 +12,7 @@ mod select;
 mod workers;
 
 pub use backend::{Backend, Target, is_baseline, spec_of};
+pub use costs::{Cost, Costs};
 pub use cpu::Cpu;
 pub use executor::Executor;
 pub use memory::{cgroup_limit, free_memory};
@@ -105,6 +107,15 @@ impl Observed {
     pub fn new(repro: Repro, outcome: Outcome, judgement: Judgement) -> Self {
         let (baseline, past, coverage) = (None, vec![], None);
         Self { repro, outcome, judgement, baseline, past, is_displaced: false, was_hurried: false, coverage }
+    }
+
+    /// A batch waits for triage, which has no use for the elements of a right answer.
+    fn for_a_batch(mut self, settings: RunSettings) -> Self {
+        let is_spare = settings.packed && settings.recheck && self.judgement.class.is_none();
+        if let (Outcome::Answered(answers), true) = (&mut self.outcome, is_spare) {
+            answers.iter_mut().for_each(|answer| (answer.values, answer.indices) = (vec![], vec![]));
+        }
+        self
     }
 
     /// Whether the runtime declined a valid case. Declining an invalid one is as good as refusing it.

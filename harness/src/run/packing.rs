@@ -14,21 +14,18 @@ use convict_core::Outcome;
 use convict_core::oracle::Rule;
 use std::collections::BTreeMap;
 use std::mem::discriminant;
+use std::sync::atomic::Ordering;
 
-/// Cases in one request to a backend that runs them one by one anyway. More save no time on the pipe.
-const UNPACKED_REQUEST: usize = 32;
 /// One case in this many goes alone whatever else is true, for the bugs that only a model of one node has. On OpenVINO
 /// such a model costs as much as ten packed cases, so this takes 2% of the time.
 const SOLO_SHARE: usize = 512;
-/// A backend that asks for this many cases in a model is slow to compile one. ONNX Runtime asks for 32, OpenVINO 128.
-pub(super) const SLOW_COMPILER_PACK: usize = 60;
+/// A case goes alone if more than this share of its like spoil their model. Finding it there costs dozens of cases.
+const RISK_PERCENT: u32 = 30;
 
 struct Packer<'a, 'b> {
     executor: &'a mut Executor<'b>,
     repros: &'a [Repro],
     settings: RunSettings,
-    /// How many cases the backend wants in a model. With 0 it runs them one by one.
-    pack: usize,
     /// How often cases spoil a model.
     refusals: Odds,
     results: Vec<Option<Observed>>,
@@ -36,18 +33,20 @@ struct Packer<'a, 'b> {
 
 /// Adds to `done` the result of each repro that ran, in order.
 pub fn run(executor: &mut Executor, repros: &[Repro], settings: RunSettings, done: &mut Vec<Observed>) -> Result<()> {
-    let (backend, pack) = (executor.backend, executor.target().description.pack);
+    let backend = executor.backend;
     let mut queues: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (nth, case) in repros.iter().map(Repro::case).enumerate() {
         let environment = backend.target.spec.isa_environment(case.isa);
         let layout = case.prefers_nchw && backend.target.description.has_layouts;
         // One dynamic node changes how a runtime treats the whole model, and so does one quantised output.
-        let model = (pack > 0).then_some((case.opset, case.is_dynamic(), case.is_requantised(), layout));
-        queues.entry((environment, model)).or_default().push(nth);
+        queues
+            .entry((environment, case.opset, case.is_dynamic(), case.is_requantised(), layout))
+            .or_default()
+            .push(nth);
     }
     // Each batch learns on a copy, and hands that back.
     let (refusals, results) = (lock(&backend.refusals).clone(), vec![None; repros.len()]);
-    let mut packer = Packer { executor, repros, settings, pack, refusals, results };
+    let mut packer = Packer { executor, repros, settings, refusals, results };
     let ran = queues.into_values().try_for_each(|queue| packer.run(queue));
     // Without `recheck` the cases were chosen for failing, and say nothing of the odds.
     if settings.recheck {
@@ -78,10 +77,16 @@ impl Packer<'_, '_> {
         for nth in queue.into_iter().take_while(|_| !settings.is_late()) {
             if self.may_share(nth) { together.push(nth) } else { self.alone(nth)? }
         }
-        let size = if self.pack > 0 { self.pack } else { UNPACKED_REQUEST };
+        let size = self.executor.target().description.pack;
         let even = together.len().div_ceil(together.len().div_ceil(size).max(1)).max(1);
         let mut models = together.chunks(even).take_while(|_| !settings.is_late());
-        models.try_for_each(|members| self.together(members, settings.time))
+        models.try_for_each(|members| self.together(members, self.time()))
+    }
+
+    /// Where one valid case hangs, more will. Triage waits for those that it does not know.
+    fn time(&self) -> TimeLimit {
+        let is_wary = self.settings.hurried && self.executor.backend.has_hung.load(Ordering::Relaxed);
+        if is_wary { TimeLimit::Short } else { self.settings.time }
     }
 
     fn may_share(&self, nth: usize) -> bool {
@@ -89,12 +94,9 @@ impl Packer<'_, '_> {
         // A hostile number can take gigabytes, or cause an error that names no node.
         let is_modest = Tier::of(&subject.case).has_small_cases() && !subject.profile.all.has(Feature::HugeAttribute);
         let is_plain = is_modest && company.is_empty() && then.is_none() && !subject.profile.all.has(Feature::Threads);
-        if !is_plain || self.pack == 0 {
-            return is_plain;
-        }
         // How a 16-bit node is widened can depend on the rest of the model, and shows in its non-finite values.
         // Where models are slow to compile, triage's rerun has to do.
-        let widened = self.pack < SLOW_COMPILER_PACK
+        let widened = !self.executor.target().is_slow()
             && [Feature::Half, Feature::NonFinite].iter().all(|&feature| subject.profile.all.has(feature));
         let ordinary = match &subject.oracle {
             // Without a rank an error comes late, and may name no node.
@@ -103,14 +105,14 @@ impl Packer<'_, '_> {
             // A bad index is met only while the model runs, and an error that is swallowed there skips later nodes.
             Err(rule) => *rule != Rule::IndexRange && self.refusals.are_proven_low(subject),
         };
-        // The more cases a model is worth, the more one of its own costs.
-        let risk_percent = self.pack.clamp(20, 60) as u32;
         let by_turn = nth.is_multiple_of(SOLO_SHARE) && self.settings.recheck;
-        ordinary && !widened && !by_turn && !self.refusals.exceed(subject, risk_percent, 2)
+        is_plain && ordinary && !widened && !by_turn && !self.refusals.exceed(subject, RISK_PERCENT, 2)
     }
 
     fn alone(&mut self, nth: usize) -> Result<()> {
-        let observed = self.executor.alone(&self.repros[nth], self.settings)?;
+        let repro = &self.repros[nth];
+        let time = if Tier::of(repro.case()).has_small_cases() { self.time() } else { self.settings.time };
+        let observed = self.executor.alone(repro, RunSettings { time, ..self.settings })?;
         self.record(nth, observed);
         Ok(())
     }
@@ -124,19 +126,13 @@ impl Packer<'_, '_> {
         Ok(())
     }
 
-    fn record(&mut self, nth: usize, mut observed: Observed) {
+    fn record(&mut self, nth: usize, observed: Observed) {
         // A case that the worker declines does no harm in a request.
-        if self.pack > 0 && !matches!(observed.outcome, Outcome::Unsupported(_)) {
+        if !matches!(observed.outcome, Outcome::Unsupported(_)) {
             let spoilt = !matches!(observed.outcome, Outcome::Answered(_)) || observed.judgement.swallowed_error;
             self.refusals.learn(&observed.repro.subject, spoilt);
         }
-        // A batch waits for triage, which has no use for the elements of a right answer.
-        if let (Outcome::Answered(answers), None, true) =
-            (&mut observed.outcome, &observed.judgement.class, self.settings.recheck)
-        {
-            answers.iter_mut().for_each(|answer| (answer.values, answer.indices) = (vec![], vec![]));
-        }
-        self.results[nth] = Some(observed);
+        self.results[nth] = Some(observed.for_a_batch(self.settings));
     }
 
     fn model(&self, members: &[usize], place: usize) -> Repro {
@@ -173,8 +169,8 @@ impl Packer<'_, '_> {
         let results: Vec<Observed> = members.iter().zip(outcomes).map(judge).collect();
         results.iter().for_each(|observed| self.executor.retire_if_damaged(observed));
         // An error in a dynamic model may show only as empty outputs, the other nodes' included.
-        let swallowed = self.pack > 0 && results.iter().any(may_hide_an_error);
-        let in_bulk = self.pack > 0 && self.settings.recheck && !swallowed && are_wrong_in_bulk(&results);
+        let swallowed = results.iter().any(may_hide_an_error);
+        let in_bulk = self.settings.recheck && !swallowed && are_wrong_in_bulk(&results);
         let (mut doubtful, mut first_wrong) = (Vec::new(), None);
         for (&nth, observed) in members.iter().zip(results) {
             if observed.judgement.class.is_none() || !(in_bulk || swallowed) {
@@ -208,14 +204,10 @@ impl Packer<'_, '_> {
             error.as_ref().is_some_and(|text| text.contains(&convict_core::onnx::prefix(*place, members.len())))
         };
         let named = (0..=last).find(is_named);
-        // A backend that runs its cases one by one does not say how far it got.
-        let model = if self.pack == 0 {
-            self.repros[members[last]].clone()
-        } else {
-            self.model(members, named.unwrap_or(last))
-        };
+        let model = self.model(members, named.unwrap_or(last));
         let failure = self.executor.judge(&model, error.clone().map_or(outcome, Outcome::Refused));
         let hangs = failure.judgement.verdict == Verdict::Hangs;
+        self.executor.backend.has_hung.fetch_or(hangs, Ordering::Relaxed);
         let ran = match named {
             Some(place) => {
                 let rest = [&members[..place], &members[place + 1..]].concat();
@@ -226,8 +218,11 @@ impl Packer<'_, '_> {
         let is_unanswered = |nth: usize| self.results[nth].as_ref().is_some_and(|own| own.answer().is_none());
         let is_explained = named.is_some_and(|place| is_unanswered(members[place]))
             || self.is_explained(members, displaced, |own| discriminant(&own.outcome) == kind);
-        if is_explained || hangs && time != TimeLimit::Full {
+        if is_explained {
             return ran;
+        }
+        if hangs && time != TimeLimit::Full {
+            return ran.and_then(|()| self.together(members, TimeLimit::Full));
         }
         let Some(error) = error else {
             self.executor.displace(failure);

@@ -25,6 +25,11 @@ pub trait Workers: Send {
     /// Takes over what `settings` ask of a worker, from now on.
     fn follow(&mut self, _settings: RunSettings) {}
 
+    /// How long the last request waited for a worker to start, if it did.
+    fn take_start_time(&mut self) -> Option<Duration> {
+        None
+    }
+
     /// Whether it would run each of `cases`. Only a backend that `is_selective` is asked.
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>>;
     /// Whether the worker that would run `case` has run anything before.
@@ -60,6 +65,10 @@ impl Workers for Supervisor {
 
     fn follow(&mut self, settings: RunSettings) {
         (self.traces, self.heap) = (settings.traced, settings.heap);
+    }
+
+    fn take_start_time(&mut self) -> Option<Duration> {
+        self.start_time.take()
     }
 
     fn takes(&mut self, cases: &[&Case]) -> Result<Vec<bool>> {

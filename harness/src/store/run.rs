@@ -2,6 +2,7 @@
 
 use crate::generate::Tier;
 use crate::judge::Verdict;
+use crate::run::Costs;
 use anyhow::{Context, ensure};
 use convict_core::Op;
 use serde::{Deserialize, Serialize};
@@ -114,6 +115,9 @@ pub struct Tally {
     /// Thread time spent running generated cases, and spent shrinking and confirming.
     pub run_seconds: f64,
     pub triage_seconds: f64,
+    /// What the first of those was spent on.
+    #[serde(skip_serializing_if = "Costs::is_empty")]
+    pub costs: Costs,
 }
 
 impl Tally {

@@ -100,7 +100,7 @@ pub struct Fake {
     pub version: &'static str,
     pub cpu: Cpu,
     pub is_selective: bool,
-    pack: usize,
+    compiles_slowly: bool,
     pub requests: Arc<Mutex<Vec<Request>>>,
     /// A pass of its optimiser, and the bugs that are left without that.
     pub cured: Option<(&'static str, Vec<Bug>)>,
@@ -154,7 +154,7 @@ impl Fake {
             version: "2.0",
             cpu: Cpu::Avx2,
             is_selective: false,
-            pack: 32,
+            compiles_slowly: false,
             requests: Arc::default(),
             cured: None,
             others: vec![],
@@ -185,9 +185,8 @@ impl Fake {
         Self { cpu, ..self }
     }
 
-    /// It asks for large models, as a backend does that is slow to compile one.
     pub fn slow(self) -> Self {
-        Self { pack: 128, ..self }
+        Self { compiles_slowly: true, ..self }
     }
 
     pub fn selective(self) -> Self {
@@ -205,7 +204,8 @@ impl Fake {
     pub fn backend(&self) -> Backend {
         let description = Description {
             version: self.version.into(),
-            pack: self.pack,
+            pack: 32,
+            compiles_slowly: self.compiles_slowly,
             is_selective: self.is_selective,
             ..Description::default()
         };

@@ -162,6 +162,14 @@ mod full {
     use super::*;
 
     #[test]
+    fn a_hang_on_a_rare_conv_is_worse() {
+        let sandbox = wrapped_ort(&["-DFAULT=HANG", "-DTRIGGER=\"Conv group>1 strides>1 dilations>1\""]);
+        sandbox.convict("fuzz --cases 2500 --timeout 1s -b ort@./libonnxruntime.so --baseline ort").expect(1);
+        let findings = sandbox.findings("reports/latest");
+        assert!(findings.iter().any(|one| one["verdict"] == "hangs" && one["worse"] == "worked before"));
+    }
+
+    #[test]
     fn crashes_at_random_are_worse() {
         assert_eq!(worst(&wrapped_ort(&["-DFAULT=AT_RANDOM"]))["verdict"], "crashes");
     }

@@ -130,7 +130,8 @@ fn properties(spec: &Spec, threads: usize) -> BTreeMap<String, String> {
 
 /// Only its kernels for x86 are known to use no Winograd.
 fn describe(spec: &Spec) -> Description {
-    Description { pack: 128, transforms: spec.targets().next().is_some(), ..Description::default() }
+    let transforms = spec.targets().next().is_some();
+    Description { pack: 32, compiles_slowly: true, transforms, ..Description::default() }
 }
 
 fn declines(case: &Case) -> Option<String> {

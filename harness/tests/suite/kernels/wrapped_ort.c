@@ -8,12 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #ifndef TRIGGER
 #define TRIGGER ""
 #endif
 
-enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ, BIG_CONV, LAST_IMAGE, STALE, THREADED, OVERWRITE, ON_TEXT };
+enum { NONE, FOUR_NODES, NO_CONV, GARBAGE, AT_RANDOM, ON_LOAD, STRAY_READ, HANG, BIG_CONV, LAST_IMAGE, STALE, THREADED, OVERWRITE, ON_TEXT };
 /* Places in the table of calls, OrtApi. */
 enum { STATUS = 0, SESSION = 8, RUN = 9, THREADS = 24, DATA = 51, TYPE = 60, RANK = 61, EXTENTS = 62, COUNT = 64 };
 enum { INFO = 65, RELEASE_INFO = 99, CALLS = 280 };
@@ -160,6 +161,8 @@ static void *run(void *session, void *options, char **names, void **inputs, size
     }
     for (size_t nth = 0; FAULT == GARBAGE && nth < count; nth++)
         if (has_infinity(tensor(inputs[nth]))) strcat(words_of(names[nth]), " infinity ");
+    for (size_t nth = 0; FAULT == HANG && nth < outputs; nth++)
+        if (is_in_trigger(words_of(wanted[nth]))) pause();
     void *status = CALL(RUN, run)(session, options, names, inputs, count, wanted, outputs, results);
     for (size_t nth = 0; FAULT == GARBAGE && !status && nth < outputs; nth++) {
         Tensor output = tensor(results[nth]);
