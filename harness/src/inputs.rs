@@ -113,12 +113,16 @@ fn try_path(path: &Path, depth: usize) -> Result<Vec<Result<Input>>> {
         return from_libfuzzer(path).map(all_good);
     }
     let text = read_text(path)?;
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.trim().starts_with('#'));
     let parse = |(number, line): (usize, &str)| {
         let source = format!("{}:{number}", path.display());
         Ok(Input::new(&source, line.parse().with_context(|| format!("{source} is not a case"))?))
     };
-    Ok(lines.map(parse).collect())
+    Ok(case_lines(&text).map(parse).collect())
+}
+
+/// The lines of a `.cases` file that are neither empty nor comments, with their numbers.
+pub fn case_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty() && !line.trim().starts_with('#'))
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {

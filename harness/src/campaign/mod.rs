@@ -2,12 +2,14 @@
 
 mod comparisons;
 mod contrast;
+mod covering;
 mod describe;
 mod feed;
 mod gaps;
 mod guide;
 mod lane;
 mod machine;
+mod opening;
 mod schedule;
 mod signals;
 mod tailor;

@@ -3,6 +3,7 @@
 //! Any thread runs any batch, but each backend's batches are triaged in order, by whichever thread is at hand. So
 //! the findings do not depend on the number of threads.
 
+use super::opening::opening;
 use super::tailor::tailor;
 use super::{Campaign, Feeder, Guide};
 use crate::generate::{Strategy, Tier};
@@ -15,10 +16,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, RwLockReadGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Batches start small, for early findings, and double up to a size that fills the shared models.
 const BATCH: Range<u64> = 256..4096;
+
+/// The most work in a batch of a timed run. A guide learns only between batches.
+const BATCH_SECONDS: f64 = 15.0;
 
 /// Layers and networks share no model, and thousands of them would fill the memory.
 const UNPACKED_BATCH: u64 = 32;
@@ -130,9 +134,8 @@ impl Scheduler<'_> {
         } else if let (Some(time), None) = (self.schedule.time, self.schedule.cases) {
             // A batch that the end cuts off loses its last kinds of case.
             let (cases, seconds) = self.campaign.lanes[lane].effort();
-            let fits = cases as f64 / seconds.max(0.001)
-                * time.saturating_sub(self.campaign.started.elapsed()).as_secs_f64()
-                / 3.0;
+            let left = time.saturating_sub(self.campaign.started.elapsed()).as_secs_f64();
+            let fits = cases as f64 / seconds.max(0.001) * (left / 3.0).min(BATCH_SECONDS);
             size = size.min(fits as u64).max(BATCH.start / 4);
         }
         queue.taken..queue.taken + size
@@ -155,6 +158,8 @@ impl Scheduler<'_> {
     fn repros(&self, lane: usize, batch: u64, cases: Range<u64>) -> Vec<Repro> {
         let (generator, seed) = (&self.campaign.generator_of(lane), self.schedule.seed);
         if let Some(guide) = self.guide(lane) {
+            // Two settings of one runtime share most kernels, so each backend has cases of its own.
+            let seed = mix(seed, lane as u64);
             return self.numbers(cases).filter_map(|number| guide.choose(generator, seed, number)).collect();
         }
         let own = |(repro, number): (Repro, u64)| {
@@ -178,6 +183,20 @@ impl Scheduler<'_> {
         shared.retain(|_, (waiting, _)| *waiting > 0);
         drop(shared);
         repros.get_or_init(generate).clone()
+    }
+
+    /// This shard's part of what a gate runs first. It is no longer than the stream, and has only what the backend takes.
+    fn opening(&self, lane: usize) -> Result<Vec<Repro>> {
+        let (backend, generator) = (&self.campaign.backends[lane], self.campaign.generator_of(lane));
+        if !backend.target.has_baseline {
+            return Ok(vec![]);
+        }
+        let mut all = opening(&backend.target, &generator, self.schedule.seed)?;
+        if backend.target.description.is_selective {
+            let mut takes = backend.executor().takes(&Vec::from_iter(all.iter().map(Repro::case)))?.into_iter();
+            all.retain(|_| takes.next() == Some(true));
+        }
+        Ok(self.numbers(0..u64::MAX).map_while(|number| all.get(number as usize).cloned()).collect())
     }
 
     fn work(&self) {
@@ -243,7 +262,7 @@ impl Scheduler<'_> {
 
     /// The lowest goes next. In a timed run of small cases, fast backends run ahead: each gets time in proportion
     /// to the square root of what a case costs it, so the slow ones still get most. Bugs cluster, so a guided run
-    /// multiplies that cost by the findings that the backend has shown.
+    /// multiplies that time by the findings that the backend has shown.
     fn priority(&self, lane: usize, queue: &Queue) -> u64 {
         if self.schedule.cases.is_some() || self.campaign.generator.tier == Tier::Large {
             return queue.started;
@@ -251,7 +270,7 @@ impl Scheduler<'_> {
         let own = &self.campaign.lanes[lane];
         let (_, seconds) = own.effort();
         let findings = if self.is_guided() { own.count_findings() } else { 0 };
-        (queue.taken as f64 * (seconds + 0.01) / (1 + findings) as f64 * 1000.0) as u64
+        (queue.taken as f64 * (seconds + 0.01) / ((8 + findings) as f64).powi(2) * 1000.0) as u64
     }
 
     fn run_batch(&self, nth: usize, batch: u64, repros: &[Repro], traced: bool) -> Result<()> {
@@ -284,6 +303,7 @@ impl Scheduler<'_> {
                 let has_lines = !campaign.backends[lane].target.description.lines.is_empty();
                 let traced = has_lines || self.guide(lane).is_some_and(|guide| guide.wants_coverage());
                 let seed = mix(schedule.seed, schedule.shard.case(cases.start));
+                let start = Instant::now();
                 let mut repros = self.repros(lane, batch, cases);
                 // Backends that share their cases share the replacements too.
                 let sharing =
@@ -291,6 +311,10 @@ impl Scheduler<'_> {
                 if sharing.iter().all(|backend| backend.target.description.is_selective) {
                     repros = tailor(repros, sharing, &campaign.generator_of(lane), seed)?;
                 }
+                if batch == 0 {
+                    repros.splice(..0, self.opening(lane)?);
+                }
+                campaign.lanes[lane].count_generating(start.elapsed());
                 self.run_batch(lane, batch, &repros, traced)?;
             }
             Task::RunFed { lane, batch, repros } => self.run_batch(lane, batch, &repros, false)?,

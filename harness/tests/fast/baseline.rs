@@ -29,7 +29,10 @@ fn bugs_that_both_builds_have_are_no_findings() {
     let store = compare(bugs("lib+0x1"), bugs("lib+0x2")).fuzz(300, 0);
     assert_eq!(told(&store), [""; 0]);
     let labels: Vec<_> = store.backends.iter().map(|tally| (&*tally.backend, tally.cases())).collect();
-    assert_eq!(labels, [("ort", 300), ("ort (baseline)", 300)]);
+    // What a gate runs first is counted too.
+    let cases = labels[0].1;
+    assert!((301..=600).contains(&cases), "{cases}");
+    assert_eq!(labels, [("ort", cases), ("ort (baseline)", cases)]);
 }
 
 #[test]

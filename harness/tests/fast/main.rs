@@ -14,6 +14,7 @@ mod feedback;
 mod gates;
 mod generator;
 mod graphs;
+mod guidance;
 mod layers;
 mod lists;
 mod networks;
