@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from causes import detection
-from runs import HERE, NEVER, SEEDS, Run, finished_cases, fuzz, summary, table
+from runs import CONVICT, HERE, NEVER, SEEDS, Run, finished_cases, fuzz, judged_cases, summary, table
 
-OPS = ["--ops", "MaxPool,AveragePool,Conv"]
+OPS = ["--tier", "small", "--ops", "MaxPool,AveragePool,Conv"]
 ORT = ["ort", "ort:opt=off"]
 THREE = [*ORT, "openvino", "torch"]
 
@@ -45,6 +45,32 @@ def throughput(options: argparse.Namespace) -> None:
         share = f"{1 - run.own_cpu / run.cpu:.0%}"
         rows.append([name, finished_cases(run.store), f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×", share])
     table(["Backends", "Cases", "convict", "Python loop", "Ratio", "CPU in workers"], *rows)
+
+
+def costs(options: argparse.Namespace) -> None:
+    """Where the seconds of a default run go. A thread waits for its worker, so its time is that of both."""
+    run = fuzz(options.convict, [], f"--time={options.hunt_seconds}s", f"--jobs={options.jobs}", "--seed=1")
+    tallies = run.store["runs"][0]["backends"]
+    spent = [
+        {name: own["seconds"] for name, own in tally["costs"].items()} | {"triage": tally["triage_seconds"]}
+        for tally in tallies
+    ]
+    names = sorted({name for own in spent for name in own}, key=lambda name: -sum(own.get(name, 0) for own in spent))
+    table(
+        ["Seconds", *(f"`{tally['backend']}`" for tally in tallies)],
+        *([name.capitalize(), *(f"{own.get(name, 0):.1f}" for own in spent)] for name in names),
+        ["**Cases judged**", *(f"{judged_cases(tally):,}" for tally in tallies)],
+    )
+    total = sum(sum(own.values()) for own in spent)
+    print(f"The rows add up to {total:.0f} s. All processes together took {run.cpu:.0f} CPU-seconds.\n")
+
+
+@one_core()
+def openvino(options: argparse.Namespace) -> None:
+    """Small cases of every operator that OpenVINO judges for each CPU-second, in a run with no other flag."""
+    run = fuzz(options.convict, ["openvino"], "--tier=small", f"--time={options.seconds}s", "--seed=1")
+    cases = judged_cases(run.store["backends"][0])
+    table(["Judged", "CPU-seconds", "For each"], [cases, f"{run.cpu:.0f}", f"{cases / run.cpu:.0f}"])
 
 
 def coverage(options: argparse.Namespace) -> None:
@@ -84,8 +110,7 @@ def libfuzzer(options: argparse.Namespace) -> None:
         own = fuzz(options.convict, [], "--ops=MaxPool", "--jobs=1", "--time=60s", "--seed=1")
     rows: list[list[object]] = []
     for name, run in [("`cargo fuzz run`", target), ("`convict fuzz`", own)]:
-        verdicts = [tally["verdicts"] for tally in run.store["backends"]]
-        rows.append([name, f"{run.wall:.0f}", *(sum(one.values()) - one["unsupported"] for one in verdicts)])
+        rows.append([name, f"{run.wall:.0f}", *map(judged_cases, run.store["backends"])])
     table(["", "Seconds", *(f"`{tally['backend']}`" for tally in own.store["backends"])], *rows)
 
 
@@ -162,21 +187,19 @@ def forms(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (throughput, detection, coverage, libfuzzer, faults, scaling, memory, forms)
-    }
+    every = (costs, throughput, openvino, detection, coverage, libfuzzer, faults, scaling, memory, forms)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
-    parser.add_argument("--convict", default=str(HERE.parent / "target/release/convict"))
-    parser.add_argument("--seconds", type=int, default=300, help="throughput: for convict; forms: for each seed")
+    parser.add_argument("--convict", default=CONVICT, help="the binary that is measured")
+    parser.add_argument("--seconds", type=int, default=300, help="throughput, openvino; forms: for each seed")
     parser.add_argument("--large-seeds", type=int, default=3, help="forms")
     parser.add_argument("--loop-seconds", type=int, default=60, help="throughput: for the Python loop")
     parser.add_argument("--rows", type=int, default=2, help="throughput: 1 for the three runtimes only")
-    parser.add_argument("--hunt-seconds", type=int, default=120, help="detection: for each seed")
+    parser.add_argument("--hunt-seconds", type=int, default=120, help="costs; detection: for each seed")
     parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed", "uniform"])
-    parser.add_argument("--jobs", type=int, default=2, help="detection")
+    parser.add_argument("--jobs", type=int, default=2, help="costs, detection")
     parser.add_argument("--backends", type=lambda text: text.split(","), default=[], help="detection")
-    parser.add_argument("--loop-rate", type=float, help="detection: the Python loop's cases a second, from throughput")
     parser.add_argument("--keep", type=Path, help="detection: a folder that keeps the runs, and reuses those it has")
     parser.add_argument("--plot", type=Path, default=HERE.parent / "docs/detection.svg", help="detection")
     parser.add_argument("--narrow-seconds", type=int, default=20, help="coverage: the limit of each run")

@@ -8,77 +8,55 @@ import subprocess
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 from typing import Any
 
-from runs import HERE, NEVER, SEEDS, finished_cases, fuzz, summary, table
+from runs import CONVICT, HERE, NEVER, SEEDS, fuzz, summary, table
 
 RUNTIMES = ["ort", "openvino", "torch"]
 VERDICTS = ["wrong", "crashes"]
-LOOP = "Python loop"
 
 
 @dataclass
 class Cause:
     id: str
     words: str
-    is_old: bool
-    """Release 7e0e823 listed it."""
+    ids: set[str]
+    """Its aliases too, under which an earlier release files it."""
 
 
-def entries(path: str) -> list[Any]:
-    return list(tomllib.loads((HERE.parent / path).read_text())["finding"])
-
-
-def fails_here(convict: str, entry: Any) -> bool:
+def fails_here(entry: Any) -> bool:
     is_small = "case" in entry and "data=sparse" not in entry["case"]
     verdict = entry.get("verdict", entry["id"].split("-")[-2])
     if entry["backend"] not in RUNTIMES or verdict not in VERDICTS or not is_small:
         return False
-    command = [convict, "run", "--json", "--backend", entry["backend"], entry["id"]]
+    command = [CONVICT, "run", "--json", "--backend", entry["backend"], entry["id"]]
     return bool(json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"] == verdict)
 
 
-def causes(convict: str) -> list[Cause]:
-    listed = entries("corpus/known.toml")
+def causes() -> list[Cause]:
+    listed = tomllib.loads((HERE.parent / "corpus/known.toml").read_text())["finding"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        here = list(compress(listed, pool.map(partial(fails_here, convict), listed)))
-    released = {entry["id"] for entry in entries("harness/tests/fixtures/7e0e823/known.toml")}
+        here = list(compress(listed, pool.map(fails_here, listed)))
 
     def cause(entry: Any) -> Cause:
         words = f"{entry['case'].split()[0]}: {', '.join(entry['trigger'])}"
-        return Cause(entry["id"], words, bool(released & {entry["id"], *entry.get("aliases", [])}))
+        return Cause(entry["id"], words, {entry["id"], *entry.get("aliases", [])})
 
-    return [cause(entry) for entry in here]
+    return list({entry["id"]: cause(entry) for entry in here}.values())
 
 
 def store_of(options: argparse.Namespace, strategy: str, seed: int) -> Any:
     kept = options.keep / f"{strategy}-{seed}.json"
     if not kept.exists():
-        kept.write_text(json.dumps(run_for(options, strategy, seed)))
+        flags = [f"--strategy={strategy}", f"--time={options.hunt_seconds}s", f"--jobs={options.jobs}"]
+        kept.write_text(json.dumps(fuzz(options.convict, options.backends, *flags, f"--seed={seed}").store))
     return json.loads(kept.read_text())
 
 
-def run_for(options: argparse.Namespace, strategy: str, seed: int) -> Any:
-    flags = [f"--strategy={strategy}", f"--time={options.hunt_seconds}s"]
-    if strategy == LOOP:
-        # The aimed run has the loop's cases in the loop's order, if it got that far on every backend.
-        cases, aimed = int(options.loop_rate * options.jobs * options.hunt_seconds), store_of(options, "aimed", seed)
-        if finished_cases(aimed) >= cases:
-            return aimed
-        flags = [f"--cases={cases}"]
-    return fuzz(options.convict, options.backends, *flags, f"--jobs={options.jobs}", f"--seed={seed}").store
-
-
-def met_after(options: argparse.Namespace, strategy: str, store: Any, cause: Cause) -> float:
-    """The loop runs the aimed stream, and is credited with a cause as soon as it would reach a case that has it."""
-    found = [one for one in store["findings"] if one["id"] == cause.id and one["hits"]]
-    key, each = (
-        ("found_after_cases", options.loop_rate * options.jobs) if strategy == LOOP else ("found_after_ms", 1000)
-    )
-    seconds = min((float(seen[key] / each) for one in found for seen in one["sightings"]), default=NEVER)
-    return seconds if seconds <= options.hunt_seconds else NEVER
+def met_after(store: Any, cause: Cause) -> float:
+    found = [one for one in store["findings"] if one["id"] in cause.ids and one["hits"]]
+    return min((float(seen["found_after_ms"] / 1000) for one in found for seen in one["sightings"]), default=NEVER)
 
 
 def plot(options: argparse.Namespace, times: dict[str, list[list[float]]]) -> None:
@@ -96,23 +74,21 @@ def plot(options: argparse.Namespace, times: dict[str, list[list[float]]]) -> No
     figure.savefig(options.plot, metadata={"Date": None, "Creator": None})
 
 
-def count_met(runs: list[list[float]]) -> object:
-    return ", ".join(str(sum(seconds < NEVER for seconds in run)) for run in runs)
+def count_met(runs: list[list[float]], limit: float) -> object:
+    return ", ".join(str(sum(seconds < limit for seconds in run)) for run in runs)
 
 
 def detection(options: argparse.Namespace) -> None:
     """Seconds until a run with the default flags meets each cause: the median, and the seeds that met it."""
-    wanted, times, counts = causes(options.convict), {}, []
-    released = [cause for cause in wanted if cause.is_old]
-    for strategy in options.strategies + [LOOP] * bool(options.loop_rate):
+    wanted, times, counts = causes(), {}, []
+    for strategy in options.strategies:
         stores = [store_of(options, strategy, seed) for seed in SEEDS]
-        times[strategy] = [[met_after(options, strategy, store, cause) for cause in wanted] for store in stores]
-        old = [[met_after(options, strategy, store, cause) for cause in released] for store in stores]
-        counts.append([strategy, count_met(times[strategy]), count_met(old)])
+        times[strategy] = [[met_after(store, cause) for cause in wanted] for store in stores]
+        counts.append([strategy, *(count_met(times[strategy], limit) for limit in (options.hunt_seconds / 2, NEVER))])
     rows: list[list[object]] = [
         [f"`{cause.id}`", cause.words, *(summary([run[nth] for run in runs]) for runs in times.values())]
         for nth, cause in enumerate(wanted)
     ]
     table(["Cause", "Trigger", *times], *rows)
-    table(["Met on each seed", f"Of {len(wanted)} causes", f"Of {len(released)} in release 7e0e823"], *counts)
+    table([f"Of {len(wanted)} causes, on each seed", "In half the time", "By the end"], *counts)
     plot(options, times)

@@ -1,5 +1,6 @@
 """Runs `convict fuzz` for the benchmark, and prints its tables."""
 
+import ctypes
 import json
 import os
 import statistics
@@ -7,13 +8,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+CONVICT = str(HERE.parent / "target/release/convict")
 SEEDS = range(1, 6)
 NEVER = float("inf")
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
@@ -21,7 +25,7 @@ class Run:
     store: Any
     wall: float
     cpu: float
-    """Of convict and of every worker."""
+    """Of convict and of every worker, those that were killed included."""
     own_cpu: float
     own_peak: int
     """Kibibytes."""
@@ -32,7 +36,21 @@ def finished_cases(store: Any) -> int:
     return min(int(sum(tally["verdicts"].values())) for tally in store["backends"])
 
 
+def judged_cases(tally: Any) -> int:
+    return int(sum(tally["verdicts"].values()) - tally["verdicts"].get("unsupported", 0))
+
+
+def cpu_of_orphans() -> float:
+    """Waits for the processes whose parent was killed. Nobody else counts their time."""
+    seconds = 0.0
+    with suppress(ChildProcessError):
+        while usage := os.wait3(0)[2]:
+            seconds += usage.ru_utime + usage.ru_stime
+    return seconds
+
+
 def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
         command = [convict, "fuzz", *flags, *(f"--backend={backend}" for backend in backends)]
         start, own_cpu, own_peak = time.monotonic(), 0.0, 0
@@ -46,7 +64,8 @@ def fuzz(convict: str, backends: list[str], *flags: str) -> Run:
         if os.waitstatus_to_exitcode(ended[1]) not in (0, 1):
             sys.exit(f"failed: {' '.join(command)}\n{Path(log.name).read_text()[-1000:]}")
         store = json.loads((Path(folder) / "reports/latest/findings.json").read_text())
-        return Run(store, time.monotonic() - start, ended[2].ru_utime + ended[2].ru_stime, own_cpu, own_peak)
+        cpu = ended[2].ru_utime + ended[2].ru_stime + cpu_of_orphans()
+        return Run(store, time.monotonic() - start, cpu, own_cpu, own_peak)
 
 
 def table(*rows: list[object]) -> None:
