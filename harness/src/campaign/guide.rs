@@ -131,6 +131,9 @@ impl Guide {
                 *count += if matches!(observed.outcome, Outcome::Answered(_)) { 1 } else { REFUSED_BREACH };
                 continue;
             }
+            if let Some(kernel) = observed.kernel().filter(|_| subject.case.network.is_none()) {
+                self.covering.add_kernel(subject.case.op(), kernel);
+            }
             // A case that was not judged is no sign that its like can pass.
             if judgement.verdict.is_judged() {
                 self.spent.learn(subject, judgement.verdict.is_failure());

@@ -6,7 +6,7 @@ use convict::generate::{BLOCK, Generator, Tier};
 use convict::judge::{Subject, Verdict};
 use convict::run::{Odds, Repro, RunSettings};
 use convict::store::Known;
-use convict_core::{Case, Op};
+use convict_core::{Case, Op, Outcome};
 use std::collections::HashSet;
 
 fn convs() -> Generator {
@@ -66,6 +66,26 @@ fn a_flat_stream_has_more_triples_of_features_and_a_guided_one_more_still() {
     let [aimed, flat] = [false, true]
         .map(|is_flat| count_triples(subjects(&Generator { is_flat, ..generator.clone() }, 3000)[..1500].iter()));
     assert!(aimed < flat && flat < guided, "{aimed}, {flat} and {guided}");
+}
+
+#[test]
+fn an_operator_for_which_the_runtime_names_many_kernels_gets_more_cases() {
+    let generator = Generator::new(&[Op::MaxPool, Op::AveragePool], Tier::Small);
+    let max_pools = |kernels: usize| {
+        let mut guide = Guide::default();
+        let repros: Vec<Repro> = vec!["MaxPool x=1x1x2 kernel_shape=2".parse::<Case>().unwrap().into(); 8];
+        let mut results = Fake::new([]).backend().executor().run(&repros, RunSettings::PACKED).unwrap();
+        for (nth, observed) in results.iter_mut().enumerate().take(kernels) {
+            let Outcome::Answered(answers) = &mut observed.outcome else { panic!("the fake answers") };
+            answers[0].kernel = Some(format!("kernel {nth}"));
+        }
+        guide.learn(&results);
+        (0..1000)
+            .filter_map(|nth| guide.choose(&generator, 1, nth))
+            .filter(|own| own.case().op() == Op::MaxPool)
+            .count()
+    };
+    assert!(max_pools(8) > max_pools(0) + 100);
 }
 
 #[test]

@@ -56,7 +56,9 @@ impl Swarm {
                 () => LATEST,
             },
             isa: match quantised {
-                true => dice.weighted(&[(Isa::Native, 9), (Isa::Avx512, 2), (Isa::Avx2, 3), (Isa::Sse41, 1)]),
+                true => {
+                    dice.weighted(&[(Isa::Native, 9), (Isa::Avx512, 2), (Isa::Avx2, 3), (Isa::Sse41, 2 * crowding)])
+                }
                 false => dice.weighted(&[(Isa::Native, 12), (Isa::Avx2, crowding), (Isa::Sse41, 2 * crowding)]),
             },
             dilations: !dice.percent(25),
