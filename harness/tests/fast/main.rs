@@ -9,6 +9,7 @@ mod catalogue;
 mod common;
 mod company;
 mod costs;
+mod docs;
 mod fake;
 mod feedback;
 mod gates;
