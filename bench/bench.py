@@ -151,22 +151,25 @@ def resident(pid: int) -> list[float]:
     return [pages * os.sysconf("SC_PAGESIZE") / 2**20, *(size for child in children for size in resident(int(child)))]
 
 
-def memory(options: argparse.Namespace) -> None:
-    """Resident MiB in each sixth of a long run with every operator and one job, sampled every second."""
-    flags = [f"--time={options.long_seconds}s", "--jobs=1", f"--seed={options.seed}", f"--reports={options.reports}"]
-    samples = []
-    with subprocess.Popen([options.convict, "fuzz", *flags], stdout=sys.stderr) as child:
-        while child.poll() is None:
-            if sizes := resident(child.pid):
-                samples.append((sizes[0], sum(sizes[1:])))
-            time.sleep(1)
-    if child.returncode not in (0, 1):
-        sys.exit("the long run failed")
+def night(options: argparse.Namespace) -> None:
+    """Runs the nightly job on one job. Resident MiB of all its processes in each step, sampled every second."""
+    flags = [f"--time={options.long_seconds}s", "--jobs=1", "--memory=8G", f"--seed={options.seed}"]
+    steps: dict[str, list[float]] = {}
+    with tempfile.NamedTemporaryFile("w") as log:
+        command = [str(HERE.parent / "scripts/nightly"), *flags, f"--reports={options.reports}"]
+        with subprocess.Popen(command, stdout=sys.stderr, stderr=log) as child:
+            while child.poll() is None:
+                if started := re.findall(r"^== (cargo-fuzz|[^,]*)", Path(log.name).read_text(), re.MULTILINE):
+                    steps.setdefault(started[-1], []).append(sum(resident(child.pid)))
+                time.sleep(1)
+        print(Path(log.name).read_text(), file=sys.stderr)
     rows: list[list[object]] = []
-    for nth in range(6):
-        columns = zip(*samples[len(samples) * nth // 6 : len(samples) * (nth + 1) // 6], strict=True)
-        rows.append([nth + 1, *(f"{how(column):.0f}" for column in columns for how in (statistics.mean, max))])
-    table(["Sixth", "convict: mean", "peak", "Workers: mean", "peak"], *rows)
+    for step, sizes in steps.items():
+        thirds = [sizes[len(sizes) * nth // 3 : len(sizes) * (nth + 1) // 3] or sizes for nth in range(3)]
+        rows.append([step, len(sizes), *(f"{statistics.mean(own):.0f}" for own in thirds), f"{max(sizes):.0f}"])
+    table(["Step", "Seconds", "Mean: first third", "second", "last", "Peak"], *rows)
+    if child.returncode not in (0, 1):
+        sys.exit("the night is broken")
 
 
 def forms(options: argparse.Namespace) -> None:
@@ -187,7 +190,7 @@ def forms(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    every = (costs, throughput, openvino, detection, coverage, libfuzzer, faults, scaling, memory, forms)
+    every = (costs, throughput, openvino, detection, coverage, libfuzzer, faults, scaling, night, forms)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; default: all")
@@ -197,16 +200,16 @@ def main() -> None:
     parser.add_argument("--loop-seconds", type=int, default=60, help="throughput: for the Python loop")
     parser.add_argument("--rows", type=int, default=2, help="throughput: 1 for the three runtimes only")
     parser.add_argument("--hunt-seconds", type=int, default=120, help="costs; detection: for each seed")
-    parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed", "uniform"])
+    parser.add_argument("--strategies", type=lambda text: text.split(","), default=["guided", "aimed"])
     parser.add_argument("--jobs", type=int, default=2, help="costs, detection")
     parser.add_argument("--backends", type=lambda text: text.split(","), default=[], help="detection")
     parser.add_argument("--keep", type=Path, help="detection: a folder that keeps the runs, and reuses those it has")
     parser.add_argument("--plot", type=Path, default=HERE.parent / "docs/detection.svg", help="detection")
     parser.add_argument("--narrow-seconds", type=int, default=20, help="coverage: the limit of each run")
     parser.add_argument("--cases", type=int, default=4000, help="scaling: the smaller number")
-    parser.add_argument("--long-seconds", type=int, default=3600, help="memory")
-    parser.add_argument("--seed", type=int, default=1, help="memory")
-    parser.add_argument("--reports", default="reports/long", help="memory: where the run's findings are kept")
+    parser.add_argument("--long-seconds", type=int, default=3600, help="night")
+    parser.add_argument("--seed", type=int, default=1, help="night")
+    parser.add_argument("--reports", default="reports/long", help="night: where the run's findings are kept")
     options = parser.parse_args()
     scratch = tempfile.TemporaryDirectory()
     options.keep = options.keep or Path(scratch.name)
