@@ -67,6 +67,8 @@ fn a_script_passes_on_the_release_with_the_fix_and_says_when_it_cannot_run() {
     let findings = sandbox.findings("reports/latest");
     let finding = findings
         .iter()
+        // The quantised form is in the pinned release too.
+        .filter(|f| f["worse"] == "worked before")
         .find(|f| f["verdict"] == "wrong" && has_trigger(f, "count_include_pad") && has_trigger(f, "ceil overhang"))
         .unwrap();
     sandbox.convict_with("export --to out", &[text(finding, "id")]).expect(0);
