@@ -24,6 +24,11 @@ const BATCH: Range<u64> = 256..4096;
 /// The most work in a batch of a timed run. A guide learns only between batches.
 const BATCH_SECONDS: f64 = 15.0;
 
+/// A large case with more terms takes seconds, and one with a sparse input milliseconds. A guided run takes one in
+/// [`HEAVY_SHARE`] of the first kind, which still gives them most of its time.
+const HEAVY_TERMS: i64 = 1 << 28;
+const HEAVY_SHARE: u64 = 8;
+
 /// Layers and networks share no model, and thousands of them would fill the memory.
 const UNPACKED_BATCH: u64 = 32;
 
@@ -165,7 +170,11 @@ impl Scheduler<'_> {
         let own = |(repro, number): (Repro, u64)| {
             generator.call_in_place_of(repro.case(), seed, number).map_or(repro, Repro::from)
         };
-        self.common_repros(batch, cases.clone()).into_iter().zip(self.numbers(cases)).map(own).collect()
+        let is_due = |(repro, number): &(Repro, u64)| {
+            let is_heavy = || repro.case().plan().is_ok_and(|plan| plan.is_large() && plan.work() > HEAVY_TERMS);
+            self.schedule.strategy != Strategy::Guided || mix(!seed, *number).is_multiple_of(HEAVY_SHARE) || !is_heavy()
+        };
+        self.common_repros(batch, cases.clone()).into_iter().zip(self.numbers(cases)).filter(is_due).map(own).collect()
     }
 
     /// Those that are the same for every backend.
@@ -260,11 +269,11 @@ impl Scheduler<'_> {
         per_job * self.schedule.jobs as u64 - u64::from(self.schedule.cases.is_none())
     }
 
-    /// The lowest goes next. In a timed run of small cases, fast backends run ahead: each gets time in proportion
+    /// The lowest goes next. In a timed run, fast backends run ahead: each gets time in proportion
     /// to the square root of what a case costs it, so the slow ones still get most. Bugs cluster, so a guided run
     /// multiplies that time by the findings that the backend has shown.
     fn priority(&self, lane: usize, queue: &Queue) -> u64 {
-        if self.schedule.cases.is_some() || self.campaign.generator.tier == Tier::Large {
+        if self.schedule.cases.is_some() {
             return queue.started;
         }
         let own = &self.campaign.lanes[lane];

@@ -320,6 +320,8 @@ pub struct Run {
     pub reports: Option<std::path::PathBuf>,
     pub known: String,
     pub ops: Vec<Op>,
+    pub tier: Tier,
+    pub strategy: Strategy,
     pub jobs: usize,
     pub packing: bool,
     pub shard: Shard,
@@ -333,6 +335,8 @@ impl Run {
             baseline: None,
             known: String::new(),
             ops,
+            tier: Tier::Small,
+            strategy: Strategy::Aimed,
             jobs: 1,
             packing: true,
             shard: Shard::WHOLE,
@@ -353,7 +357,7 @@ impl Run {
 
     fn with(&self, seed: u64, work: impl FnOnce(&mut Campaign)) -> Store {
         let (folder, known) = (tempfile::tempdir().unwrap(), Known::parse(&self.known).unwrap());
-        let generator = Generator::new(&self.ops, Tier::Small);
+        let generator = Generator::new(&self.ops, self.tier);
         let first = self.fakes[0].backend();
         let findings = Goal::Findings { known, is_hunt: self.is_hunt };
         let (backends, goal) = match (&self.baseline, &self.pinned) {
@@ -391,8 +395,8 @@ impl Run {
     }
 
     fn schedule(&self, cases: u64, seed: u64) -> Schedule<'static> {
-        let Self { jobs, packing, shard, .. } = *self;
-        let (cases, strategy) = (Some(cases), Strategy::Aimed);
+        let Self { jobs, packing, shard, strategy, .. } = *self;
+        let cases = Some(cases);
         Schedule {
             seed,
             shard,

@@ -2,7 +2,7 @@
 
 use crate::fake::{Effect::*, Fake, Run, bug, has, told, when};
 use convict::campaign::Guide;
-use convict::generate::{BLOCK, Generator, Tier};
+use convict::generate::{BLOCK, Generator, Strategy, Tier};
 use convict::judge::{Subject, Verdict};
 use convict::run::{Odds, Repro, RunSettings};
 use convict::store::Known;
@@ -95,6 +95,19 @@ fn the_candidates_for_one_place_differ_and_fit_the_same_model() {
         assert!(all[0] == convs().nth(1, index) && all[0] != all[1] && all[1] != all[2]);
         assert!(all.iter().all(|own| own.plan().is_err() || own.isa == all[0].isa));
     }
+}
+
+#[test]
+fn a_guided_run_takes_every_cheap_large_case_and_some_of_the_heavy_ones() {
+    let counts = |strategy| {
+        let fake = Fake::new([]);
+        Run { tier: Tier::Large, strategy, ..Run::of(&fake) }.fuzz(400, 0);
+        let requests = fake.requests.lock().unwrap();
+        let heavy = requests.iter().filter(|own| own.cases[0].plan().unwrap().work() > 1 << 28).count();
+        (requests.len() - heavy, heavy)
+    };
+    let ((all_cheap, all_heavy), (cheap, heavy)) = (counts(Strategy::Aimed), counts(Strategy::Guided));
+    assert!(cheap == all_cheap && heavy > 0 && 4 * heavy < all_heavy, "{heavy} of {all_heavy}");
 }
 
 /// A small case of the catalogue that accuses ONNX Runtime, and has only a core operator.
