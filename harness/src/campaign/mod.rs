@@ -134,7 +134,7 @@ impl Campaign {
         self.lanes.iter().enumerate().try_for_each(|(nth, lane)| lane.check_entries(self, nth))
     }
 
-    /// For a narrowed run on backends that nobody named: one that works need not have any of its cases.
+    /// For a narrowed run on backends that were not chosen for it: one that works need not have any of its cases.
     pub fn excuse_idle_backends(&self) {
         let idle =
             self.lanes.iter().zip(&self.backends).filter(|(lane, own)| lane.has_declined_all() && own.is_working());

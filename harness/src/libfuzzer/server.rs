@@ -42,9 +42,8 @@ pub fn serve(target: FuzzTarget, artifacts: &Artifacts, limits: &Limits) -> Resu
     let result =
         schedule().run_fed(campaign, |feeder| server.answer_all(feeder)).and_then(|()| campaign.check_entries());
     server.announce();
-    if variable("CONVICT_BACKENDS").is_none() {
-        campaign.excuse_idle_backends();
-    }
+    // One list of backends serves every target, and some take none of a target's cases.
+    campaign.excuse_idle_backends();
     let (saved, run) = (campaign.save(result.is_ok()), campaign.snapshot(result.is_ok()));
     convict_backends::tell!("\n{}{}", report::text::backends(&run), report::text::unreached(&run).join("\n"));
     result?;

@@ -44,6 +44,13 @@ fn the_quantised_target_judges_quantised_cases() {
 }
 
 #[test]
+fn a_backend_that_takes_none_of_a_target_s_cases_does_not_break_a_night_s_merge() {
+    let (sandbox, backends) = (Sandbox::new(), ("CONVICT_BACKENDS", "ort,cuda-host"));
+    cargo_fuzz(&sandbox, "siblings", 100, &[("CONVICT_KEEP_GOING", "1"), backends]).expect(0);
+    sandbox.convict("merge store --reports merged").expect(0);
+}
+
+#[test]
 fn the_siblings_target_judges_its_operators() {
     let sandbox = Sandbox::new();
     cargo_fuzz(&sandbox, "siblings", 200, &[("CONVICT_KEEP_GOING", "1"), ("CONVICT_BACKENDS", "torch")]).expect(0);
