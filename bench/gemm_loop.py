@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 KERNEL = "implicit_gemm_float32"
 LEAST_SHARE = 0.75
@@ -25,7 +26,8 @@ def inner_loop(listing: str) -> list[str]:
 
 def main() -> int:
     convict, tools = sys.argv[1:]
-    cubin = subprocess.check_output([convict, "compile", "for-gpu", "90"], text=True).splitlines()[-1]
+    cubins = subprocess.check_output([convict, "compile", "for-gpu", "90"], text=True).splitlines()
+    cubin = next(own for own in cubins if KERNEL.encode() in Path(own).read_bytes())
 
     def dump(flag: str) -> str:
         command = [f"{tools}/cuobjdump", flag, "--function", KERNEL, cubin]
