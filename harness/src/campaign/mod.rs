@@ -18,6 +18,7 @@ mod unreached;
 pub use comparisons::Comparisons;
 pub use feed::Feeder;
 pub use guide::Guide;
+pub use opening::opening;
 pub use schedule::Schedule;
 pub use signals::{pair_signals, signals};
 

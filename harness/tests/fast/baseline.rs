@@ -1,7 +1,9 @@
 //! The exit status comes from running: what each backend is held to, and what is worse.
 
 use crate::fake::{Bug, Effect::*, Fake, Run, accepted, bug, has, refuse, reports, told, when};
+use convict::campaign::opening;
 use convict::finding::Status;
+use convict::generate::{Generator, Tier};
 use convict::report::rank;
 use convict::signature::Change;
 use convict::store::Store;
@@ -30,8 +32,8 @@ fn bugs_that_both_builds_have_are_no_findings() {
     assert_eq!(told(&store), [""; 0]);
     let labels: Vec<_> = store.backends.iter().map(|tally| (&*tally.backend, tally.cases())).collect();
     // What a gate runs first is counted too.
-    let cases = labels[0].1;
-    assert!((301..=600).contains(&cases), "{cases}");
+    let first = opening(&Fake::new([]).backend().target, &Generator::new(&Op::CORE, Tier::Small), 0).unwrap();
+    let cases = 300 + first.len().min(300) as u64;
     assert_eq!(labels, [("ort", cases), ("ort (baseline)", cases)]);
 }
 
