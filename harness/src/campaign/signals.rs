@@ -2,7 +2,7 @@
 //!
 //! The stock runtimes are not instrumented, so under libFuzzer features stand in for their code coverage.
 
-use crate::features::Feature;
+use crate::features::Features;
 use crate::judge::{Class, Subject, gist, normalise};
 use crate::run::Observed;
 use convict_core::Outcome;
@@ -19,11 +19,11 @@ pub fn code_signals(observed: &Observed) -> impl Iterator<Item = u64> {
 
 /// What a valid case reaches on any backend: its operator with each pair of its features.
 pub fn pair_signals(subject: &Subject) -> impl Iterator<Item = u64> {
-    let (op, all) = (subject.case.op() as u64, subject.telling_features().iter().filter(|_| subject.oracle.is_ok()));
-    let with_earlier = move |(nth, own): (usize, Feature)| {
-        subject.telling_features().iter().take(nth + 1).map(move |other| mix(mix(op, own as u64), other as u64))
-    };
-    all.enumerate().flat_map(with_earlier)
+    let op = subject.case.op() as u64;
+    let all = if subject.oracle.is_ok() { subject.telling_features() } else { Features::default() };
+    all.iter()
+        .enumerate()
+        .flat_map(move |(nth, own)| all.iter().take(nth + 1).map(move |other| mix(mix(op, own as u64), other as u64)))
 }
 
 /// The code that a case reached, and each of its features with what the runtime did.
